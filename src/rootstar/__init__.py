@@ -1,0 +1,1 @@
+"""Accurate likelihood inference from small samples."""

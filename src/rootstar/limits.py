@@ -1,0 +1,21 @@
+"""Sizes past which a request is refused at once, before anything is allocated."""
+
+from rootstar.errors import InputError
+
+MAX_PARAMETERS = 2_000
+MAX_DESIGN_CELLS = 500_000_000
+MAX_EXPRESSION_DEPTH = 100
+MAX_EXPRESSION_LENGTH = 50_000
+
+
+def check_size(rows: int, parameters: int) -> None:
+    if parameters > MAX_PARAMETERS:
+        raise InputError(
+            f"The model has {parameters:,} parameters, and the limit is {MAX_PARAMETERS:,}. "
+            "Drop terms, or give a factor with many levels a random effect: (1 | column)."
+        )
+    if rows * parameters > MAX_DESIGN_CELLS:
+        raise InputError(
+            f"The design has {rows:,} rows and {parameters:,} columns, and the limit is {MAX_DESIGN_CELLS:,} cells. "
+            "Pool identical rows, or drop terms."
+        )

@@ -1,0 +1,121 @@
+"""Exact first and second derivatives of an expression: SymEngine differentiates, and NumPy evaluates in batches."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import symengine as se
+
+from rootstar.errors import InputError
+from rootstar.numerics.expression import Node, constant, special
+
+_TO_SYMENGINE: dict[str, Callable[..., Any]] = {
+    "+": se.Add,
+    "*": se.Mul,
+    "/": lambda x, y: x / y,
+    "**": se.Pow,
+    "exp": se.exp,
+    "log": se.log,
+    "log2": lambda x: se.log(x) / se.log(2.0),
+    "log10": lambda x: se.log(x) / se.log(10.0),
+    "log1p": lambda x: se.log(1 + x),
+    "expm1": lambda x: se.exp(x) - 1,
+    "sqrt": se.sqrt,
+    "abs": lambda x: (x**2) ** 0.5,
+    "sin": se.sin,
+    "cos": se.cos,
+    "tanh": se.tanh,
+    "arctanh": se.atanh,
+    "expit": lambda x: (1 + se.tanh(x / 2)) / 2,  # unlike 1 / (1 + exp(-x)), its derivatives cannot overflow
+    "logit": lambda x: se.log(x) - se.log(1 - x),
+    "normal_cdf": lambda x: se.erfc(-x / se.sqrt(2.0)) / 2,
+    "gamma": se.gamma,
+}
+_TO_NUMPY: dict[str, Callable[..., Any]] = {
+    "Add": np.add,
+    "Mul": np.multiply,
+    "Pow": np.power,
+    "log": np.log,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tanh": np.tanh,
+    "atanh": np.arctanh,
+    "erfc": special("erfc"),
+    "gamma": special("gamma"),
+    "polygamma": special("polygamma"),
+}
+
+
+def _symbolic(node: Node, symbols: Mapping[str, Any]) -> Any:
+    if not node.names:
+        value = constant(node)
+        # Whole powers let sqrt(v)**2 cancel, which keeps derivatives finite at a variance of 0.
+        return se.Integer(int(value)) if value.is_integer() and abs(value) < 100 else se.RealDouble(value)
+    if node.op == "name":
+        return symbols[node.value]
+    if node.op not in _TO_SYMENGINE:
+        raise InputError(f"{node.op}() cannot be differentiated here. Apply it to the whole expression, or to numbers.")
+    return _TO_SYMENGINE[node.op](*(_symbolic(child, symbols) for child in node.children))
+
+
+class Derivatives:
+    """An expression with its gradient and Hessian in `variables`. Its other names are data."""
+
+    def __init__(self, node: Node, variables: Sequence[str]) -> None:
+        self._inputs = sorted(node.names | set(variables))
+        symbols = {name: se.Symbol(f"x{index}") for index, name in enumerate(self._inputs)}
+        self._registers: list[Any] = [None] * len(symbols)
+        self._steps: list[tuple[Callable[..., Any], list[int], int]] = []
+        known = {symbol: index for index, symbol in enumerate(symbols.values())}
+
+        expression = _symbolic(node, symbols)
+        self._value = self._record(expression, known)
+        self._value_steps = len(self._steps)
+        first = [expression.diff(symbols[name]) for name in variables]
+        self._gradient = [self._record(entry, known) for entry in first]
+        self._hessian = {
+            (row, column): self._record(second, known)
+            for row, entry in enumerate(first)
+            if entry.free_symbols
+            for column in range(row + 1)
+            if (second := entry.diff(symbols[variables[column]])) != 0
+        }
+        self.is_linear = not self._hessian
+
+    def _record(self, expression: Any, known: dict[Any, int]) -> int:
+        """The register that holds `expression`. A part that several derivatives share is computed once."""
+        if expression not in known:
+            if not expression.free_symbols:
+                self._registers.append(float(expression))
+            elif expression.is_Pow and expression.args[0] == se.E:
+                self._step(np.exp, [self._record(expression.args[1], known)])
+            else:
+                function = _TO_NUMPY[type(expression).__name__]
+                arguments = [self._record(part, known) for part in expression.args]
+                if len(arguments) > 2:
+                    functools.reduce(lambda left, right: self._step(function, [left, right]), arguments)
+                else:
+                    self._step(function, arguments)
+            known[expression] = len(self._registers) - 1
+        return known[expression]
+
+    def _step(self, function: Callable[..., Any], arguments: list[int]) -> int:
+        self._steps.append((function, arguments, len(self._registers)))
+        self._registers.append(None)
+        return len(self._registers) - 1
+
+    def _run(self, values: Mapping[str, Any], steps: int | None = None) -> list[Any]:
+        registers = [values[name] for name in self._inputs] + self._registers[len(self._inputs) :]
+        for function, arguments, target in self._steps[:steps]:
+            registers[target] = function(*[registers[index] for index in arguments])
+        return registers
+
+    def value(self, values: Mapping[str, Any]) -> Any:
+        return self._run(values, self._value_steps)[self._value]
+
+    def __call__(self, values: Mapping[str, Any]) -> tuple[Any, list[Any], dict[tuple[int, int], Any]]:
+        """The value, the gradient and the nonzero lower triangle of the Hessian. Entries broadcast; some are floats."""
+        registers = self._run(values)
+        hessian = {pair: registers[index] for pair, index in self._hessian.items()}
+        return registers[self._value], [registers[index] for index in self._gradient], hessian
