@@ -6,6 +6,12 @@ MAX_PARAMETERS = 2_000
 MAX_DESIGN_CELLS = 500_000_000
 MAX_EXPRESSION_DEPTH = 100
 MAX_EXPRESSION_LENGTH = 50_000
+MAX_FORMULA_PRODUCTS = 50_000
+
+
+def check_length(text: str) -> None:
+    if len(text) > MAX_EXPRESSION_LENGTH:
+        raise InputError(f"The expression has {len(text):,} characters, and the limit is {MAX_EXPRESSION_LENGTH:,}.")
 
 
 def check_size(rows: int, parameters: int) -> None:

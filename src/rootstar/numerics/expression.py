@@ -6,6 +6,7 @@ import ast
 import functools
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from rootstar.errors import InputError, listed
-from rootstar.limits import MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH
+from rootstar.limits import MAX_EXPRESSION_DEPTH, check_length
 
 
 def special(name: str) -> Callable[..., Any]:
@@ -154,8 +155,8 @@ _NAME = re.compile(r"`([^`]*)`|(?<![\w.])([^\W\d][\w.]*(?:\[[^\]]*\])?)")
 
 def parse(text: str) -> Node:
     """Read arithmetic on names and numbers. Backticks quote odd names, and `^` is a power."""
-    if len(text) > MAX_EXPRESSION_LENGTH:
-        raise InputError(f"The expression has {len(text):,} characters, and the limit is {MAX_EXPRESSION_LENGTH:,}.")
+    check_length(text)
+    text = unicodedata.normalize("NFC", text)
     too_deep = InputError(f"The expression nests more than {MAX_EXPRESSION_DEPTH} deep, which is the limit.")
     unreadable = InputError(
         f"Cannot read the expression {text!r}. It may use names (odd ones in backticks), numbers, + - * / **, "
