@@ -1,0 +1,1 @@
+"""What users call: fitting, and the questions that a fit answers."""

@@ -1,0 +1,128 @@
+"""A fitted model."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rootstar.api.inference import Inference
+from rootstar.api.summary import Summary, summarise
+from rootstar.api.targets import Target
+from rootstar.errors import InputError, NotAvailableError, listed
+from rootstar.interest.build import build_interest
+from rootstar.model.base import Model
+from rootstar.numerics import quietly
+from rootstar.numerics.expression import Node
+from rootstar.optimum.checked import checked_estimate
+from rootstar.optimum.estimate import Estimate
+from rootstar.text import Readable, bullets, columns, digits
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from rootstar.data.design import Design
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Readable):
+    """A model at its maximum likelihood. `infer` asks about any one function of its parameters."""
+
+    estimate: Estimate
+    design: Design | None = None
+    data_notes: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(model: Model, design: Design | None = None, notes: tuple[str, ...] = ()) -> Fit:
+        return Fit(checked_estimate(model), design, notes)
+
+    @property
+    def model(self) -> Model:
+        return self.estimate.model
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the parameters."""
+        return self.model.parameters.names
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self.model.nobs
+
+    @property
+    def loglik(self) -> float:
+        """The maximum of the log-likelihood."""
+        return float(self.estimate.best.loglik[0]) + self.model.loglik_constant()
+
+    @property
+    def params(self) -> dict[str, float]:
+        """The estimates, which may be infinite. A parameter that the data do not determine is left out."""
+        return dict(self._estimates)
+
+    @functools.cached_property
+    def _estimates(self) -> dict[str, float]:
+        parameters = self.model.parameters
+        if parameters.aliases is None and not self.estimate.is_infinite[0]:
+            return dict(zip(self.names, parameters.natural(self.estimate.best.theta[0]).tolist()))
+        estimates = {}
+        for name in self.names:
+            try:
+                estimates[name] = self.infer(name).estimate
+            except NotAvailableError:
+                continue
+        return estimates
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader should know: dropped rows, the kind of weights, anything unusual about the estimate."""
+        notes, best = list(self.data_notes), self.estimate.best
+        if infinite := [name for name, value in self._estimates.items() if np.isinf(value)]:
+            notes.append(f"The estimate of {listed(infinite)} is infinite (separation, or no events).")
+        if missing := [name for name in self.names if name not in self._estimates]:
+            cause = "separation" if self.model.parameters.aliases is None else "aliased"
+            notes.append(f"The data do not determine {listed(missing)} ({cause}).")
+        if best.on_boundary[0]:
+            notes.append("The estimate is on the boundary of the parameter space.")
+        if self.estimate.rivals:
+            drop = best.loglik[0] - self.estimate.rivals[0].loglik[0]
+            notes.append(f"The likelihood has another mode, {drop:.2g} log-likelihood units below the highest.")
+        return tuple(notes)
+
+    def infer(self, interest: str | Target | Callable[[dict[str, Any]], Any]) -> Inference:
+        """Ask about a parameter by name, an expression in the parameters, a function of `p`, or `rs.mean_at(...)`."""
+        source: str | Node | Callable[..., Any]
+        if isinstance(interest, Target):
+            name, source = interest.name, interest.expression(self.design, self.model)
+        elif isinstance(interest, str):
+            name = source = interest
+        elif callable(interest):
+            name, source = getattr(interest, "__name__", "<lambda>").replace("<lambda>", "the interest"), interest
+        else:
+            raise InputError(
+                f"The interest must be a name, an expression, a function of p, or a target such as rs.mean_at(...), "
+                f"not {interest!r}. The parameters are {listed(self.names)}."
+            )
+        with quietly():
+            errors = np.sqrt(self.estimate.covariance[0].diagonal())
+            return Inference(self, build_interest(name, source, self.model, self.estimate.best.theta[0], errors))
+
+    def summary(self, level: float = 0.95, method: str = "auto") -> Summary:
+        """Every parameter with its limits and p-value. Print it, or take its `.table`."""
+        return summarise(self, level, method, with_tests=True)
+
+    def conf_int(self, level: float = 0.95, method: str = "auto") -> pd.DataFrame:
+        """The `lower` and `upper` limit of each parameter that the data identify."""
+        return summarise(self, level, method, with_tests=False).table[["lower", "upper"]]
+
+    @property
+    def title(self) -> str:
+        formula = f"{self.design.formula}: " if self.design and self.design.formula else ""
+        return f"{formula}{self.model.description}, {self.nobs:,} row{'s' * (self.nobs != 1)}"
+
+    def __str__(self) -> str:
+        rows = [[name, digits(value)] for name, value in self._estimates.items()]
+        return f"{self.title}\n{columns([['', 'estimate'], *rows])}{bullets(self.notes)}"

@@ -1,0 +1,80 @@
+"""Limits and p-values for every parameter of a fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from rootstar.curve.results import ConfidenceSet
+from rootstar.errors import InputError, NotAvailableError
+from rootstar.text import Readable, bullets, columns, digits
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from rootstar.api.fit import Fit
+    from rootstar.api.inference import Inference
+
+
+class Row(NamedTuple):
+    """An entry is None where it has no meaning, as a test that a scale is 0 has none."""
+
+    estimate: float | None
+    standard_error: float | None
+    limits: ConfidenceSet
+    pvalue: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class Summary(Readable):
+    title: str
+    level: float
+    rows: dict[str, Row]
+    notes: tuple[str, ...]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each parameter. `pvalue` is two-sided, for a value of 0; it is empty where 0 is impossible."""
+        import pandas as pd
+
+        cells = [[*row[:2], *row.limits, row.pvalue, row.limits.method] for row in self.rows.values()]
+        headings = ["estimate", "standard_error", "lower", "upper", "pvalue", "method"]
+        return pd.DataFrame(cells, index=list(self.rows), columns=headings)
+
+    @property
+    def cells(self) -> list[list[str]]:
+        def shown(value: float | None, form: str = "") -> str:
+            return "-" if value is None else format(value, form) if form else digits(value)
+
+        return [["", "estimate", "std. error", f"{100 * self.level:g}% limits", "p-value", "method"]] + [
+            [name, *map(shown, row[:2]), row.limits.text, shown(row.pvalue, ".3g"), row.limits.method]
+            for name, row in self.rows.items()
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.title}\n{columns(self.cells, left=(0, 5))}{bullets(self.notes)}"
+
+
+def _pvalue_at_zero(inference: Inference, method: str) -> float | None:
+    """Two-sided inside the range, and one-sided for a variance, whose range starts at 0."""
+    position = inference.interest.position_of(0.0)
+    if not abs(position) < float("inf"):
+        return None
+    try:
+        return inference.test(0, method, "greater" if position == inference.interest.low else "two-sided").pvalue
+    except InputError:
+        return None
+
+
+def summarise(fit: Fit, level: float, method: str, with_tests: bool) -> Summary:
+    rows, notes = {}, dict.fromkeys(fit.notes)
+    for name in fit.names:
+        try:
+            inference = fit.infer(name)
+        except NotAvailableError:
+            continue  # it is aliased, and the fit's notes say so
+        limits = inference.interval(level, method)
+        pvalue = _pvalue_at_zero(inference, method) if with_tests else None
+        rows[name] = Row(*inference.estimate_and_error(), limits, pvalue)
+        notes.update(dict.fromkeys(limits.notes))
+    return Summary(fit.title, level, rows, tuple(notes))

@@ -1,0 +1,1 @@
+"""Concept 5, Curve: from the interest's position to a normal score or a log-likelihood, and back to sets."""

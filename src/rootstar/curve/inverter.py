@@ -1,0 +1,186 @@
+"""The one inverter: from a normal score that falls along an axis, to the set where it lies between two values.
+
+The score is evaluated in batches, because a batch of fits costs little more than one. An infinite score marks a
+position beyond the axis's range, and NaN one where the score could not be computed.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rootstar.curve.crossing import Crossing, locate
+from rootstar.interest.scale import Pieces
+from rootstar.numerics import Array
+
+Score = Callable[[Array], Array]
+_MOST_ROUNDS = 80
+_FARTHEST = 1e12
+
+
+@dataclass(frozen=True)
+class Axis:
+    centre: float
+    spread: float
+    """About the distance over which the score changes by 1."""
+    low: float = -math.inf
+    high: float = math.inf
+    circular: bool = False
+    """Whether positions are angles, which repeat after pi."""
+    modes: tuple[tuple[float, float], ...] = ()
+    """The centre and spread of other places where the score may come back."""
+    breadth: int = 8
+    """How many positions are worth evaluating at once for each limit."""
+    tolerance: float = 1e-6
+    """In the score."""
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return (self.centre - math.pi / 2, self.centre + math.pi / 2) if self.circular else (self.low, self.high)
+
+
+class UnansweredError(Exception):
+    """A limit lies where the score is missing, or (with no position) the score turns round before reaching it."""
+
+    def __init__(self, position: float | None) -> None:
+        self.position = position
+
+
+def invert(score: Score, axis: Axis, floor: float, ceiling: float) -> Pieces:
+    """The positions where floor <= score <= ceiling. Either may be infinite."""
+    return _Search(score, axis, floor, ceiling).run()
+
+
+class _Search:
+    def __init__(self, score: Score, axis: Axis, floor: float, ceiling: float) -> None:
+        self.score, self.axis, self.floor, self.ceiling = score, axis, floor, ceiling
+        self.targets = [target for target in (ceiling, floor) if math.isfinite(target)]
+        self.scans = axis.circular or bool(axis.modes)
+        self.known: dict[float, float] = {}
+        self.failed: list[float] = []
+
+    def run(self) -> Pieces:
+        self._add(self._first_positions())
+        if not self.known:
+            self._add(self.axis.centre + self.axis.spread * step for step in (-0.3, -0.05, 0, 0.05, 0.3))
+        if not self.known:
+            raise UnansweredError(self.failed[0])
+        while not self.axis.circular and self._add([*self._further(-1), *self._further(1)]):
+            pass
+        for _ in range(2 * self.axis.circular):
+            self._add(self._around_antipode())
+        for rounds in range(_MOST_ROUNDS):
+            positions, scores = self._nodes()
+            first, last = self._span(positions, scores)
+            crossings = self._crossings(positions, scores, first, last, rounds)
+            wanted = [position for crossing in crossings for position in crossing.wanted]
+            if not wanted:
+                return self._pieces(crossings, scores[first])
+            if not self._add(wanted) or len(self.failed) > 60:
+                break
+        raise UnansweredError(min(self.failed, key=lambda failure: abs(failure - wanted[0]), default=None))
+
+    def _add(self, positions: Iterable[float]) -> bool:
+        low, high = self.axis.ends
+        fresh = sorted({min(max(position, low), high) for position in positions} - self.known.keys() - {*self.failed})
+        for position, score in zip(fresh, self.score(np.array(fresh)).tolist() if fresh else ()):
+            if math.isnan(score):
+                self.failed.append(position)
+            else:
+                self.known[position] = score
+        return bool(fresh)
+
+    def _nodes(self) -> tuple[list[float], list[float]]:
+        positions = sorted(self.known)
+        return positions, [self.known[position] for position in positions]
+
+    def _first_positions(self) -> list[float]:
+        axis = self.axis
+        steps = [0.3 * (index - (axis.breadth - 1) / 2) for index in range(axis.breadth)]
+        positions = [axis.centre + axis.spread * (step - target) for target in self.targets for step in steps]
+        if axis.circular:
+            pole = math.copysign(math.pi / 2, axis.centre)
+            positions += [*np.linspace(*axis.ends, 17).tolist(), pole - 1e-10, pole + 1e-10]
+        if axis.modes:
+            for centre, spread in ((axis.centre, axis.spread), *axis.modes):
+                positions += np.linspace(centre - 3 * spread, centre + 3 * spread, 19).tolist()
+            positions += np.linspace(min(positions), max(positions), 33).tolist()
+        return positions
+
+    def _passed(self, score: float, side: int) -> bool:
+        """Whether a score lies beyond every target on this side, so that the search can stop."""
+        return score < self.targets[-1] if side > 0 else score > self.targets[0]
+
+    def _further(self, side: int) -> list[float]:
+        """Where to look next on one side of the centre, if the score has not yet passed its target there."""
+        axis, outward = self.axis, sorted(self.known, reverse=side < 0)
+        run = [position for position in outward if side * (position - axis.centre) > 0] or outward[-1:]
+        last, score = run[-1], self.known[run[-1]]
+        if any(self._passed(self.known[position], side) for position in (run[-1:] if self.scans else run)):
+            return []
+        distance = max(abs(last - axis.centre), 0.25 * axis.spread)
+        if last == axis.ends[side > 0] or distance > _FARTHEST * axis.spread or self._levels_off(run, side):
+            return []
+        if blocked := [abs(failure - last) for failure in self.failed if side * (failure - last) > 0]:
+            if min(blocked) < 0.01 * distance:
+                raise UnansweredError(last + side * min(blocked))
+            return [last + side * min(blocked) * share for share in (0.25, 0.5, 0.75)]
+        gap = abs(score - self.targets[-1 if side > 0 else 0])
+        if axis.breadth == 1 and distance < 4 * axis.spread:
+            return [last + side * max(min(1.2 * gap, 2) * axis.spread, 0.01 * distance * len(run) ** 3)]
+        return [last + side * distance * growth for growth in ((0.3, 1) if distance < 5 * axis.spread else (1, 4))]
+
+    def _levels_off(self, run: list[float], side: int) -> bool:
+        """Whether the score has slowed so much, far out, that it will never reach the target."""
+        distances = [abs(position - self.axis.centre) for position in run]
+        earlier = [position for position, distance in zip(run, distances) if 2 * distance <= distances[-1]]
+        if not earlier or distances[-1] < 20 * self.axis.spread:
+            return False
+        score = self.known[run[-1]]
+        return 30 * abs(score - self.known[earlier[-1]]) < abs(score - self.targets[-1 if side > 0 else 0])
+
+    def _around_antipode(self) -> list[float]:
+        """The lowest point of a ratio's profile shows as a rise in the score, and may hide a narrow gap in the set."""
+        positions, scores = self._nodes()
+        return [
+            position
+            for index in range(len(positions) - 1)
+            if 0.8 * self.floor > scores[index] >= self.floor or 0.8 * self.ceiling < scores[index + 1] <= self.ceiling
+            if scores[index] < 0 < scores[index + 1]
+            for position in np.linspace(positions[index], positions[index + 1], 7).tolist()
+        ]
+
+    def _span(self, positions: list[float], scores: list[float]) -> tuple[int, int]:
+        """The first and last nodes that matter: the crossings nearest the centre are the ones to believe."""
+        if self.scans:
+            return 0, len(positions) - 1
+        indices, centre = range(len(positions)), self.axis.centre
+        first = max((i for i in indices if positions[i] <= centre and self._passed(scores[i], -1)), default=0)
+        last = min((i for i in indices if positions[i] >= centre and self._passed(scores[i], 1)), default=indices[-1])
+        return first, last
+
+    def _crossings(
+        self, positions: list[float], scores: list[float], first: int, last: int, rounds: int
+    ) -> list[Crossing]:
+        crossings = []
+        for index in range(first, last):
+            left, right = scores[index], scores[index + 1]
+            crossed = [target for target in self.targets if (left > target) != (right > target)]
+            if left < right and crossed:
+                if not self.scans and right - left > 0.5:
+                    raise UnansweredError(None)
+                if len(crossed) == 2:
+                    continue
+            crossings += [locate(positions, scores, index, target, self.axis, rounds) for target in crossed]
+        return crossings
+
+    def _pieces(self, crossings: list[Crossing], first_score: float) -> Pieces:
+        edges = [crossing.position for crossing in crossings]
+        if self.floor < first_score <= self.ceiling:
+            edges.insert(0, self.axis.ends[0])
+        if len(edges) % 2:
+            edges.append(self.axis.ends[1])
+        return list(zip(edges[::2], edges[1::2]))

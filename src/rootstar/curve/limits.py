@@ -1,0 +1,161 @@
+"""A method's scores for one data set, turned into a confidence set, a test, or an error that says why not."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import NoReturn
+
+import numpy as np
+
+from rootstar.curve.basis import Basis, Scores
+from rootstar.curve.inverter import Axis, UnansweredError, invert
+from rootstar.curve.point import Point
+from rootstar.curve.results import ALTERNATIVES, ConfidenceSet, TestResult, score_range
+from rootstar.errors import FitError, InputError, NotAvailableError, check_choice
+from rootstar.interest.base import Interest
+from rootstar.interest.scale import Pieces
+from rootstar.numerics import Array
+from rootstar.optimum.profile import Profile
+
+Method = Callable[[Point], Scores]
+_ROUND_SECONDS = 1e-4
+
+
+class HigherModeError(FitError):
+    """A constrained fit beat the estimate. `theta` is where to fit again from."""
+
+    def __init__(self, theta: Array) -> None:
+        super().__init__(
+            "The likelihood keeps rising beyond each maximum that was found, so it may be unbounded. "
+            "Bound the parameters, or simplify the model."
+        )
+        self.theta = theta
+
+
+def axis_of(profile: Profile) -> Axis:
+    interest, model, centre = profile.interest, profile.model, profile.centre
+    if not profile.is_determined[0] and not interest.circular:
+        centre = interest.position(profile.estimate.foothold[0])
+    spread = float(profile.spread[0])
+    if not (np.isfinite(centre[0]) and 0 < spread < np.inf):
+        raise NotAvailableError(
+            f"{interest.name} has no slope, or no finite one, at the estimate, so likelihood theory gives no limits "
+            "for it. Ask about a smooth monotone function of it, or about the parameters that it is made of."
+        )
+    breadth = int(min(max(_ROUND_SECONDS / (model.cost + 1e-9), 1), 8))
+    modes = tuple(mode for mode in profile.modes() if np.isfinite(mode).all())
+    return Axis(
+        float(centre[0]), spread, interest.low, interest.high, interest.circular, modes, breadth, model.tolerance
+    )
+
+
+def positions_of(interest: Interest, values: Array | float) -> Array:
+    try:
+        numbers = np.atleast_1d(np.asarray(values, dtype=float))
+    except (TypeError, ValueError):
+        raise InputError(f"A value of {interest.name} must be a number, not {values!r}.") from None
+    positions = interest.position_of(numbers)
+    if np.isnan(positions).any():
+        whole = interest.pieces([(-np.pi / 2, np.pi / 2) if interest.circular else (interest.low, interest.high)])
+        raise InputError(
+            f"{numbers[np.isnan(positions)][0]:g} is not a possible value of {interest.name}, which runs from "
+            f"{whole[0][0]:g} to {whole[-1][1]:g}."
+        )
+    return positions
+
+
+def _scores(profile: Profile, method: Method, positions: Array) -> Scores:
+    point = Point(profile, positions)
+    scores = method(point)
+    if (higher := scores.bases == int(Basis.HIGHER_MODE)).any():
+        raise HigherModeError(point.fits.theta[higher][point.fits.loglik[higher].argmax()])
+    return scores
+
+
+def _refuse(name: str, interest: Interest, position: float, basis: int) -> NoReturn:
+    basis = Basis(basis)
+    where = (
+        f" at {interest.value_at(position):.6g}" if basis not in (Basis.INFINITE_ESTIMATE, Basis.ON_BOUNDARY) else ""
+    )
+    message = f'The method "{name}" has no answer for {interest.name}{where}: {basis.note}.'
+    if basis in (Basis.NO_CONSTRAINED_FIT, Basis.NO_ESTIMATE):
+        raise FitError(f"{message} Try a lower level or a nearer value, or bound the parameters.")
+    raise NotAvailableError(f'{message} Use method="auto", which has a remedy for that.')
+
+
+def _described(bases: list[int], profile: Profile) -> tuple[str, tuple[str, ...]]:
+    distinct = [Basis(basis) for basis in dict.fromkeys(bases)]
+    notes = [basis.note for basis in distinct if basis.note]
+    if Basis.RSTAR in distinct and not profile.model.is_full_exponential:
+        notes.append(f"This is {profile.model.phi_version} version of r*.")
+    return " and ".join(dict.fromkeys(basis.method for basis in distinct)), tuple(notes)
+
+
+def confidence_set(profile: Profile, name: str, method: Method, level: float, side: str) -> ConfidenceSet:
+    interest, bases = profile.interest, {}
+
+    def score(positions: Array) -> Array:
+        scores = _scores(profile, method, positions)
+        bases.update(zip(positions.tolist(), zip(scores.bases.tolist(), scores.values.tolist())))
+        return scores.values
+
+    floor, ceiling = score_range(level, side)
+    if side != "both" and interest.scale.direction < 0:
+        floor, ceiling = -ceiling, -floor
+    try:
+        positions = invert(score, axis_of(profile), floor, ceiling)
+    except UnansweredError as error:
+        if error.position is None:
+            raise NotAvailableError(
+                f'The method "{name}" turns round before it reaches a limit for {interest.name}. '
+                + ('Use method="profile".' if name == "auto" else 'Use method="auto", which has a remedy for that.')
+            ) from None
+        _refuse(name, interest, error.position, bases[error.position][0])
+    if not positions:
+        raise NotAvailableError(
+            f'The method "{name}" rejects every possible value of {interest.name} at the level {level:g}. '
+            'Use a higher level, or method="profile".'
+        )
+    pieces = interest.pieces(positions)
+    method_name, notes = _described(_bases_at_limits(positions, bases), profile)
+    return ConfidenceSet(tuple(pieces), level, method_name, notes + _shape_notes(pieces, interest, side), interest.name)
+
+
+def _bases_at_limits(positions: Pieces, bases: dict[float, tuple[int, float]]) -> list[int]:
+    finite = [position for position, (_, score) in bases.items() if -np.inf < score < np.inf]
+    first, last = min(finite, default=0), max(finite, default=0)
+    limits = [end for piece in positions for end in piece if first < end < last]
+    if not limits:
+        return [Counter(basis for basis, score in bases.values() if score == score).most_common(1)[0][0]]
+    return [bases[min(finite, key=lambda position: abs(position - limit))][0] for limit in limits]
+
+
+def _shape_notes(pieces: Pieces, interest: Interest, side: str) -> tuple[str, ...]:
+    whole = interest.scale.pieces([(-np.inf, np.inf)])
+    if side == "both" and pieces == whole:
+        return (f"The data rule out no value of {interest.name} at this level.",)
+    if len(pieces) > 1 and (pieces[0][0], pieces[-1][1]) == (whole[0][0], whole[-1][1]):
+        return ("The denominator's sign is uncertain, so the set runs through infinity. Only the gap is ruled out.",)
+    return ("The set is in several pieces. The gaps between them are ruled out.",) if len(pieces) > 1 else ()
+
+
+def statistics(profile: Profile, name: str, method: Method, values: Array | float) -> Scores:
+    """Scores that fall as the user's values rise."""
+    interest, axis = profile.interest, axis_of(profile)
+    positions = positions_of(interest, values)
+    # An end of the range, such as an odds ratio of 0, is judged by where the score is heading.
+    is_end = np.isinf(positions)
+    positions = np.where(is_end, axis.centre + np.sign(positions) * 300 * axis.spread, positions)
+    scores = _scores(profile, method, positions)
+    if (failed := np.isnan(scores.values)).any():
+        _refuse(name, interest, positions[failed][0], scores.bases[failed][0])
+    values = np.where(is_end & (np.abs(scores.values) > 8), scores.values * np.inf, scores.values)
+    return Scores(interest.scale.direction * values + 0.0, scores.bases)
+
+
+def test(profile: Profile, name: str, method: Method, value: float, alternative: str) -> TestResult:
+    check_choice("alternative", alternative, ALTERNATIVES)
+    if np.ndim(value):
+        raise InputError("A test takes one value. For many at once, use pvalue_function(values).")
+    scores = statistics(profile, name, method, value)
+    described = _described(scores.bases.tolist(), profile)
+    return TestResult(float(value), float(scores.values[0]), alternative, *described, profile.interest.name)

@@ -1,0 +1,106 @@
+"""The method "auto": which formula is right for each data set. Limits, tests and coverage all ask here."""
+
+import numpy as np
+
+from rootstar.curve import formulas
+from rootstar.curve.basis import Basis, Scores
+from rootstar.curve.point import Point
+from rootstar.curve.refinement import refined_rstar
+from rootstar.curve.separation import separated_score, share_of_perfect_units
+from rootstar.numerics import Array
+from rootstar.optimum.estimate import estimate
+from rootstar.optimum.profile import Profile
+from rootstar.optimum.result import Status
+
+# A second mode within this many log-likelihood units of the first holds a share of the tail that r* would miss.
+_RIVAL_MODE = 4.0
+# Past a boundary the likelihood can shrink a confidence set to nothing, so the score stays this close to r.
+_MOST_EXTENSION = 1.0
+
+
+def auto(point: Point) -> Scores:
+    profile, scores = point.profile, formulas.profile(point)
+    best = profile.estimate.best
+    pending = np.isfinite(point.root)
+
+    if profile.interest.is_flat:
+        exact = profile.model.exact_score(best.theta, point.fits.theta, point.fits.normal, point.root)
+        if exact is not None:
+            _settle(scores, pending, np.isfinite(exact), exact, Basis.EXACT)
+            if not pending.any():
+                return scores
+
+    if profile.estimate.rivals:
+        _settle(scores, pending, point.each(_has_rival(profile)), point.root, Basis.SEVERAL_MODES)
+    if (rows := np.flatnonzero(pending & ~profile.is_determined)).size:
+        scores.put(rows, separated_score(point.take(rows)), Basis.SEPARATED)
+        pending[rows] = False
+    answered = pending.copy()
+    if (rows := np.flatnonzero(pending & (best.on_boundary | point.fits.on_boundary))).size:
+        bounded = _on_boundary(point.take(rows))
+        scores.put(rows, *bounded)
+        pending[rows] = np.isnan(bounded.values)
+
+    refined = refined_rstar(point, pending)
+    _settle(scores, pending, np.isfinite(refined.values), refined.values, refined.bases)
+    _settle(scores, pending, pending.copy(), point.root, Basis.NO_CORRECTION)
+
+    if (extreme := answered & (profile.estimate.is_infinite | best.on_boundary)).any():
+        rows = np.flatnonzero(extreme)
+        scores.put(rows, *_partly_separated(point.take(rows), Scores(scores.values[rows], scores.bases[rows])))
+    return scores
+
+
+def _settle(scores: Scores, pending: Array, applies: Array, values: Array, basis: Array | Basis) -> None:
+    rows = pending & applies
+    if rows.any():
+        scores.put(rows, values[rows], basis if isinstance(basis, Basis) else basis[rows])
+        pending &= ~rows
+
+
+def _has_rival(profile: Profile) -> Array:
+    """A mirror image that agrees on the interest, as when two labels swap, is no rival."""
+    best, found = profile.estimate.best, np.zeros(len(profile), bool)
+    for mode in profile.estimate.rivals:
+        apart = np.abs(profile.interest.position(mode.theta) - profile.centre) > 1e-3 * profile.spread
+        found |= apart & (best.loglik - mode.loglik < _RIVAL_MODE)
+    return found
+
+
+def _on_boundary(point: Point) -> Scores:
+    """NaN where only the constrained fit is on a boundary and nothing better than the usual r* is known."""
+    profile, bounds = point.profile, point.profile.model.bounds
+    best = profile.estimate.best
+    scores = Scores.of(np.where(best.on_boundary, point.root, np.nan), Basis.BOUNDARY)
+    if bounds is None:
+        return scores
+    involved = point.each((((best.theta <= bounds[0]) | (best.theta >= bounds[1])) & (profile.normal != 0)).any(1))
+    # Unlike r* itself, its nuisance part needs no stationary point.
+    shift = np.clip(np.nan_to_num(-point.modification / point.root), -_MOST_EXTENSION, _MOST_EXTENSION)
+    scores.put(involved, (point.root + shift)[involved], Basis.BOUNDARY)
+    if (wider := _extended(profile)) is not None:
+        regular = (wider.estimate.best.status == Status.CONVERGED) & ~wider.estimate.best.on_boundary
+        values = refined_rstar(Point(wider, point.positions), regular).values
+        # Counts that vary less than their model allows are a sign of a wrong model, not of more information.
+        rows = np.isfinite(values) & regular & (involved | (not profile.model.discrete))
+        lifted = point.root + np.clip(values - point.root, -_MOST_EXTENSION, _MOST_EXTENSION)
+        scores.put(rows, np.where(best.on_boundary, lifted, values)[rows], Basis.EXTENDED)
+    return scores
+
+
+def _extended(profile: Profile) -> Profile | None:
+    if "extended" not in profile.cache:
+        model = profile.model.extended()
+        profile.cache["extended"] = model and Profile(estimate(model, profile.estimate.best.theta), profile.interest)
+    return profile.cache["extended"]
+
+
+def _partly_separated(point: Point, scores: Scores) -> Scores:
+    """The interest has an estimate, but moving it may unsettle the units that were fitted perfectly."""
+    scores.bases[point.each(point.profile.estimate.is_infinite) & (scores.bases == Basis.RSTAR)] = Basis.REDUCED
+    share = share_of_perfect_units(point)
+    if (rows := np.flatnonzero(share > 0)).size:
+        root, share = point.root[rows], share[rows]
+        rest = root + np.clip(scores.values[rows] - root, -1, 1) * (1 - share)
+        scores.put(rows, share * separated_score(point.take(rows)) + (1 - share) * rest, Basis.SEPARATED)
+    return scores

@@ -1,0 +1,60 @@
+"""A design from a matrix that the user built."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rootstar.data.design import Design, build_design
+from rootstar.data.prediction import FREE
+from rootstar.errors import InputError, listed
+from rootstar.limits import check_size
+from rootstar.numerics import Array
+from rootstar.numerics.expression import Node, symbol
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class ArrayDesign(Design):
+    """Its columns are those of the matrix. One that is constant, such as an intercept, needs no value."""
+
+    def predictor_at(self, values: Mapping[str, Any], free: str | None = None) -> Node:
+        constant = {name: column[0] for name, column in zip(self.names, self.matrix.T) if np.ptp(column) == 0}
+        given = {**constant, **values, **({free: symbol(FREE)} if free else {})}
+        if given.keys() != set(self.names):
+            needed = [name for name in self.names if name not in constant and name != free]
+            raise InputError(f"Give a value for each of {listed(needed)}, not for {listed(given.keys() - constant)}.")
+        return Node("+", tuple(symbol(name) * given[name] for name in self.names))
+
+
+def _matrix(X: Any) -> Array:
+    shape = np.shape(X)
+    if len(shape) not in (1, 2):
+        raise InputError(
+            f"X must have a row for each observation and a column for each coefficient, not shape {shape}."
+        )
+    check_size(shape[0], shape[-1] if len(shape) == 2 else 1)
+    try:
+        return np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=float).reshape(shape[0], -1)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"X must hold numbers only ({error}). For factors, use rs.fit with a formula.") from None
+
+
+def array_design(X: Any, y: Any, names: Sequence[str] | None, offset: Any, extras: Mapping[str, Any]) -> Design:
+    """`y` may have two columns, for successes and failures. Rows with a missing value are dropped and counted."""
+    matrix = _matrix(X)
+    names = getattr(X, "columns", None) if names is None else names
+    labels = tuple(f"x{index}" for index in range(matrix.shape[1])) if names is None else tuple(map(str, names))
+    if not len(labels) == len(set(labels)) == matrix.shape[1]:
+        raise InputError(f"X has {matrix.shape[1]} columns, so it needs as many distinct names, not {listed(labels)}.")
+    if np.shape(y)[:1] != matrix.shape[:1] or np.ndim(y) > 2:
+        raise InputError(f"X has {len(matrix)} rows, but y has shape {np.shape(y)}. Give one response for each row.")
+    columns = {"y": y} if np.ndim(y) == 1 else {f"y{k}": column for k, column in enumerate(np.asarray(y).T)}
+    # A row's sum is missing exactly when one of its entries is.
+    if not np.isfinite(sums := matrix @ np.ones(matrix.shape[1])).all():
+        extras = {**extras, "X": sums}
+    design = build_design(
+        f"{' + '.join(columns)} ~ 0", columns, offset=offset, extras=extras, optional_extras=("upper",)
+    )
+    matrix = matrix if design.nobs == len(matrix) else matrix[design.rows]
+    return ArrayDesign(**{**vars(design), "formula": "", "matrix": matrix, "names": labels})

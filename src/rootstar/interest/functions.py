@@ -1,0 +1,99 @@
+"""A user's function of `p` as an interest: traced into an expression if possible, else differenced."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rootstar.errors import InputError, listed
+from rootstar.model.parameters import Parameters
+from rootstar.numerics import Array, differences
+from rootstar.numerics.expression import FUNCTIONS, Node, number, symbol
+
+_OPERATORS: dict[str, Callable[..., Node]] = {
+    "add": Node.__add__,
+    "subtract": Node.__sub__,
+    "multiply": Node.__mul__,
+    "divide": Node.__truediv__,
+    "power": Node.__pow__,
+    "negative": Node.__neg__,
+    "square": lambda node: node**2,
+    "absolute": lambda node: node.apply("abs"),
+    "ndtr": lambda node: node.apply("normal_cdf"),
+}
+
+
+class _Traced(np.lib.mixins.NDArrayOperatorsMixin):
+    """Stands in for a number and records what is done to it. Anything it cannot record raises."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None) -> Any:
+        name = ufunc.__name__
+        operation = (lambda node: node.apply(name)) if name in FUNCTIONS else _OPERATORS[name]
+        if method != "__call__":
+            return NotImplemented
+
+        def record(*operands: Any) -> _Traced:
+            return _Traced(operation(*(x.node if isinstance(x, _Traced) else number(x) for x in operands)))
+
+        return np.frompyfunc(record, len(inputs), 1)(*(np.array(operand, dtype=object) for operand in inputs))
+
+    def __bool__(self) -> bool:
+        raise TypeError("A branch cannot be traced.")
+
+    def __getattr__(self, name: str) -> Any:
+        # NumPy applies exp to an array of objects by calling each one's method of that name.
+        if name not in FUNCTIONS:
+            raise AttributeError(name)
+        return lambda: _Traced(self.node.apply(name))
+
+
+@dataclass(frozen=True, eq=False)
+class Differenced:
+    function: Callable[[dict[str, Any]], Any]
+    parameters: Parameters
+    steps: Array
+
+    def one(self, natural: Array) -> float:
+        try:
+            return float(np.asarray(self.function(self.parameters.grouped(natural)), dtype=float).item())
+        except (ArithmeticError, ValueError):
+            return np.nan
+
+    def _values(self, theta: Array) -> Array:
+        return np.apply_along_axis(self.one, -1, self.parameters.natural(theta))
+
+    def __call__(self, theta: Array, order: int) -> tuple[Array, Array, Array | None]:
+        if order == 0:
+            return self._values(theta), np.zeros_like(theta), None
+        if order == 1:
+            return *differences.jacobian(self._values, theta, self.steps), None
+        return differences.hessian(self._values, theta, self.steps)
+
+
+def read_function(
+    function: Callable[..., Any], parameters: Parameters, theta: Array, errors: Array
+) -> Node | Differenced:
+    """`theta` is the estimate and `errors` its standard errors."""
+    natural = parameters.natural(theta)
+    values = parameters.grouped(natural)
+    try:
+        expected = float(np.asarray(function(values), dtype=float).item())
+    except Exception as error:
+        raise InputError(
+            f"The interest must be a function of p that returns one number, but it raised {error!r}. "
+            f"The keys of p are {listed(values)}."
+        ) from error
+    try:
+        stand_ins = np.array([_Traced(symbol(name)) for name in parameters.names], dtype=object)
+        node = np.asarray(function(parameters.grouped(stand_ins))).item().node
+        if np.isclose(node.evaluate(dict(zip(parameters.names, natural))), expected, rtol=1e-6, atol=0):
+            return node
+    except Exception:  # the function uses something that only takes real numbers, so it is differenced instead
+        pass
+    return Differenced(function, parameters, 0.01 * np.minimum(errors, 1))

@@ -1,0 +1,21 @@
+"""Row-wise response distributions, for regression."""
+
+import importlib
+
+from rootstar.errors import check_choice
+from rootstar.model.families.base import Family
+
+# Each family's module and class. Only the one in use is imported.
+FAMILIES = {
+    "normal": "dispersion.Normal",
+    "binomial": "counts.Binomial",
+    "poisson": "counts.Poisson",
+    "gamma": "dispersion.Gamma",
+    "inverse_gaussian": "dispersion.InverseGaussian",
+}
+
+
+def family_class(name: str) -> type[Family]:
+    check_choice("family", name, FAMILIES)
+    module, _, attribute = FAMILIES[name].partition(".")
+    return getattr(importlib.import_module(f"{__name__}.{module}"), attribute)

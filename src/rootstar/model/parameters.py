@@ -1,0 +1,111 @@
+"""The map from the solver's coordinates to the parameters that users name.
+
+There are three scales. `theta` is what the solver sees, scaled so that a unit step is a large one. *Working* values
+are `origin + basis @ theta`. *Natural* values are the named ones: each is a function of one working value, as `sigma`
+is of its logarithm.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rootstar.errors import InputError, listed
+from rootstar.numerics import Array, quietly
+from rootstar.numerics.expression import Node, solve_for, symbol
+
+WORKING = symbol("working")
+POSITIVE = WORKING.apply("exp")
+
+
+def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
+    return [f"{name}[{','.join(map(str, index))}]" for index in np.ndindex(shape)] if shape else [name]
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    names: tuple[str, ...]
+    basis: Array
+    origin: Array
+    transforms: Mapping[str, Node] = field(default_factory=dict)
+    """The natural value in terms of WORKING, for each name where they differ."""
+    arrays: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """The shape of each array parameter. Its elements are consecutive names."""
+    aliases: Array | None = None
+    """Columns are the working directions along which the likelihood is constant. `basis` leaves them out."""
+
+    def check_names(self, names: Any) -> None:
+        if unknown := [name for name in names if name not in self.names]:
+            raise InputError(
+                f"Unknown parameter {listed(sorted(unknown))}. The parameters are {listed(self.names)}. "
+                "In an expression, put odd names in backticks."
+            )
+
+    def working(self, theta: Array) -> Array:
+        return self.origin + theta @ self.basis.T
+
+    def natural(self, theta: Array) -> Array:
+        values = self.working(theta)
+        for name, transform in self.transforms.items():
+            index = self.names.index(name)
+            values[..., index] = transform.evaluate({WORKING.value: values[..., index]})
+        return values
+
+    def grouped(self, natural: Array) -> dict[str, Any]:
+        """The dict `p` that users' functions take. Batch axes stay in front."""
+        values: dict[str, Any] = dict(zip(self.names, np.moveaxis(natural, -1, 0)))
+        for name, shape in self.arrays.items():
+            elements = element_names(name, shape)
+            first = self.names.index(elements[0])
+            values[name] = natural[..., first : first + len(elements)].reshape(natural.shape[:-1] + shape)
+            for element in elements:
+                del values[element]
+        return values
+
+    def flattened(self, values: Mapping[str, Any]) -> dict[str, float]:
+        """One entry for each scalar in `values`, whose arrays may be whole or given by element."""
+        flat: dict[str, float] = {}
+        for name, value in values.items():
+            shape = self.arrays.get(name, ())
+            try:
+                entries = np.broadcast_to(np.asarray(value, dtype=float), shape)
+            except (TypeError, ValueError):
+                raise InputError(f"{name!r} takes numbers of shape {shape}, not {value!r}.") from None
+            flat.update(zip(element_names(name, shape), entries.ravel().tolist()))
+        self.check_names(flat)
+        return flat
+
+    def theta(self, values: Mapping[str, Any], default: Array) -> Array:
+        """The solver's coordinates for named values. Names that are left out keep their value at `default`."""
+        working = self.working(default)
+        for name, value in self.flattened(values).items():
+            inverse = solve_for(WORKING.value, self.transforms.get(name, WORKING), symbol(name))
+            assert inverse is not None
+            with quietly():
+                working[self.names.index(name)] = entry = inverse.evaluate({name: value})
+                back = self.transforms.get(name, WORKING).evaluate({WORKING.value: entry})
+            if not (np.isfinite(entry) and np.isclose(back, value)):
+                raise InputError(f"{name} = {value} is outside the range of that parameter. Give a value inside it.")
+        square = self.basis if self.aliases is None else np.column_stack([self.basis, self.aliases])
+        return np.linalg.solve(square, working - self.origin)[: self.basis.shape[1]]
+
+    def log_jacobian(self, theta: Array) -> Array:
+        """log |d natural / d theta| up to a constant: the log density, in theta, of a flat prior."""
+        from rootstar.numerics.symbolic import Derivatives
+
+        total = np.zeros(theta.shape[:-1])
+        for name, transform in self.transforms.items():
+            index = self.names.index(name)
+            working = self.origin[index] + theta @ self.basis[index]
+            _, (slope,), _ = Derivatives(transform, [WORKING.value])({WORKING.value: working})
+            total += np.log(np.abs(slope))
+        return total
+
+    def confounded(self, gradient: Array) -> list[str]:
+        """The parameters that stop the data from identifying a function with this working gradient."""
+        if self.aliases is None:
+            return []
+        terms = gradient[:, None] * self.aliases
+        moved = np.abs(terms.sum(0)) > 1e-5 * np.abs(terms).sum(0)
+        return [name for name, row in zip(self.names, self.aliases[:, moved]) if row.any()]

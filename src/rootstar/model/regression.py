@@ -1,0 +1,187 @@
+"""Independent rows from one family: the sums over rows that turn row-wise terms into a Model."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from rootstar.model.base import Canonical, Model
+from rootstar.model.families.base import Family, Matrix, Predictors, Response, Vector
+from rootstar.model.parameters import Parameters
+from rootstar.numerics import Array
+from rootstar.numerics.expression import Node, symbol
+from rootstar.numerics.linalg import rows_of
+
+_BLOCK_CELLS = 2**17
+
+
+class Local(Protocol):
+    """The predictors of a block of rows at some theta, with the chain rule back to theta."""
+
+    values: Predictors
+
+    def gradient(self, first: Vector) -> Array:
+        """The sum over rows of J' first, where J is d predictors / d theta."""
+
+    def information(self, second: Matrix, first: Vector | None = None, left: Any = None) -> Array:
+        """The sum of J' second J, less `first` times the predictors' curvature. `left` supplies the first J."""
+
+    def location_gradient(self) -> Array:
+        """d location / d theta, (rows, p) or (m, rows, p)."""
+
+
+class Predictor(Protocol):
+    is_linear: bool
+
+    def at(self, theta: Array, rows: slice) -> Local: ...
+
+    def start(self, family: Family, response: Response) -> Array: ...
+
+
+class Regression(Model):
+    def __init__(self, family: Family, predictor: Predictor, response: Response, parameters: Parameters) -> None:
+        self.family, self.predictor, self.response, self.parameters = family, predictor, response, parameters
+        self.nobs = max(part.shape[1] for part in response)
+        self.description, self.phi_version, self.discrete = family.description, family.phi_version, family.discrete
+        self.concave = family.concave and predictor.is_linear
+        self.is_full_exponential = family.is_canonical and predictor.is_linear
+        self._size = size = parameters.basis.shape[1]
+        self.cost = self.nobs * (2e-8 * (1 + 2 * len(family.others)) + 1e-10 * size**2) + 1e-9 * size**3
+        # With more rows the information changes less over a standard error, so the solver can stop further out.
+        self.tolerance = 1e-6 * max(1, self.nobs / 100) ** 0.5
+        if family.floors:
+            floors = [family.floors.get(name, -np.inf) for name in family.others]
+            self.bounds = np.array([-np.inf] * (size - len(floors)) + floors), np.full(size, np.inf)
+
+    def with_response(self, response: Response) -> Self:
+        twin = copy.copy(self)
+        twin.response = response
+        return twin
+
+    def take(self, rows: Array) -> Self:
+        if all(len(part) == 1 for part in self.response):
+            return self
+        return self.with_response(tuple(rows_of(part, rows) for part in self.response))
+
+    def _blocks(self, batch: int) -> Iterator[tuple[slice, Response]]:
+        """Runs of rows that are short enough to stay in the processor's cache."""
+        length = max(256, _BLOCK_CELLS // (batch + self._size))
+        if self.nobs <= length:
+            yield slice(None), self.response
+            return
+        for first in range(0, self.nobs, length):
+            rows = slice(first, first + length)
+            yield rows, tuple(part[:, rows] if part.shape[1] > 1 else part for part in self.response)
+
+    def predictors(self, theta: Array) -> Predictors:
+        return self.predictor.at(theta, slice(None)).values
+
+    def start(self) -> Array:
+        return self.predictor.start(self.family, self.response)
+
+    def unit_logliks(self, theta: Array) -> Array:
+        return next(self.family.terms(self.response, self.predictors(theta)))
+
+    def loglik(self, theta: Array) -> Array:
+        return _total(
+            (next(self.family.terms(response, self.predictor.at(theta, rows).values)).sum(1),)
+            for rows, response in self._blocks(len(theta))
+        )[0]
+
+    def loglik_constant(self) -> float:
+        return float(np.broadcast_to(self.family.constant(self.response), (1, self.nobs)).sum())
+
+    def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
+        def block(rows: slice, response: Response) -> tuple[Array, Array, Array]:
+            local = self.predictor.at(theta, rows)
+            loglik, first, second = self.family.terms(response, local.values)
+            return loglik.sum(1), local.gradient(first), local.information(second, first)
+
+        return _total(block(*part) for part in self._blocks(len(theta)))
+
+    def expected_information(self, theta: Array) -> Array:
+        def block(rows: slice, response: Response) -> tuple[Array]:
+            local = self.predictor.at(theta, rows)
+            return (local.information(self.family.expected(response, local.values)),)
+
+        return _total(block(*part) for part in self._blocks(len(theta)))[0]
+
+    def canonical(self, fitted: Array) -> Canonical:
+        if self.is_full_exponential:
+            identity = np.eye(self._size)[None]
+            return lambda theta: (theta, identity)
+        frozen = []
+        for rows, response in self._blocks(len(fitted)):
+            anchor = self.predictor.at(fitted, rows)
+            frozen.append((rows, anchor, self.family.canonical(response, anchor.values)))
+
+        def block(theta: Array, rows: slice, anchor: Local, share: Any) -> tuple[Array, Array]:
+            local = self.predictor.at(theta, rows)
+            phi, jacobian = share(local.values)
+            return anchor.gradient(phi), local.information(jacobian, left=anchor)
+
+        return lambda theta: _total(block(theta, *part) for part in frozen)
+
+    def simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
+        predictors = self.predictors(theta[None])
+        return self.with_response(self.family.sample(self.response, predictors, (size, self.nobs), rng))
+
+    def margin(self, theta: Array) -> Array | None:
+        if self.is_full_exponential:
+            return None
+        margin = self.family.margin(self.response, self.predictors(theta))
+        return None if margin is None else margin.min(1)
+
+    def lattice(self, theta: Array) -> tuple[Array, Array] | None:
+        local = self.predictor.at(theta, slice(None))
+        variance = self.family.event_variance(self.response, local.values)
+        return None if variance is None else (variance, local.location_gradient())
+
+    def half_steps(self, direction: Array) -> tuple[Model, Model] | None:
+        if not self.is_full_exponential or self.parameters.aliases is not None:
+            return None
+        design = self.predictor.at(np.zeros((1, self._size)), slice(None)).location_gradient()
+        inverse = np.linalg.inv(self.parameters.basis)
+        shares = direction @ inverse * np.linalg.norm(self.parameters.basis, axis=1)
+        index = int(np.abs(shares).argmax())
+        step = _spacing(design @ inverse[:, index])
+        if step is None or np.abs(shares).sum() > (1 + 1e-6) * abs(shares[index]):
+            return None
+        # The likelihood is linear in the counts, so a fractional change moves this statistic and no other.
+        change = np.linalg.lstsq(design.T, self.parameters.basis[index])[0] * np.sign(shares[index]) * step / 2
+        counts, *rest = self.response
+        return self.with_response((counts - change, *rest)), self.with_response((counts + change, *rest))
+
+    def mean_of(self, predictor: Node) -> Node:
+        return self.family.mean(predictor, self._others()) or super().mean_of(predictor)
+
+    def quantile_of(self, predictor: Node, probability: float) -> Node:
+        quantile = self.family.quantile(predictor, self._others(), probability)
+        return quantile or super().quantile_of(predictor, probability)
+
+    def survival_of(self, predictor: Node, value: float) -> Node:
+        return self.family.survival(predictor, self._others(), value) or super().survival_of(predictor, value)
+
+    def _others(self) -> Sequence[Node]:
+        names = self.parameters.names
+        return [symbol(name) for name in names[len(names) - len(self.family.others) :]]
+
+
+def _total(blocks: Iterator[tuple[Array, ...]]) -> Any:
+    total = next(blocks)
+    for block in blocks:
+        total = tuple(left + right for left, right in zip(total, block))
+    return total
+
+
+def _spacing(column: Array) -> float | None:
+    """The largest step of which every difference in a column is a multiple, if there are at most 1,000 steps."""
+    gaps = np.unique(column) - column.min()
+    if gaps[-1] < 1e-9 * np.abs(column).max():
+        return float(abs(column[0]))
+    for count in range(1, 1001):
+        multiples = gaps * count / gaps[-1]
+        if np.abs(multiples - np.rint(multiples)).max() < 1e-5:
+            return float(gaps[-1] / count)
+    return None

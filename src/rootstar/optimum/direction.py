@@ -1,0 +1,56 @@
+"""The Newton step within a constraint and within bounds."""
+
+import numpy as np
+
+from rootstar.numerics import Array
+from rootstar.numerics.linalg import outer, solve_positive, spectrum, times
+from rootstar.optimum.level_set import Bounds
+
+
+def multiplier_of(score: Array, normal: Array, theta: Array, bounds: Bounds) -> Array:
+    if bounds is not None:
+        inside = normal * ((theta > bounds[0]) & (theta < bounds[1]))
+        normal = np.where(inside.any(1, keepdims=True), inside, normal)
+    return np.vecdot(score, normal) / np.vecdot(normal, normal)
+
+
+def newton_step(theta: Array, slope: Array, information: Array, normal: Array | None, bounds: Bounds) -> Array:
+    """`slope` is the score, less any part of it that the constraint holds."""
+    if bounds is None:
+        return _within(slope, information, normal)
+    outward = (theta >= bounds[1]).astype(float) - (theta <= bounds[0])
+    if not outward.any():
+        return _within(slope, information, normal)
+    held = outward * slope > 0
+    while True:
+        free = ~held
+        reduced = information * outer(free, free) + held[:, None] * np.eye(theta.shape[1])
+        step = free * _within(slope * free, reduced, None if normal is None else normal * free)
+        leaving = outward * step > 1e-13
+        if not leaving.any():
+            return np.where(outward * step > 0, 0, step)
+        held |= leaving
+
+
+def _within(slope: Array, information: Array, normal: Array | None) -> Array:
+    if normal is not None:
+        # Keep the information within the plane, and give the direction out of it a unit curvature and no slope.
+        unit = normal / np.sqrt(np.vecdot(normal, normal) + 1e-300)[:, None]
+        across = times(information, unit)
+        across -= unit * ((np.vecdot(across, unit) + 1) / 2)[:, None]
+        half = outer(across, unit)
+        information = information - half - half.mT
+    step = solve_positive(information, slope)
+    if not np.isfinite(step.sum()):
+        rows = ~np.isfinite(step.sum(1))
+        step[rows] = _uphill(slope[rows], information[rows])
+    return step if normal is None else step - unit * np.vecdot(step, unit)[:, None]
+
+
+def _uphill(slope: Array, information: Array) -> Array:
+    """A rising step where the likelihood is not concave. It leaves a saddle even from the very top."""
+    values, vectors = spectrum(information)
+    floor = 1e-13 * np.abs(values).max(1, keepdims=True) + 1e-100
+    sizes, along = np.maximum(np.abs(values), floor), times(vectors.mT, slope)
+    least = np.where(values < -1e7 * floor - 1e-6, 0.1 / np.sqrt(sizes), 0)
+    return times(vectors, np.copysign(np.maximum(np.abs(along) / sizes, least), along))

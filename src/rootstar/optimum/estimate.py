@@ -1,0 +1,116 @@
+"""The unconstrained fit of each data set, with its other modes and the directions in which it ran to infinity."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from rootstar.model.base import Model
+from rootstar.numerics import Array
+from rootstar.numerics.linalg import from_spectrum, positive_inverse, spectrum, times
+from rootstar.optimum.result import Optimum, Status
+from rootstar.optimum.solver import maximise
+
+NO_INFORMATION = 1e-6
+# A mode this far below the highest cannot reach a confidence set at any usual level.
+_NEGLIGIBLE_MODE = 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    model: Model
+    best: Optimum
+    rivals: tuple[Optimum, ...] = ()
+    """Other local maxima of similar height, highest first. A data set that has fewer has failed rows."""
+
+    def __len__(self) -> int:
+        return len(self.best)
+
+    def take(self, rows: Array) -> Estimate:
+        if len(self) == 1:
+            return self
+        rivals = (rival.take(rows) for rival in self.rivals)
+        return Estimate(self.model.take(rows), self.best.take(rows), tuple(r for r in rivals if r.found.any()))
+
+    @functools.cached_property
+    def is_infinite(self) -> Array:
+        return self.best.status == Status.INFINITE
+
+    @functools.cached_property
+    def escape(self) -> Array | None:
+        """The projection onto the directions in which theta is infinite or undetermined. None if there are none."""
+        if not self.is_infinite.any():
+            return None
+        values, vectors = spectrum(self.best.information[self.is_infinite])
+        lost = np.abs(values) <= np.maximum(NO_INFORMATION, np.abs(values).min(1, keepdims=True))
+        projection = np.zeros_like(self.best.information)
+        projection[self.is_infinite] = from_spectrum(lost, vectors)
+        return projection
+
+    @functools.cached_property
+    def information(self) -> Array:
+        """The observed information, with a unit in place of each direction that has none."""
+        return self.best.information if self.escape is None else self.best.information + self.escape
+
+    @functools.cached_property
+    def covariance(self) -> Array:
+        return positive_inverse(self.information)
+
+    @functools.cached_property
+    def foothold(self) -> tuple[Array, Array]:
+        """A point and a covariance from which to start constrained fits, even when the estimate is at an extreme."""
+        theta, covariance = self.best.theta, self.covariance
+        extreme = self.is_infinite if self.model.bounds is not None else self.is_infinite | self.best.on_boundary
+        if extreme.any():
+            theta, covariance, model = theta.copy(), covariance.copy(), self.model.take(np.flatnonzero(extreme))
+            theta[extreme] = model.start()
+            values, vectors = spectrum(model.derivatives(theta[extreme])[2])
+            covariance[extreme] = from_spectrum(1 / np.clip(np.abs(values), 0.01, 1e4 * model.nobs), vectors)
+        return theta, covariance
+
+
+def estimate(model: Model, start: Array | None = None) -> Estimate:
+    """Fit every data set of a model, from its own start unless one is given. Call it under `quietly`."""
+    best = maximise(model, model.start() if start is None else start)
+    if start is not None and not best.found.all():
+        rows = np.flatnonzero(~best.found)
+        again = model.take(rows)
+        best.put(rows, maximise(again, again.start()))
+    others = model.other_starts(best.theta)
+    if not others:
+        return Estimate(model, best)
+    count = len(best)
+    candidates = maximise(model.take(np.tile(np.arange(count), len(others))), np.concatenate(others))
+    return Estimate(model, *_ranked(_stacked([best, candidates]), count))
+
+
+def _ranked(modes: Optimum, count: int) -> tuple[Optimum, tuple[Optimum, ...]]:
+    """The highest of each data set's modes, and the distinct ones that come near it."""
+    heights = np.nan_to_num(modes.loglik, nan=-np.inf).reshape(-1, count)
+    # The first start wins a tie, so that a symmetric likelihood keeps the labelling that the user chose.
+    heights[0] += 1e-8
+    thetas, columns = modes.theta.reshape(len(heights), count, -1), np.arange(count)
+    lowest = heights.max(0) - _NEGLIGIBLE_MODE
+    ranked: list[Optimum] = []
+    while not ranked or (heights > lowest).any():
+        mode = modes.take(heights.argmax(0) * count + columns)
+        if ranked:
+            absent = ~(heights > lowest).any(0)
+            mode.status[absent], mode.loglik[absent] = Status.OUT_OF_RANGE, np.nan
+        ranked.append(mode)
+        gap = thetas - mode.theta
+        same_height = (mode.status == Status.INFINITE) & (np.abs(heights - mode.loglik) < 1e-6)
+        heights[~(np.abs(np.vecdot(gap, times(mode.information, gap))) > 1e-3) | same_height] = -np.inf
+    return ranked[0], tuple(ranked[1:])
+
+
+def with_mode(fitted: Estimate, start: Array) -> Estimate:
+    """The estimate of one data set again, now that `start` (p,) is known to lie on a higher hill."""
+    modes = [maximise(fitted.model, start[None]), fitted.best, *fitted.rivals]
+    return Estimate(fitted.model, *_ranked(_stacked(modes), 1))
+
+
+def _stacked(batches: list[Optimum]) -> Optimum:
+    return Optimum(*(np.concatenate(arrays) for arrays in zip(*(vars(batch).values() for batch in batches))))

@@ -1,0 +1,139 @@
+"""Constrained fits along an interest, for one data set or a batch."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from rootstar.interest.base import Interest
+from rootstar.numerics import Array
+from rootstar.numerics.linalg import positive_inverse, rows_of, times
+from rootstar.optimum.estimate import Estimate
+from rootstar.optimum.level_set import LevelSet
+from rootstar.optimum.result import Optimum, Status
+from rootstar.optimum.solver import maximise
+
+_STRIDE = 4.0
+_MOST_SETBACKS = 3
+
+
+class Profile:
+    """A workspace for one question. With one data set it remembers its fits, as starts for the next ones.
+
+    Wherever positions are passed, there is one for each data set, or any number for the only one.
+    """
+
+    def __init__(self, estimate: Estimate, interest: Interest) -> None:
+        self.estimate, self.interest, self.model = estimate, interest, estimate.model
+        self.cache: dict[Any, Any] = {}
+        """For whatever the layers above derive from this profile alone."""
+        self._known: tuple[Array, Array] | None = None
+
+    def __len__(self) -> int:
+        return len(self.estimate)
+
+    def take(self, rows: Array) -> Profile:
+        return self if len(self) == 1 else Profile(self.estimate.take(rows), self.interest)
+
+    @functools.cached_property
+    def centre(self) -> Array:
+        """The estimate's position."""
+        return self.interest.position(self.estimate.best.theta)
+
+    @functools.cached_property
+    def normal(self) -> Array:
+        """The gradient of the constraint at the estimate."""
+        return self.interest.constraint(self.estimate.best.theta, self.centre, 1)[1]
+
+    @functools.cached_property
+    def is_determined(self) -> Array:
+        """Whether the data pin the interest down, as they may although other parameters are infinite."""
+        if (escape := self.estimate.escape) is None:
+            return np.ones(len(self), bool)
+        lost = np.vecdot(self.normal, times(escape, self.normal))
+        return ~self.estimate.is_infinite | (lost < 1e-8 * np.vecdot(self.normal, self.normal))
+
+    @functools.cached_property
+    def spread(self) -> Array:
+        """The standard error of the position. For an estimate at an extreme, some distance that matters."""
+        best, (foothold, metric) = self.estimate.best, self.estimate.foothold
+        spread = self._spread_at(best.theta, self.estimate.covariance)
+        if foothold is not best.theta:
+            spread = np.where(self.is_determined & ~best.on_boundary, spread, self._spread_at(foothold, metric))
+        return np.minimum(spread, 1) if self.interest.circular else spread
+
+    def _spread_at(self, theta: Array, covariance: Array) -> Array:
+        position = self.interest.position(theta)
+        normal = self.interest.constraint(theta, position, 1)[1]
+        return np.sqrt(np.vecdot(normal, times(covariance, normal))) / np.abs(self.interest.slope(theta, position))
+
+    def modes(self) -> list[tuple[float, float]]:
+        """The position and spread of each rival mode of the only data set."""
+        return [
+            (self.interest.position(mode.theta)[0], self._spread_at(mode.theta, positive_inverse(mode.information))[0])
+            for mode in self.estimate.rivals
+        ]
+
+    def at(self, positions: Array) -> Optimum:
+        """The highest likelihood on each level set."""
+        foothold, metric = self.estimate.foothold
+        fits = self._walk(positions, *self._nearest(positions, foothold), metric)
+        for mode in self.estimate.rivals:
+            rows = np.flatnonzero(np.broadcast_to(mode.found, len(positions)))
+            theta, information = rows_of(mode.theta, rows), rows_of(mode.information, rows)
+            other = self.take(rows)._walk(positions[rows], theta, None, positive_inverse(information))
+            higher = other.found & ~(other.loglik <= fits.loglik[rows] + 1e-8)
+            fits.put(rows[higher], other.take(higher))
+        if len(self) == 1 and foothold is self.estimate.best.theta and not self.estimate.rivals:
+            known = self._known or (self.centre, foothold)
+            sound = fits.status == Status.CONVERGED
+            self._known = np.concatenate([known[0], positions[sound]]), np.concatenate([known[1], fits.theta[sound]])
+        return fits
+
+    def _nearest(self, positions: Array, foothold: Array) -> tuple[Array, Array | None]:
+        """A solved point near each position, and a guess from the line through the two nearest."""
+        if self._known is None or len(self._known[0]) < 2:
+            return foothold, None
+        known, thetas = self._known
+        # Seen from the estimate, a point beyond the target may lie on another branch, so nearer ones are preferred.
+        gaps = self.interest.offset(positions[:, None], known)
+        beyond = gaps * self.interest.offset(positions, self.centre)[:, None] < 0
+        first, second = np.argpartition(np.abs(gaps) * np.where(beyond, 3, 1), 1, axis=1)[:, :2].T
+        share = self.interest.offset(positions, known[first]) / self.interest.offset(known[second], known[first])
+        share = np.where(np.abs(share) < 3, share, 0)[:, None]
+        return thetas[first], thetas[first] + share * (thetas[second] - thetas[first])
+
+    def _walk(self, targets: Array, theta: Array, guess: Array | None, metric: Array) -> Optimum:
+        """Solve at each target, in strides from `theta` if it is too far to trust a single leap."""
+        interest, count = self.interest, len(targets)
+        theta = np.broadcast_to(theta, (count, theta.shape[1]))
+        here = interest.position(theta)
+        stride = np.broadcast_to(_STRIDE * self.spread, count)
+        if interest.circular:
+            stride = np.full(count, 2.0) if self.model.concave and interest.is_flat else np.minimum(stride, 0.5)
+        fits, rows, setbacks = None, np.arange(count), np.zeros(count, int)
+        while True:
+            remaining = interest.offset(targets, here)
+            last = ~(np.abs(remaining) > stride)
+            goal = np.where(last, targets, here + np.sign(remaining) * stride)
+            start = theta if guess is None else np.where((last & (setbacks == 0))[:, None], guess, theta)
+            model = self.model if fits is None else self.model.take(rows)
+            found = maximise(model, start, LevelSet(interest, goal, metric))
+            success = found.found
+            if fits is None:
+                fits = found
+            else:
+                fits.put(rows, found)
+            if (success & last).all():
+                return fits
+            setbacks = setbacks + ~success
+            going = np.flatnonzero(np.where(success, ~last, (setbacks <= _MOST_SETBACKS) & np.isfinite(here + stride)))
+            if not going.size:
+                return fits
+            stride = np.where(success, 2 * stride, np.minimum(stride, np.abs(remaining)) / 4)[going]
+            # A fit that ran to infinity is a poor start: the likelihood is flat all around it.
+            theta = np.where((found.status == Status.CONVERGED)[:, None], found.theta, theta)[going]
+            here, guess = np.where(success, goal, here)[going], None
+            rows, targets, setbacks, metric = rows[going], targets[going], setbacks[going], rows_of(metric, going)

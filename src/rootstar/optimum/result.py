@@ -1,0 +1,60 @@
+"""What the solver returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+
+from rootstar.numerics import Array
+
+
+class Status:
+    """Plain integers, because NumPy compares an array with them several times faster than with an enum."""
+
+    CONVERGED: Final = 0
+    INFINITE: Final = 1
+    """The supremum was reached to within rounding, but only by heading for infinity."""
+    OUT_OF_RANGE: Final = 2
+    """No point was found that meets the constraint with a positive likelihood."""
+    STALLED: Final = 3
+    """No step helps although the slope is not zero: a kink, or the edge of the support."""
+    UNFINISHED: Final = 4
+
+
+@dataclass
+class Optimum:
+    """A batch of maxima. A row that failed holds NaN as its log-likelihood."""
+
+    theta: Array
+    loglik: Array
+    information: Array
+    """The observed information, plus the multiplier times the curvature of any constraint."""
+    normal: Array
+    """The gradient of the constraint."""
+    multiplier: Array
+    """The score is this times `normal`."""
+    status: Array
+    on_boundary: Array
+
+    @staticmethod
+    def failed(rows: int, size: int) -> Optimum:
+        shapes = [(rows, size), rows, (rows, size, size), (rows, size), rows]
+        theta, loglik, information, normal, multiplier = (np.full(shape, np.nan) for shape in shapes)
+        status = np.full(rows, Status.OUT_OF_RANGE)
+        return Optimum(theta, loglik, information, normal, multiplier, status, np.zeros(rows, bool))
+
+    def __len__(self) -> int:
+        return len(self.loglik)
+
+    @property
+    def found(self) -> Array:
+        return self.status <= Status.INFINITE
+
+    def take(self, rows: Array) -> Optimum:
+        return Optimum(*(array[rows] for array in vars(self).values()))
+
+    def put(self, rows: Array, other: Optimum) -> None:
+        for mine, theirs in zip(vars(self).values(), vars(other).values()):
+            mine[rows] = theirs

@@ -1,0 +1,184 @@
+"""Damped Newton iteration on a batch. Each row leaves the batch when it is done, and no row can stop another."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rootstar.model.base import Objective
+from rootstar.numerics import Array
+from rootstar.numerics.linalg import rows_of, times
+from rootstar.optimum.direction import multiplier_of, newton_step
+from rootstar.optimum.level_set import LevelSet, clipped
+from rootstar.optimum.result import Optimum, Status
+
+_MOST_ITERATIONS = 200
+_MOST_BACKTRACKS = 30
+# Towards an infinite estimate the gain falls by a steady factor while the steps stay long. Stop at this gain.
+_VANISHING_GAIN = 1e-10
+_WALL = 1e-7
+
+
+@dataclass
+class _Batch:
+    """The rows that are still being solved."""
+
+    objective: Objective
+    level: LevelSet | None
+    rows: Array
+    theta: Array
+    loglik: Array
+    score: Array
+    information: Array
+    last_gain: Array
+
+    def take(self, keep: Array) -> _Batch:
+        _, _, *arrays = vars(self).values()
+        return _Batch(self.objective.take(keep), self.level and self.level.take(keep), *(a[keep] for a in arrays))
+
+    def moved(self, step: Array) -> Array:
+        theta = clipped(self.theta + step, self.objective.bounds)
+        if self.level is None or self.level.interest.is_flat:
+            return theta
+        return self.level.project(theta, self.objective.bounds)
+
+
+class _Proposal(NamedTuple):
+    step: Array
+    gain: Array
+    """Twice the rise that the step promises: its squared length in standard errors."""
+    information: Array
+    normal: Array | None
+
+
+def maximise(objective: Objective, start: Array, level: LevelSet | None = None) -> Optimum:
+    """The local maximum above each row of `start`, on the level set if one is given. Call it under `quietly`."""
+    bounds, count = objective.bounds, len(start)
+    theta = clipped(start, bounds) if level is None else level.project(clipped(start, bounds), bounds)
+    result = Optimum.failed(*start.shape)
+    batch = _Batch(objective, level, np.arange(count), theta, *_evaluate(objective, theta), np.full(count, np.inf))
+    if not np.isfinite(batch.loglik.sum()):
+        batch = batch.take(np.flatnonzero(np.isfinite(batch.loglik)))
+    for iteration in range(_MOST_ITERATIONS + 1):
+        if not batch.rows.size:
+            break
+        proposal = _propose(batch)
+        step, gain = proposal.step, proposal.gain
+        status = _verdict(batch, proposal, iteration)
+        if status is not None and (finished := status >= 0).any():
+            _record(result, batch, proposal, status, np.flatnonzero(finished))
+            if finished.all():
+                break
+            going = np.flatnonzero(~finished)
+            batch, step, gain = batch.take(going), step[going], gain[going]
+        _advance(batch, step, gain)
+    _mark_boundaries(objective, result)
+    return result
+
+
+def _evaluate(objective: Objective, theta: Array) -> tuple[Array, Array, Array]:
+    loglik, score, information = objective.derivatives(theta)
+    if not np.isfinite(information.sum() + score.sum()):
+        loglik = np.where(np.isfinite(information.sum((1, 2)) + score.sum(1)), loglik, np.nan)
+    return loglik, score, information
+
+
+def _propose(batch: _Batch) -> _Proposal:
+    slope, information, bounds = batch.score, batch.information, batch.objective.bounds
+    normal = None
+    if batch.level is not None:
+        _, normal, curvature = batch.level.interest.constraint(batch.theta, batch.level.positions, 2)
+        multiplier = multiplier_of(slope, normal, batch.theta, bounds)
+        slope = slope - multiplier[:, None] * normal
+        if curvature is not None:
+            information = information + multiplier[:, None, None] * curvature
+    step = newton_step(batch.theta, slope, information, normal, bounds)
+    return _Proposal(step, np.abs(np.vecdot(step, slope)), information, normal)
+
+
+def _record(result: Optimum, batch: _Batch, proposal: _Proposal, status: Array, done: Array) -> None:
+    rows, status, information = batch.rows[done], status[done], proposal.information[done]
+    # The last step is too short to change the information, so it is taken without another evaluation.
+    converged = status == Status.CONVERGED
+    step = np.where(converged[:, None], proposal.step[done], 0)
+    result.theta[rows] = clipped(batch.theta[done] + step, batch.objective.bounds)
+    result.loglik[rows] = np.where(status <= Status.INFINITE, batch.loglik[done] + proposal.gain[done] / 2, np.nan)
+    result.information[rows], result.status[rows] = information, status
+    if proposal.normal is not None:
+        result.normal[rows] = normal = rows_of(proposal.normal, done)
+        score = batch.score[done] - times(information, step)
+        result.multiplier[rows] = multiplier_of(score, normal, result.theta[rows], batch.objective.bounds)
+
+
+def _verdict(batch: _Batch, proposal: _Proposal, iteration: int) -> Array | None:
+    """A status for each row that is done and -1 for the others, or None if it is plain that none is."""
+    step, gain, enough = proposal.step, proposal.gain, batch.objective.tolerance**2
+    if gain.min() > max(enough, _VANISHING_GAIN) and batch.last_gain.min() >= 0 and iteration < _MOST_ITERATIONS:
+        return None
+    status = np.full(len(gain), -1 if iteration < _MOST_ITERATIONS else Status.UNFINISHED)
+    short = np.vecdot(step, step) < 1e-5
+    status[(gain < enough) & short] = Status.CONVERGED
+    if not short.all():
+        steady = gain > 0.02 * batch.last_gain
+        flat = np.abs(np.vecdot(step, times(proposal.information, step))) < 1e-6
+        status[~short & flat & np.where(steady, gain < _VANISHING_GAIN, gain < 1e-16)] = Status.INFINITE
+    if not (batch.last_gain >= 0).all() or not np.isfinite(gain.sum()):
+        stuck = (status < 0) & ((batch.last_gain < 0) | ~np.isfinite(gain))
+        status[stuck] = np.where((gain < 1e-7) & short, Status.CONVERGED, Status.STALLED)[stuck]
+    return status
+
+
+def _advance(batch: _Batch, step: Array, gain: Array) -> None:
+    """Move every row uphill. A row that cannot move stays, with a negative `last_gain` to say so."""
+    objective = batch.objective
+    step = _shortened(step, batch.theta, objective.bounds)
+    floor = batch.loglik - 50 * objective.noise * (np.abs(batch.loglik) + 100)
+    theta = batch.moved(step)
+    loglik, score, information = _evaluate(objective, theta)
+    if not (loglik >= floor).all():
+        rows = np.flatnonzero(~(loglik >= floor))
+        theta[rows], stuck = _backtrack(batch.take(rows), step[rows])
+        loglik[rows], score[rows], information[rows] = _evaluate(objective.take(rows), theta[rows])
+        gain[rows[stuck]] = -1
+        broken = rows[np.isnan(loglik[rows])]
+        theta[broken], loglik[broken], gain[broken] = batch.theta[broken], batch.loglik[broken], -1
+        score[broken], information[broken] = batch.score[broken], batch.information[broken]
+    batch.theta, batch.loglik, batch.score, batch.information, batch.last_gain = theta, loglik, score, information, gain
+
+
+def _shortened(step: Array, theta: Array, bounds: tuple[Array, Array] | None) -> Array:
+    """No longer than the distance already travelled, and no further than the first bound."""
+    if np.abs(step).max() > 3:
+        step = step * np.minimum(1, (3 + np.abs(theta).max(1)) / np.abs(step).max(1))[:, None]
+    if bounds is not None:
+        room = (np.where(step > 0, bounds[1], bounds[0]) - theta) / step
+        step = step * np.where(step != 0, room, 1).min(1, initial=1, keepdims=True)
+    return step
+
+
+def _backtrack(batch: _Batch, step: Array) -> tuple[Array, Array]:
+    """A higher point along each step, and which rows have none."""
+    theta, rows = batch.theta.copy(), np.arange(len(step))
+    for _ in range(_MOST_BACKTRACKS):
+        step = step * 0.35
+        trial = batch.moved(step)
+        higher = batch.objective.loglik(trial) > batch.loglik
+        theta[rows[higher]] = trial[higher]
+        if higher.any():
+            lower = np.flatnonzero(~higher)
+            rows = rows[lower]
+            if not rows.size:
+                break
+            batch, step = batch.take(lower), step[lower]
+    return theta, rows
+
+
+def _mark_boundaries(objective: Objective, result: Optimum) -> None:
+    if objective.bounds is not None:
+        result.on_boundary |= ((result.theta <= objective.bounds[0]) | (result.theta >= objective.bounds[1])).any(1)
+    if (margin := objective.margin(result.theta)) is not None:
+        result.on_boundary |= margin < 10 * _WALL
+        result.status[margin < -_WALL] = Status.OUT_OF_RANGE
+        result.loglik[margin < -_WALL] = np.nan
