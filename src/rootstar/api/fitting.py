@@ -20,7 +20,9 @@ from rootstar.model.regression import Regression
 
 # Options that give a value for each row, as a column, an expression or an array.
 _ROW_WISE = ("weights", "frequencies", "trials", "event", "upper", "variances")
-_FOR_EVERY_FAMILY = ("offset", "weights", "frequencies")
+_FOR_EVERY_FAMILY = ("offset", "weights", "frequencies", "start", "bounds")
+# Options that change the structure of a normal model.
+_FOR_NORMAL = ("variance", "variances", "correlation")
 
 
 def fit(formula: str, data: Any, family: str = "normal", link: str | None = None, **options: Any) -> Fit:
@@ -43,6 +45,9 @@ def fit(formula: str, data: Any, family: str = "normal", link: str | None = None
         offset=options.get("offset"),
         extras={name: options[name] for name in _ROW_WISE if name in options},
         optional_extras=("upper",),
+        parameters=tuple(options.get("start", ())),
+        expressions={"variance": options["variance"]} if "variance" in options else {},
+        reserved=("mu",),
     )
     return _fit(design, distribution, options)
 
@@ -62,7 +67,7 @@ def fit_arrays(
 def _family(name: str, link: str | None, options: Mapping[str, Any]) -> tuple[Family, dict[str, Any]]:
     kind = family_class(name)
     given = {option: value for option, value in options.items() if value is not None}
-    allowed = dict.fromkeys([*_FOR_EVERY_FAMILY, *kind.options])
+    allowed = dict.fromkeys([*_FOR_EVERY_FAMILY, *kind.options, *(_FOR_NORMAL if name == "normal" else ())])
     if unknown := [option for option in given if option not in allowed]:
         raise InputError(f"The {name} family has no option {listed(unknown)}. It takes {listed(allowed)}.")
     settings = {option: given[option] for option in kind.options if option in given and option not in _ROW_WISE}
@@ -84,8 +89,14 @@ def _fit(design: Design, family: Family, options: Mapping[str, Any]) -> Fit:
 
 
 def _model(design: Design, family: Family, response: Response, options: Mapping[str, Any]) -> Model:
-    if design.random:
-        raise InputError("Random effects are not supported for this family.")
+    if design.random or options.keys() & {"variances", "correlation"}:
+        from rootstar.api.mixed import mixed_model
+
+        return mixed_model(design, family, response, options)
+    if options.keys() & {"start", "bounds", "variance"}:
+        from rootstar.api.nonlinear import nonlinear_model
+
+        return nonlinear_model(design, family, response, options)
     predictor, parameters = linear_predictor(family, response, design.matrix, design.names, design.offset)
     is_normal_linear = (family.name, family.link_name) == ("normal", "identity")
     return (NormalLinear if is_normal_linear else Regression)(family, predictor, response, parameters)

@@ -2,162 +2,19 @@
 
 from __future__ import annotations
 
-import dataclasses
-import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from rootstar.curve import formulas, limits, remedy
-from rootstar.curve.continuity import continuity_corrected
-from rootstar.curve.estimates import estimate_and_error
-from rootstar.curve.point import Point
-from rootstar.curve.results import ConfidenceSet, TestResult
-from rootstar.errors import NotAvailableError, check_choice
-from rootstar.interest.base import Interest
-from rootstar.numerics import quietly
-from rootstar.optimum.estimate import with_mode
-from rootstar.optimum.profile import Profile
-from rootstar.text import Readable, bullets, digits
+from rootstar.api.bayesian import Bayesian
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from rootstar.api.fit import Fit
     from rootstar.curve.likelihood import LikelihoodCurve
 
-METHODS: dict[str, limits.Method] = {
-    "auto": remedy.auto,
-    "wald": formulas.wald,
-    "profile": formulas.profile,
-    "rstar": formulas.rstar,
-    "lugannani_rice": formulas.lugannani_rice,
-}
-_MOST_REFITS = 4
-Result = TypeVar("Result", ConfidenceSet, TestResult)
 
-
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Inference(Readable):
+class Inference(Bayesian):
     """Limits, tests, likelihoods, posteriors and coverage for one interest. `Fit.infer` makes it."""
-
-    fit: Fit
-    interest: Interest
-
-    @property
-    def name(self) -> str:
-        return self.interest.name
-
-    def profile(self) -> Profile:
-        """A new workspace of constrained fits, so that no answer depends on what was asked before it."""
-        return Profile(self.fit.estimate, self.interest)
-
-    @functools.cached_property
-    def _estimate_and_error(self) -> tuple[float | None, float | None]:
-        with quietly():
-            return estimate_and_error(self.profile())
-
-    def estimate_and_error(self) -> tuple[float | None, float | None]:
-        """The estimate and its standard error, each None if it does not exist."""
-        return self._estimate_and_error
-
-    @property
-    def estimate(self) -> float:
-        """The maximum likelihood estimate, which is infinite under separation."""
-        if (value := self._estimate_and_error[0]) is None:
-            raise NotAvailableError(
-                f"{self.name} has no estimate: a whole range of values fits the data equally well (separation). "
-                "Use interval() for the values that the data allow."
-            )
-        return value
-
-    @property
-    def standard_error(self) -> float:
-        """By the delta method, from the observed information. It is infinite where the estimate is."""
-        error = self._estimate_and_error[1]
-        return np.inf if error is None else error
-
-    def interval(
-        self, level: float = 0.95, method: str = "auto", side: str = "both", *, continuity: bool = False
-    ) -> ConfidenceSet:
-        """The confidence set.
-
-        Args:
-            level: The coverage. Two-sided limits leave half the rest in each tail.
-            method: `"auto"`, `"wald"`, `"profile"`, `"rstar"`, `"lugannani_rice"` or `"calibrated"`.
-            side: `"both"`, or `"lower"` or `"upper"` for one limit.
-            continuity: For counts, approximate the exact conservative limits instead of the mid-p ones.
-        """
-        tail = {"lower": 1, "upper": -1}.get(side, 0)
-        return self._answer(lambda *how: limits.confidence_set(*how, level, side), method, continuity, tail)
-
-    def test(
-        self, value: float, method: str = "auto", alternative: str = "two-sided", *, continuity: bool = False
-    ) -> TestResult:
-        """Test that the interest equals `value`. `"greater"` is the alternative that the true value exceeds it."""
-        tail = {"greater": 1, "less": -1}.get(alternative, 0)
-        return self._answer(lambda *how: limits.test(*how, value, alternative), method, continuity, tail)
-
-    def _method(self, name: str) -> limits.Method:
-        check_choice("method", name, METHODS)
-        return METHODS[name]
-
-    def _answer(
-        self, question: Callable[[Profile, str, limits.Method], Result], name: str, continuity: bool, tail: int
-    ) -> Result:
-        profile, method, notes = self.profile(), self._method(name), []
-        with quietly():
-            if continuity:
-                method = continuity_corrected(profile, method, tail * self.interest.scale.direction)
-                notes.append("A continuity correction is applied.")
-            for refits in range(_MOST_REFITS + 1):
-                try:
-                    result = question(profile, name, method)
-                    break
-                except limits.HigherModeError as higher:
-                    if refits == _MOST_REFITS:
-                        raise
-                    profile = Profile(with_mode(profile.estimate, higher.theta), self.interest)
-            if refits:
-                value = digits(self.interest.value_at(profile.centre[0]))
-                notes.append(f"The profile led to a higher mode than the fit's, at {value}. This answer uses it.")
-        return dataclasses.replace(result, notes=(*result.notes, *notes)) if notes else result
-
-    def pvalue_function(self, values: Any, method: str = "auto") -> pd.DataFrame:
-        """For each value, the `statistic` and the `pvalue` against "less", which falls from 1 to 0."""
-        import pandas as pd
-        from scipy.special import ndtr
-
-        values = np.asarray(values, dtype=float).ravel()
-        with quietly():
-            scores = limits.statistics(self.profile(), method, self._method(method), values).values
-        return pd.DataFrame({"value": values, "statistic": scores, "pvalue": ndtr(scores)})
-
-    def adjustments(self, values: Any) -> pd.DataFrame:
-        """For each value, `r`, `q` and `rstar`, and the `nuisance` and `information` parts of r* - r."""
-        import pandas as pd
-
-        values = np.asarray(values, dtype=float).ravel()
-        with quietly():
-            rstar = limits.statistics(self.profile(), "rstar", formulas.rstar, values).values
-            point, sign = (
-                Point(self.profile(), limits.positions_of(self.interest, values)),
-                self.interest.scale.direction,
-            )
-            root, nuisance = sign * point.root, sign * point.nuisance_part
-            q = root * np.exp(root * (rstar - root))
-        parts = {"r": root, "q": q, "rstar": rstar, "nuisance": nuisance, "information": rstar - root - nuisance}
-        return pd.DataFrame({"value": values, **parts})
 
     def likelihood(self, kind: str = "profile") -> LikelihoodCurve:
         """A log-likelihood for the interest alone: `"profile"` or `"modified"`."""
         from rootstar.curve.adjusted import likelihood_curve
 
         return likelihood_curve(self.profile(), kind)
-
-    def __str__(self) -> str:
-        estimate, error = self._estimate_and_error
-        value = "not determined" if estimate is None else digits(estimate)
-        spread = "" if error is None else f" (standard error {digits(error)})"
-        return f"{self.name}: {value}{spread}{bullets(self.fit.notes)}\n{self.interval()}"

@@ -32,7 +32,7 @@ class Target:
             object.__setattr__(self, "number", float(self.number))
         except (TypeError, ValueError):
             raise InputError(
-                "Give a number where one is asked for, and covariates as a dict, as in rs.quantile_at(0.1, {'dose': 4})."
+                "Give a number where one is asked for, and columns as a dict, as in rs.quantile_at(0.1, {'dose': 4})."
             ) from None
         if self.kind == "quantile" and not 0 < self.number < 1:
             raise InputError(

@@ -91,7 +91,8 @@ def _described(bases: list[int], profile: Profile) -> tuple[str, tuple[str, ...]
 
 
 def confidence_set(profile: Profile, name: str, method: Method, level: float, side: str) -> ConfidenceSet:
-    interest, bases = profile.interest, {}
+    interest = profile.interest
+    bases: dict[float, tuple[int, float]] = {}
 
     def score(positions: Array) -> Array:
         scores = _scores(profile, method, positions)

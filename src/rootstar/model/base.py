@@ -95,6 +95,10 @@ class Model(Objective):
         """The same model for `size` new data sets, drawn at one point theta (p,)."""
         self._lacks("a simulator", "Pass simulate= to fit_likelihood, or use fit_distribution.")
 
+    def outcomes(self, theta: Array, most: int) -> tuple[Self, Array] | None:
+        """Every possible data set with its probability at theta (p,), if there are at most `most` distinct ones."""
+        return None
+
     def expected_information(self, theta: Array) -> Array:
         self._lacks("an expected information", "Pass simulate= to fit_likelihood, or use fit_distribution.")
 

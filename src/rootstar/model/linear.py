@@ -33,7 +33,7 @@ def orthogonalise(design: Array) -> tuple[Array, Array | None]:
     except np.linalg.LinAlgError:
         pass
     lengths = np.where(lengths > 0, lengths, 1)
-    scaled = np.zeros((0, size))
+    scaled: Any = np.zeros((0, size))
     for first in range(0, rows, 20_000):
         scaled = np.linalg.qr(np.vstack([scaled, design[first : first + 20_000] / lengths]), mode="r")
     kept = _independent_columns(scaled)
