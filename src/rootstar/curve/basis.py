@@ -23,6 +23,7 @@ class Basis(IntEnum):
     BOUNDARY = 11
     SEVERAL_MODES = 12
     NO_CORRECTION = 13
+    POSTERIOR = 14
     # The rest come with a score of NaN.
     NO_ESTIMATE = 100
     NO_CONSTRAINED_FIT = 101
@@ -31,6 +32,7 @@ class Basis(IntEnum):
     ON_BOUNDARY = 104
     INVALID_FORMULA = 105
     NOT_A_PROBABILITY = 106
+    IMPROPER = 107
 
     @property
     def method(self) -> str:
@@ -75,6 +77,7 @@ _CAUSES = {
     Basis.ON_BOUNDARY: "the estimate is on the boundary of the parameter space",
     Basis.INVALID_FORMULA: "q has the wrong sign there, or the information is not positive",
     Basis.NOT_A_PROBABILITY: "the Lugannani-Rice formula leaves [0, 1] there",
+    Basis.IMPROPER: "the posterior is improper",
 }
 
 
