@@ -59,19 +59,19 @@ def _interpolate(positions: list[float], scores: list[float], index: int, target
         first -= 1
     while last + 1 < len(scores) and 0 < way * (scores[last + 1] - scores[last]) < math.inf:
         last += 1
-    others = sorted((*range(first, index), *range(index + 2, last + 1)), key=lambda i: abs(scores[i] - target))
-    chosen = [index, index + 1, *others[: _MOST_NODES - 2]]
+    chosen = sorted(range(first, last + 1), key=lambda i: abs(scores[i] - target))[:_MOST_NODES]
     gaps, table = [target - scores[i] for i in chosen], [positions[i] for i in chosen]
     guess, product, previous = table[0], 1.0, 0.0
     best = math.nan, math.inf
     for order in range(1, len(chosen)):
-        table = [(table[i + 1] - table[i]) / (gaps[i] - gaps[i + order]) for i in range(len(table) - 1)]
+        for i in range(len(chosen) - order):
+            table[i] = (table[i + 1] - table[i]) / (gaps[i] - gaps[i + order])
         product *= gaps[order - 1]
         term = table[0] * product
         guess += term
         # One small term may be a coincidence of symmetry, so the one before it counts as well.
-        error = max(abs(term), abs(previous) / 20) if order > 1 else positions[index + 1] - positions[index]
-        best, previous = min(best, (guess, error), key=lambda pair: pair[1]), term
+        error = max(abs(term), abs(previous) / 20)
+        best, previous = (guess, error) if error < best[1] else best, term
     return best
 
 

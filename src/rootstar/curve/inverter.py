@@ -100,7 +100,7 @@ class _Search:
     def _first_positions(self) -> list[float]:
         axis = self.axis
         steps = [0.3 * (index - (axis.breadth - 1) / 2) for index in range(axis.breadth)]
-        positions = [axis.centre + axis.spread * (step - target) for target in self.targets for step in steps]
+        positions = [axis.centre + axis.spread * (step - 1.05 * target) for target in self.targets for step in steps]
         if axis.circular:
             pole = math.copysign(math.pi / 2, axis.centre)
             positions += [*np.linspace(*axis.ends, 17).tolist(), pole - 1e-10, pole + 1e-10]

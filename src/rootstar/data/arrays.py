@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from rootstar.data.design import Design, build_design
+from rootstar.data.design import Design, Response, build_design
 from rootstar.data.prediction import FREE
 from rootstar.errors import InputError, listed
 from rootstar.limits import check_size
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, symbol
+from rootstar.numerics.linalg import all_finite
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class ArrayDesign(Design):
     """Its columns are those of the matrix. One that is constant, such as an intercept, needs no value."""
+
+    _predictor: Any = dataclasses.field(kw_only=True)
 
     def predictor_at(self, values: Mapping[str, Any], free: str | None = None) -> Node:
         constant = {name: column[0] for name, column in zip(self.names, self.matrix.T) if np.ptp(column) == 0}
@@ -49,12 +52,18 @@ def array_design(X: Any, y: Any, names: Sequence[str] | None, offset: Any, extra
         raise InputError(f"X has {matrix.shape[1]} columns, so it needs as many distinct names, not {listed(labels)}.")
     if np.shape(y)[:1] != matrix.shape[:1] or np.ndim(y) > 2:
         raise InputError(f"X has {len(matrix)} rows, but y has shape {np.shape(y)}. Give one response for each row.")
-    columns = {"y": y} if np.ndim(y) == 1 else {f"y{k}": column for k, column in enumerate(np.asarray(y).T)}
     # A row's sum is missing exactly when one of its entries is.
-    if not np.isfinite(sums := matrix @ np.ones(matrix.shape[1])).all():
+    if not all_finite(sums := matrix @ np.ones(matrix.shape[1])):
         extras = {**extras, "X": sums}
-    design = build_design(
-        f"{' + '.join(columns)} ~ 0", columns, offset=offset, extras=extras, optional_extras=("upper",)
-    )
+    elif offset is None and not extras and _is_plain(y):
+        response, rows = Response("y", np.array(y, dtype=float)), np.arange(len(matrix))
+        return ArrayDesign("", (response,), matrix, labels, None, {}, {}, None, {}, (), rows, (), _predictor=None)
+    columns = {"y": y} if np.ndim(y) == 1 else {f"y{k}": column for k, column in enumerate(np.asarray(y).T)}
+    formula = f"{' + '.join(columns)} ~ 0"
+    design = build_design(formula, columns, offset=offset, extras=extras, optional_extras=("upper",))
     matrix = matrix if design.nobs == len(matrix) else matrix[design.rows]
     return ArrayDesign(**{**vars(design), "formula": "", "matrix": matrix, "names": labels})
+
+
+def _is_plain(y: Any) -> bool:
+    return type(y) is np.ndarray and y.ndim == 1 and y.size > 0 and y.dtype.kind in "fiu" and all_finite(y)

@@ -26,6 +26,10 @@ class Objective(ABC):
 
     bounds: tuple[Array, Array] | None = None
     """Limits on theta that an optimum may lie on, as a variance may on 0."""
+    concave = False
+    """Whether the global maximum is the only stationary point, so that any start will do."""
+    cost = 1e-5
+    """Roughly the seconds that `derivatives` takes for each row. Cheap models are evaluated in wider batches."""
     tolerance = 1e-6
     """The distance from an optimum, in standard errors, that counts as none."""
     noise = 2e-16
@@ -59,10 +63,6 @@ class Model(Objective):
     is_full_exponential = False
     """If so, phi is the canonical parameter, and every version of r* is the same."""
     discrete = False
-    concave = False
-    """Whether every local maximum is the global one, so that any start will do."""
-    cost = 1e-5
-    """Roughly the seconds that `derivatives` takes for each row. Cheap models are evaluated in wider batches."""
 
     @abstractmethod
     def start(self) -> Array:

@@ -1,5 +1,7 @@
 """Linear algebra on stacks of small matrices. One bad matrix never stops the others."""
 
+import math
+
 import numpy as np
 
 from rootstar.numerics import Array
@@ -17,11 +19,17 @@ def outer(left: Array, right: Array) -> Array:
     return left[..., :, None] * right[..., None, :]
 
 
-def solve_positive(matrices: Array, vectors: Array) -> Array:
-    """Solve symmetric systems. A row is NaN where its matrix is not positive definite."""
+def all_finite(array: Array) -> bool:
+    """Quicker than `isfinite(array).all()` on the small arrays of an inner loop."""
+    return math.isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())
+
+
+def solve_positive(matrices: Array, vectors: Array, check: bool = True) -> Array:
+    """Solve symmetric systems. A row is NaN where its matrix is not positive definite, or may be if not `check`."""
     if len(matrices) < _WIDE_STACK or matrices.shape[-1] > _SMALL_MATRIX:
         try:
-            np.linalg.cholesky(matrices)
+            if check:
+                np.linalg.cholesky(matrices)
             return np.linalg.solve(matrices, vectors[..., None])[..., 0]
         except np.linalg.LinAlgError:
             pass

@@ -14,10 +14,12 @@ def multiplier_of(score: Array, normal: Array, theta: Array, bounds: Bounds) -> 
     return np.vecdot(score, normal) / np.vecdot(normal, normal)
 
 
-def newton_step(theta: Array, slope: Array, information: Array, normal: Array | None, bounds: Bounds) -> Array:
+def newton_step(
+    theta: Array, slope: Array, information: Array, normal: Array | None, bounds: Bounds, has_saddles: bool
+) -> Array:
     """`slope` is the score, less any part of it that the constraint holds."""
     if bounds is None:
-        return _within(slope, information, normal)
+        return _within(slope, information, normal, has_saddles)
     outward = (theta >= bounds[1]).astype(float) - (theta <= bounds[0])
     if not outward.any():
         return _within(slope, information, normal)
@@ -32,7 +34,7 @@ def newton_step(theta: Array, slope: Array, information: Array, normal: Array | 
         held |= leaving
 
 
-def _within(slope: Array, information: Array, normal: Array | None) -> Array:
+def _within(slope: Array, information: Array, normal: Array | None, has_saddles: bool = True) -> Array:
     if normal is not None:
         # Keep the information within the plane, and give the direction out of it a unit curvature and no slope.
         unit = normal / np.sqrt(np.vecdot(normal, normal) + 1e-300)[:, None]
@@ -40,9 +42,10 @@ def _within(slope: Array, information: Array, normal: Array | None) -> Array:
         across -= unit * ((np.vecdot(across, unit) + 1) / 2)[:, None]
         half = outer(across, unit)
         information = information - half - half.mT
-    step = solve_positive(information, slope)
-    if not np.isfinite(step.sum()):
-        rows = ~np.isfinite(step.sum(1))
+    step = solve_positive(information, slope, check=has_saddles)
+    gain = np.vecdot(step, slope)
+    if not np.minimum.reduce(gain) >= 0:
+        rows = ~(gain >= 0)
         step[rows] = _uphill(slope[rows], information[rows])
     return step if normal is None else step - unit * np.vecdot(step, unit)[:, None]
 

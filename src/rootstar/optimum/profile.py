@@ -108,9 +108,8 @@ class Profile:
     def _walk(self, targets: Array, theta: Array, guess: Array | None, metric: Array) -> Optimum:
         """Solve at each target, in strides from `theta` if it is too far to trust a single leap."""
         interest, count = self.interest, len(targets)
-        theta = np.broadcast_to(theta, (count, theta.shape[1]))
-        here = interest.position(theta)
-        stride = np.broadcast_to(_STRIDE * self.spread, count)
+        theta = theta.repeat(count // len(theta), axis=0)
+        here, stride = interest.position(theta), (_STRIDE * self.spread).repeat(count // len(self))
         if interest.circular:
             stride = np.full(count, 2.0) if self.model.concave and interest.is_flat else np.minimum(stride, 0.5)
         fits, rows, setbacks = None, np.arange(count), np.zeros(count, int)

@@ -40,9 +40,8 @@ class Optimum:
 
     @staticmethod
     def failed(rows: int, size: int) -> Optimum:
-        shapes = [(rows, size), rows, (rows, size, size), (rows, size), rows]
-        theta, loglik, information, normal, multiplier = (np.full(shape, np.nan) for shape in shapes)
-        status = np.full(rows, Status.OUT_OF_RANGE)
+        (theta, normal), (loglik, multiplier) = np.full((2, rows, size), np.nan), np.full((2, rows), np.nan)
+        information, status = np.full((rows, size, size), np.nan), np.full(rows, Status.OUT_OF_RANGE)
         return Optimum(theta, loglik, information, normal, multiplier, status, np.zeros(rows, bool))
 
     def __len__(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rootstar.model.base import Objective
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import rows_of, times
+from rootstar.numerics.linalg import all_finite, rows_of, times
 from rootstar.optimum.direction import multiplier_of, newton_step
 from rootstar.optimum.level_set import LevelSet, clipped
 from rootstar.optimum.result import Optimum, Status
@@ -59,7 +59,7 @@ def maximise(objective: Objective, start: Array, level: LevelSet | None = None) 
     theta = clipped(start, bounds) if level is None else level.project(clipped(start, bounds), bounds)
     result = Optimum.failed(*start.shape)
     batch = _Batch(objective, level, np.arange(count), theta, *_evaluate(objective, theta), np.full(count, np.inf))
-    if not np.isfinite(batch.loglik.sum()):
+    if not all_finite(batch.loglik):
         batch = batch.take(np.flatnonzero(np.isfinite(batch.loglik)))
     for iteration in range(_MOST_ITERATIONS + 1):
         if not batch.rows.size:
@@ -80,21 +80,22 @@ def maximise(objective: Objective, start: Array, level: LevelSet | None = None) 
 
 def _evaluate(objective: Objective, theta: Array) -> tuple[Array, Array, Array]:
     loglik, score, information = objective.derivatives(theta)
-    if not np.isfinite(information.sum() + score.sum()):
+    if not (all_finite(information) and all_finite(score)):
         loglik = np.where(np.isfinite(information.sum((1, 2)) + score.sum(1)), loglik, np.nan)
     return loglik, score, information
 
 
 def _propose(batch: _Batch) -> _Proposal:
     slope, information, bounds = batch.score, batch.information, batch.objective.bounds
-    normal = None
+    normal, has_saddles = None, not batch.objective.concave
     if batch.level is not None:
         _, normal, curvature = batch.level.interest.constraint(batch.theta, batch.level.positions, 2)
         multiplier = multiplier_of(slope, normal, batch.theta, bounds)
         slope = slope - multiplier[:, None] * normal
         if curvature is not None:
             information = information + multiplier[:, None, None] * curvature
-    step = newton_step(batch.theta, slope, information, normal, bounds)
+            has_saddles = True
+    step = newton_step(batch.theta, slope, information, normal, bounds, has_saddles)
     return _Proposal(step, np.abs(np.vecdot(step, slope)), information, normal)
 
 
@@ -113,20 +114,22 @@ def _record(result: Optimum, batch: _Batch, proposal: _Proposal, status: Array, 
 
 
 def _verdict(batch: _Batch, proposal: _Proposal, iteration: int) -> Array | None:
-    """A status for each row that is done and -1 for the others, or None if it is plain that none is."""
+    """A status for each row that is done and -1 for the others, or None if every row should go on."""
     step, gain, enough = proposal.step, proposal.gain, batch.objective.tolerance**2
-    if gain.min() > max(enough, _VANISHING_GAIN) and batch.last_gain.min() >= 0 and iteration < _MOST_ITERATIONS:
-        return None
-    status = np.full(len(gain), -1 if iteration < _MOST_ITERATIONS else Status.UNFINISHED)
     short = np.vecdot(step, step) < 1e-5
-    status[(gain < enough) & short] = Status.CONVERGED
-    if not short.all():
-        steady = gain > 0.02 * batch.last_gain
-        flat = np.abs(np.vecdot(step, times(proposal.information, step))) < 1e-6
-        status[~short & flat & np.where(steady, gain < _VANISHING_GAIN, gain < 1e-16)] = Status.INFINITE
-    if not (batch.last_gain >= 0).all() or not np.isfinite(gain.sum()):
-        stuck = (status < 0) & ((batch.last_gain < 0) | ~np.isfinite(gain))
-        status[stuck] = np.where((gain < 1e-7) & short, Status.CONVERGED, Status.STALLED)[stuck]
+    converged = (gain < enough) & short
+    if (done := np.count_nonzero(converged)) == len(gain):
+        return np.zeros(done, int)
+    is_quiet = iteration < _MOST_ITERATIONS and np.minimum.reduce(batch.last_gain) >= 0
+    # Another step for a few cheap rows costs less than taking them out of the batch.
+    if is_quiet and done * batch.objective.cost < 5e-5 and np.logical_and.reduce(short | (gain > _VANISHING_GAIN)):
+        return None
+    status = np.where(converged, Status.CONVERGED, -1 if iteration < _MOST_ITERATIONS else Status.UNFINISHED)
+    if (rows := np.flatnonzero(~short & (gain < _VANISHING_GAIN))).size:
+        steady = (gain[rows] > 0.02 * batch.last_gain[rows]) | (gain[rows] < 1e-16)
+        status[rows[steady]] = Status.INFINITE
+    stuck = (status < 0) & ((batch.last_gain < 0) | ~np.isfinite(gain))
+    status[stuck] = np.where((gain < 1e-7) & short, Status.CONVERGED, Status.STALLED)[stuck]
     return status
 
 
@@ -134,11 +137,9 @@ def _advance(batch: _Batch, step: Array, gain: Array) -> None:
     """Move every row uphill. A row that cannot move stays, with a negative `last_gain` to say so."""
     objective = batch.objective
     step = _shortened(step, batch.theta, objective.bounds)
-    floor = batch.loglik - 50 * objective.noise * (np.abs(batch.loglik) + 100)
     theta = batch.moved(step)
     loglik, score, information = _evaluate(objective, theta)
-    if not (loglik >= floor).all():
-        rows = np.flatnonzero(~(loglik >= floor))
+    if not np.minimum.reduce(loglik - batch.loglik) >= 0 and (rows := _fallen(batch, loglik)).size:
         theta[rows], stuck = _backtrack(batch.take(rows), step[rows])
         loglik[rows], score[rows], information[rows] = _evaluate(objective.take(rows), theta[rows])
         gain[rows[stuck]] = -1
@@ -148,9 +149,14 @@ def _advance(batch: _Batch, step: Array, gain: Array) -> None:
     batch.theta, batch.loglik, batch.score, batch.information, batch.last_gain = theta, loglik, score, information, gain
 
 
+def _fallen(batch: _Batch, loglik: Array) -> Array:
+    """The rows whose log-likelihood fell by more than rounding error."""
+    return np.flatnonzero(~(loglik >= batch.loglik - 50 * batch.objective.noise * (np.abs(batch.loglik) + 100)))
+
+
 def _shortened(step: Array, theta: Array, bounds: tuple[Array, Array] | None) -> Array:
     """No longer than the distance already travelled, and no further than the first bound."""
-    if np.abs(step).max() > 3:
+    if not np.maximum.reduce(np.abs(step), None) <= 3:
         step = step * np.minimum(1, (3 + np.abs(theta).max(1)) / np.abs(step).max(1))[:, None]
     if bounds is not None:
         room = (np.where(step > 0, bounds[1], bounds[0]) - theta) / step
