@@ -15,7 +15,7 @@ def estimate_and_error(profile: Profile) -> tuple[float | None, float | None]:
         value, error = interest.scale(core), error * interest.scale.slope(core, error)
         return (None if np.isnan(value[0]) else float(value[0])), (float(error[0]) if np.isfinite(error[0]) else None)
     if interest.circular:
-        return None, None
+        return (float(interest.value_at(profile.centre)[0]) if profile.stays_put(profile.centre)[0] else None), None
     # The points that attain the supremum form a cone, so if one ordinary value is among them, all are.
     foothold, far = interest.position(fitted.foothold[0]), profile.centre
     if not abs(Point(profile, foothold).root[0]) > 1e-3 or not _runs_off(profile):

@@ -11,7 +11,7 @@ from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.interest.base import Interest, Linear, Ratio, Smooth
 from rootstar.interest.functions import Differenced, read_function
 from rootstar.interest.scale import Scale
-from rootstar.interest.shape import as_fraction, peel
+from rootstar.interest.shape import as_fraction, is_positive, peel
 from rootstar.model.base import Model
 from rootstar.model.parameters import WORKING, Parameters
 from rootstar.numerics import Array
@@ -69,6 +69,7 @@ def _from_expression(name: str, node: Node, parameters: Parameters, theta: Array
             width = abs(height[0] - middle * denominator(theta[None], 0)[0][0]) / np.linalg.norm(run)
         return Ratio(name, scale, numerator, bottom=denominator, middle=float(middle), width=float(width))
     low, high = scale.steps[0].domain if scale.steps else (-math.inf, math.inf)
+    low = max(low, 0.0) if is_positive(core, strictly=False) else low
     return Interest(name, scale, _smooth(core, parameters), low, high)
 
 

@@ -27,7 +27,7 @@ _TO_SYMENGINE: dict[str, Callable[..., Any]] = {
     "cos": se.cos,
     "tanh": se.tanh,
     "arctanh": se.atanh,
-    "expit": lambda x: (1 + se.tanh(x / 2)) / 2,  # unlike 1 / (1 + exp(-x)), its derivatives cannot overflow
+    "expit": lambda x: 1 / (1 + se.exp(-x)),
     "logit": lambda x: se.log(x) - se.log(1 - x),
     "normal_cdf": lambda x: se.erfc(-x / se.sqrt(2.0)) / 2,
     "gamma": se.gamma,
@@ -45,6 +45,11 @@ _TO_NUMPY: dict[str, Callable[..., Any]] = {
     "gamma": special("gamma"),
     "polygamma": special("polygamma"),
 }
+
+
+def _capped_exp(power: Any) -> Any:
+    """Never infinite, so that the derivatives of a saturated logistic curve come out as 0 and not as inf * 0."""
+    return np.exp(np.minimum(power, 600.0))
 
 
 def _symbolic(node: Node, symbols: Mapping[str, Any]) -> Any:
@@ -89,7 +94,7 @@ class Derivatives:
             if not expression.free_symbols:
                 self._registers.append(float(expression))
             elif expression.is_Pow and expression.args[0] == se.E:
-                self._step(np.exp, [self._record(expression.args[1], known)])
+                self._step(_capped_exp, [self._record(expression.args[1], known)])
             else:
                 function = _TO_NUMPY[type(expression).__name__]
                 arguments = [self._record(part, known) for part in expression.args]

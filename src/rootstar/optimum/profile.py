@@ -50,10 +50,17 @@ class Profile:
     @functools.cached_property
     def is_determined(self) -> Array:
         """Whether the data pin the interest down, as they may although other parameters are infinite."""
+        if self.interest.circular:
+            return self.stays_put(self.centre) & self.stays_put(self.centre + np.pi / 2)
+        return self.stays_put(self.centre)
+
+    def stays_put(self, positions: Array) -> Array:
+        """Whether the constraint at these positions is unaffected by the estimate's run to infinity."""
         if (escape := self.estimate.escape) is None:
             return np.ones(len(self), bool)
-        lost = np.vecdot(self.normal, times(escape, self.normal))
-        return ~self.estimate.is_infinite | (lost < 1e-8 * np.vecdot(self.normal, self.normal))
+        normal = self.interest.constraint(self.estimate.best.theta, positions, 1)[1]
+        lost = np.vecdot(normal, times(escape, normal))
+        return ~self.estimate.is_infinite | (lost < 1e-8 * np.vecdot(normal, normal))
 
     @functools.cached_property
     def spread(self) -> Array:
@@ -93,17 +100,20 @@ class Profile:
         return fits
 
     def _nearest(self, positions: Array, foothold: Array) -> tuple[Array, Array | None]:
-        """A solved point near each position, and a guess from the line through the two nearest."""
+        """A solved point near each position, and a guess from the parabola through the three nearest."""
         if self._known is None or len(self._known[0]) < 2:
             return foothold, None
         known, thetas = self._known
         # Seen from the estimate, a point beyond the target may lie on another branch, so nearer ones are preferred.
         gaps = self.interest.offset(positions[:, None], known)
         beyond = gaps * self.interest.offset(positions, self.centre)[:, None] < 0
-        first, second = np.argpartition(np.abs(gaps) * np.where(beyond, 3, 1), 1, axis=1)[:, :2].T
-        share = self.interest.offset(positions, known[first]) / self.interest.offset(known[second], known[first])
-        share = np.where(np.abs(share) < 3, share, 0)[:, None]
-        return thetas[first], thetas[first] + share * (thetas[second] - thetas[first])
+        nearest = np.argsort(np.abs(gaps) * np.where(beyond, 3, 1), axis=1)[:, :3]
+        gaps = np.take_along_axis(gaps, nearest, 1)
+        # Lagrange's weights. Large ones mean a wild extrapolation, and then the nearest point is the better guess.
+        ratios = gaps[:, None] / (gaps[:, None] - gaps[:, :, None])
+        weights = np.where(np.eye(gaps.shape[1], dtype=bool), 1, ratios).prod(2)
+        start, tame = thetas[nearest[:, 0]], np.abs(weights).sum(1, keepdims=True) < 30
+        return start, np.where(tame, (weights[:, None] @ thetas[nearest])[:, 0], start)
 
     def _walk(self, targets: Array, theta: Array, guess: Array | None, metric: Array) -> Optimum:
         """Solve at each target, in strides from `theta` if it is too far to trust a single leap."""
