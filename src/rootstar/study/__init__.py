@@ -1,0 +1,1 @@
+"""Concept 6, Study: simulate or enumerate data sets, and run the same inference on each."""

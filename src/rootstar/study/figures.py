@@ -1,0 +1,70 @@
+"""Plots of a coverage study. Bars and bands reach two Monte Carlo errors each way."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rootstar.numerics import Array
+from rootstar.plotting import axes
+
+if TYPE_CHECKING:
+    from rootstar.study.coverage import Coverage, CoverageRow
+
+_NOMINAL = {"color": "0.25", "linestyle": "--", "linewidth": 1}
+
+
+def _percentages(rows: list[CoverageRow], rate: str) -> tuple[Array, Array]:
+    rates = [getattr(row, rate) for row in rows]
+    errors = [row.error(value) for row, value in zip(rows, rates)]
+    return 100 * np.array(rates, dtype=float), 200 * np.array(errors, dtype=float)
+
+
+def _plain(text: str) -> str:
+    """Matplotlib would read what lies between two dollar signs as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def plot_tails(study: Coverage, ax: Any) -> Any:
+    """A bar for each method: leftwards the sets that lie below the truth, rightwards those above it."""
+    rows = list(study.rows)
+    ax = axes(ax, (6.4, 1.7 + 0.4 * len(rows)))
+    places = np.arange(len(rows))
+    for rate, sign, label in (("too_low", -1, "set below the truth"), ("too_high", 1, "set above the truth")):
+        if nominal := study.nominal[rate]:
+            rates, errors = _percentages(rows, rate)
+            ax.barh(places, sign * rates, 0.6, xerr=None if rows[0].exact else errors, label=label)
+            ax.axvline(sign * 100 * nominal, label="nominal" if sign > 0 or study.side == "upper" else None, **_NOMINAL)
+    covered = ["no answer" if row.coverage is None else f"{100 * row.coverage:.1f}%" for row in rows]
+    ax.set_yticks(places, [_plain(f"{row.name} ({text})") for row, text in zip(rows, covered)])
+    ax.set_ylim(len(rows) - 0.5, -1.3)
+    ax.xaxis.set_major_formatter(lambda value, _: f"{abs(value):g}")
+    ax.set(xlabel="Misses (%)", title=_plain(f"Coverage of {100 * study.level:g}% limits for {study.name}"))
+    ax.legend(loc="upper center", ncols=3, fontsize="small", framealpha=1, edgecolor="none", borderaxespad=0)
+    return ax
+
+
+def plot_grid(study: Coverage, ax: Any) -> Any:
+    """A line for each method, and for each value of any further parameter that the grid varies."""
+    ax = axes(ax)
+    varied = study.varied
+    is_crossed = len({row.truth for row in study.rows}) < len({tuple(row.at.items()) for row in study.rows})
+    # One true value of the interest can stand for several settings, and then a stated parameter is the axis.
+    axis = max(varied, key=lambda name: len({row.at.get(name) for row in study.rows})) if is_crossed else None
+    axis = varied[0] if len(varied) == 1 else axis
+    lines: dict[str, list[CoverageRow]] = {}
+    for row in study.rows:
+        rest = [f"{name} = {row.at[name]:g}" for name in varied if axis and name != axis and name in row.at]
+        lines.setdefault(", ".join([row.name, *rest]), []).append(row)
+    for label, rows in lines.items():
+        places = np.array([row.at.get(axis, np.nan) if axis else row.truth for row in rows])
+        order = places.argsort()
+        rates, errors = (part[order] for part in _percentages(rows, "coverage"))
+        (line,) = ax.plot(places[order], rates, marker="o", markersize=3, label=_plain(label))
+        ax.fill_between(places[order], rates - errors, rates + errors, color=line.get_color(), alpha=0.15, linewidth=0)
+    ax.axhline(100 * study.level, label="nominal", **_NOMINAL)
+    ax.set(xlabel=_plain(f"True {axis or study.name}"), ylabel="Coverage (%)")
+    ax.set_title(_plain(f"Coverage of {100 * study.level:g}% limits for {study.name}"))
+    ax.legend(frameon=False, fontsize="small")
+    return ax

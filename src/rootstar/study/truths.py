@@ -1,0 +1,119 @@
+"""The true parameters that a study simulates from, read from what the user stated."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rootstar.curve.limits import positions_of
+from rootstar.errors import InputError, NotAvailableError, listed
+from rootstar.interest.base import Interest
+from rootstar.model.base import Model
+from rootstar.numerics import Array
+from rootstar.optimum.profile import Profile
+from rootstar.optimum.result import Status
+
+_WALL_SLACK = 1e-7
+
+
+class Truth(NamedTuple):
+    theta: Array
+    value: float
+    """Of the interest."""
+    stated: dict[str, float]
+
+
+def settings_in(at: Any, model: Model) -> list[dict[str, float]]:
+    """A dict, in which lists of values are crossed; or a list of dicts; or a data frame with a row for each."""
+    if hasattr(at, "columns"):
+        at = [dict(zip(at.columns, row)) for row in at.to_numpy()]
+    several = [at] if isinstance(at, Mapping) else at
+    if not isinstance(several, Sequence) or not all(isinstance(entry, Mapping) for entry in several):
+        raise InputError(
+            f"at= takes a dict of true parameters, such as {{{model.parameters.names[0]!r}: 1.0}}, or a list of such "
+            f"dicts, not {at!r}. For true values of the interest itself, use values=."
+        )
+    settings = [
+        model.parameters.flattened(dict(zip(entry, combination)))
+        for entry in several
+        for combination in itertools.product(*(_choices(name, entry[name], model) for name in entry))
+    ]
+    if not settings:
+        raise InputError("at= holds an empty list. Give at least one true value.")
+    return settings
+
+
+def _choices(name: str, value: Any, model: Model) -> Sequence[Any]:
+    is_grid = np.asarray(value, dtype=object).ndim == len(model.parameters.arrays.get(name, ())) + 1
+    return list(value) if is_grid else [value]
+
+
+def stated_theta(model: Model, stated: Mapping[str, float], default: Array) -> Array:
+    """The solver's coordinates, checked against the parameter space."""
+    theta = model.parameters.theta(stated, default)
+    low, high = (-np.inf, np.inf) if model.bounds is None else model.bounds
+    margin = model.margin(theta[None])
+    if (np.abs(np.clip(theta, low, high) - theta) > 1e-9).any() or (margin is not None and margin[0] < -_WALL_SLACK):
+        raise InputError(
+            f"The true parameters ({setting_text(stated)}) are outside the model's range: a bound is broken, or some "
+            "row has an impossible mean. Give values inside it."
+        )
+    return np.clip(theta, low, high)
+
+
+def setting_text(stated: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} = {value:.4g}" for name, value in stated.items())
+
+
+def truths_at(profile: Profile, at: Any) -> list[Truth]:
+    """Parameters that `at` leaves out keep their estimates."""
+    fitted, model = profile.estimate, profile.model
+    truths = []
+    for stated in settings_in({} if at is None else at, model):
+        if fitted.is_infinite[0]:
+            _check_finite(profile, stated)
+        theta = stated_theta(model, stated, fitted.best.theta[0])
+        truths.append(truth_of(profile.interest, theta, stated))
+    return truths
+
+
+def _check_finite(profile: Profile, stated: Mapping[str, float]) -> None:
+    parameters, escape = profile.model.parameters, profile.estimate.escape
+    assert escape is not None
+    lost = np.vecdot(parameters.basis @ escape[0], parameters.basis) > 1e-8 * (parameters.basis**2).sum(1)
+    if missing := [name for name, is_lost in zip(parameters.names, lost) if is_lost and name not in stated]:
+        raise NotAvailableError(
+            f"The fit has no finite estimate of {listed(missing)} (separation, or no events), so there is nothing to "
+            f"simulate from. State the truth, as in at={{{', '.join(f'{name!r}: ...' for name in missing[:5])}}}."
+        )
+
+
+def truths_along(profile: Profile, values: Any) -> list[Truth]:
+    """True values of the interest, each with the other parameters at their best fit for it."""
+    interest = profile.interest
+    positions = positions_of(interest, values).ravel()
+    if not positions.size:
+        raise InputError("values= is empty. Give at least one true value.")
+    fits = profile.at(positions)
+    if (failed := fits.status != Status.CONVERGED).any():
+        raise NotAvailableError(
+            f"The data have no finite fit with {interest.name} held at {np.ravel(values)[failed][0]}. "
+            "State all the true parameters with at=."
+        )
+    return [truth_of(interest, theta, {}) for theta in fits.theta]
+
+
+def truth_of(interest: Interest, theta: Array, stated: dict[str, float]) -> Truth:
+    core = interest.core(theta[None])[0][0]
+    value = float(interest.scale(core))
+    # A denominator of exactly 0 comes back from the solver's coordinates as rounding error.
+    at_pole = interest.circular and abs(np.cos(interest.position_at(core))) < 1e-12
+    if at_pole or not np.isfinite(value) or not interest.low - 1e-9 <= core <= interest.high + 1e-9:
+        raise InputError(
+            f"{interest.name} has no finite value at the true parameters ({setting_text(stated) or 'the fit'}), so "
+            "there is nothing to cover. State others with at=."
+        )
+    return Truth(theta, value, stated)
