@@ -1,0 +1,154 @@
+"""Working coordinates in which the draws look as much like a standard normal cloud as a smooth map can make them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial.polynomial import polyvander
+
+from rootstar.numerics import Array
+
+
+@dataclass(frozen=True)
+class InterestScale:
+    """t = (arcsinh((psi - knee) / width) - centre) / spread: linear, logarithmic or tail-taming as the draws need."""
+
+    knee: float
+    width: float
+    centre: float
+    spread: float
+
+    @classmethod
+    def fitted(cls, interest: Array) -> InterestScale:
+        """The member of the family under which the draws are most probably normal."""
+        sample = np.quantile(interest, (np.arange(200) + 0.5) / 200)
+        median, unit = sample[100], sample[168] - sample[31]
+        offsets = np.sinh(np.linspace(-4, 4, 41)) / 2
+        knees = (median + unit * offsets)[:, None, None]
+        widths = (unit * np.geomspace(0.1, 30, 16))[None, :, None]
+        misfit = np.log(np.arcsinh((sample - knees) / widths).std(-1))
+        misfit += np.log(np.hypot(sample - knees, widths)).mean(-1)
+        # A sharp knee near the draws would stretch a thin tail, which the polynomials in t cannot follow.
+        gap = np.maximum(np.maximum(interest.min() - knees, knees - interest.max()), 0)
+        misfit += 0.001 * (unit / np.hypot(gap, widths))[..., 0]
+        row, column = np.unravel_index(misfit.argmin(), misfit.shape)
+        knee, width = float(knees[row, 0, 0]), float(widths[0, column, 0])
+        raw = np.arcsinh((sample - knee) / width)
+        return cls(knee, width, float(raw.mean()), float(raw.std()))
+
+    def position(self, interest: Array) -> Array:
+        return (np.arcsinh((interest - self.knee) / self.width) - self.centre) / self.spread
+
+    def value(self, position: Array) -> Array:
+        return self.knee + self.width * np.sinh(self.centre + self.spread * position)
+
+    def log_stretch(self, position: Array) -> Array:
+        """log(d psi / d t), up to a constant."""
+        return np.log(np.cosh(self.centre + self.spread * position))
+
+
+# Each map of a range to the line: its bounds, the map, and the logarithm of its inverse's derivative.
+_UNBOUNDINGS: list[tuple[float, float, Callable[[Array], Array], Callable[[Array], Array]]] = [
+    (0, np.inf, np.log, np.log),
+    (0, np.inf, lambda x: 2 * np.sqrt(x), lambda x: np.log(x) / 2),
+    (0, 1, lambda x: np.log(x / (1 - x)), lambda x: np.log(x * (1 - x))),
+    (-1, 1, np.arctanh, lambda x: np.log1p(-(x**2))),
+]
+
+
+def unbounded(nuisance: Array, position: Array, interest: Array) -> tuple[Array, Array]:
+    """Nuisance draws with scales and proportions mapped to the line, and each draw's log Jacobian.
+
+    A map is kept only if it makes the joint distribution more normal, as in Box and Cox's rule. Judging each margin
+    alone would bend two strongly correlated coefficients into a banana.
+    """
+    mapped, log_jacobian = nuisance.copy(), np.zeros(len(nuisance))
+    some = slice(None, None, 1 + len(nuisance) // 4000)
+    trend = _mean_basis(position[some], (interest[some] - interest.mean()) / interest.std())
+    for column, values in enumerate(nuisance.T):
+        options = [option for option in _UNBOUNDINGS if option[0] < values.min() and values.max() < option[1]]
+        if not options:
+            continue
+        others = np.delete(mapped[some], column, axis=1)
+        design = np.column_stack([trend, (others - others.mean(0)) / others.std(0)])
+        trials = np.column_stack([values[some], *(option[2](values[some]) for option in options)])
+        misfit = np.log((trials - design @ np.linalg.lstsq(design, trials)[0]).std(0))
+        misfit[1:] += [option[3](values[some]).mean() + 0.003 for option in options]
+        if best := misfit.argmin():
+            _, _, forward, log_stretch = options[best - 1]
+            mapped[:, column] = forward(values)
+            log_jacobian += log_stretch(values)
+    return mapped, log_jacobian
+
+
+def _mean_basis(position: Array, standard_interest: Array) -> Array:
+    """A cubic in t, and psi itself, on which a regression coefficient can depend almost exactly linearly."""
+    return np.column_stack([polyvander(position, 3), standard_interest])
+
+
+@dataclass(frozen=True)
+class Conditional:
+    """The nuisance parameters given the interest: whitened residuals, and log det var(lambda | t) as a polynomial."""
+
+    residuals: Array
+    log_determinant: Array
+
+
+def conditional(nuisance: Array, position: Array, interest: Array, weights: Array) -> Conditional:
+    """Weighted regression of the nuisance draws' mean and covariance on the interest."""
+    count = nuisance.shape[1]
+    if count == 0:
+        return Conditional(nuisance, np.zeros(3))
+    weights = weights / weights.sum()
+    basis = _mean_basis(position, (interest - interest.mean()) / interest.std())
+    centred = (nuisance - weights @ nuisance) / nuisance.std(0)
+    powers = basis[:, :3]
+    log_variance = np.zeros(3)
+    for _ in range(2):
+        precision = weights * np.exp(-powers @ log_variance)
+        weighted = basis.T * precision
+        residuals = centred - basis @ np.linalg.lstsq(weighted @ basis, weighted @ centred, rcond=1e-11)[0]
+        residuals = residuals @ _whitener((residuals.T * precision) @ residuals)
+        log_variance = log_linear_fit(powers, (residuals**2).mean(1), weights)
+
+    # Some directions may widen faster than others, as a scale's own spread does beside a location's.
+    residuals *= np.exp(-powers @ log_variance / 2)[:, None]
+    rates, directions = _uneven_widening(residuals, position, weights)
+    residuals = residuals @ directions * np.exp(-np.outer(position, rates) / 2)
+    covariance = (residuals.T * weights) @ residuals
+    residuals = residuals @ _whitener(covariance)
+    remainder = log_linear_fit(powers, (residuals**2).mean(1), weights)
+    residuals *= np.exp(-powers @ remainder / 2)[:, None]
+    return Conditional(residuals, count * (log_variance + remainder) + np.array([0, rates.sum(), 0]))
+
+
+def _whitener(covariance: Array) -> Array:
+    return np.linalg.inv(np.linalg.cholesky(covariance)).T
+
+
+def _uneven_widening(residuals: Array, position: Array, weights: Array) -> tuple[Array, Array]:
+    """Directions, and the rates at which their log variances grow with t, shrunk towards 0 as their noise warrants."""
+    offset = position - weights @ position
+    lever = weights * offset / (weights @ offset**2)
+    slope = (residuals.T * lever) @ residuals
+    rates, directions = np.linalg.eigh(slope)
+    # Slopes from alternate stretches of the chain have independent noise, so their product measures the signal.
+    alternate = np.arange(len(lever)) * 16 // len(lever) % 2 * 2 - 1
+    noise = (((residuals.T * (lever * alternate)) @ residuals) ** 2).sum() / len(rates)
+    return np.sign(rates) * np.sqrt(np.maximum(rates**2 - 2 * noise, 0)), directions
+
+
+def log_linear_fit(basis: Array, squares: Array, weights: Array) -> Array:
+    """Gamma regression with a log link, by Fisher scoring."""
+    projector = np.linalg.solve((basis.T * weights) @ basis, basis.T * weights)
+    coefficients = np.zeros(basis.shape[1])
+    coefficients[0] = np.log(weights @ squares)
+    for _ in range(50):
+        step = projector @ (squares * np.exp(-basis @ coefficients) - 1)
+        size = np.abs(step).max()
+        coefficients += step / max(1.0, 3 * size)
+        if size < 1e-5:
+            break
+    return coefficients

@@ -1,0 +1,149 @@
+"""Likelihood curves that are known at some nodes, carry an error band, and end where their evidence ends."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rootstar.curve.inverter import Axis, Score, invert
+from rootstar.curve.likelihood import LikelihoodCurve
+from rootstar.curve.results import ConfidenceSet, score_range
+from rootstar.draws.bands import half_width
+from rootstar.draws.coordinates import InterestScale
+from rootstar.errors import NotAvailableError, check_level
+from rootstar.interest.base import Interest, Linear
+from rootstar.interest.scale import Scale
+from rootstar.numerics import Array, quietly
+from rootstar.text import bullets, digits
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_REACH_FURTHER = "Run the sampler for longer, or make draws at a grid of fixed values that reaches further."
+
+
+@dataclass(frozen=True)
+class Heights:
+    """Log-likelihoods at nodes of the working scale. The first row is the estimate, and the rest are its jackknife."""
+
+    scale: InterestScale
+    nodes: Array
+    profile: Array
+    modified: Array | None = None
+    correction: Array | None = None
+    """r* - r at each node, or NaN where it is to be interpolated."""
+
+
+@dataclass(frozen=True)
+class Tabulated:
+    """A cubic spline in the interest's working scale, through `heights` (..., node). NaN beyond the nodes."""
+
+    scale: InterestScale
+    nodes: Array
+    heights: Array
+
+    def __call__(self, values: Array) -> Array:
+        from scipy.interpolate import CubicSpline
+
+        positions = self.scale.position(values)
+        inside = (positions > self.nodes[0] - 1e-9) & (positions < self.nodes[-1] + 1e-9)
+        return CubicSpline(self.nodes, self.heights, axis=-1)(np.where(inside, positions, np.nan))
+
+
+class RecoveredCurve(LikelihoodCurve):
+    """A likelihood curve estimated by simulation. `support` is the range of values where it is known."""
+
+    def __init__(self, kind: str, name: str, scale: InterestScale, nodes: Array, heights: Array) -> None:
+        """`heights` holds the log-likelihood at the nodes, and then one row for each jackknife replicate."""
+        self._replicates = Tabulated(scale, nodes, heights)
+        self.support = low, high = float(scale.value(nodes[0])), float(scale.value(nodes[-1]))
+        self.kind, self.name = kind, name
+        best = int(heights[0].argmax())
+        if best in (0, len(nodes) - 1):
+            raise NotAvailableError(
+                f"The {kind} likelihood of {name} is still rising at {digits(self.support[best > 0])}, where the draws "
+                f"run out, so its maximum is on a boundary or beyond them. {_REACH_FURTHER}"
+            )
+        centre, beside = scale.value(nodes[best] + np.array([0, 0.5]))
+        interest = Interest(name, Scale(), Linear(np.ones(1), 0.0))
+        axis = Axis(float(centre), float(2 * (beside - centre)), low, high)
+        super().__init__(kind, Tabulated(scale, nodes, heights[0]), interest, axis)
+
+    def _missing(self, position: float | None) -> NotAvailableError:
+        what = "This limit" if position is None else f"{self.name} = {position:.6g}"
+        low, high = self.support
+        return NotAvailableError(
+            f"{what} lies beyond the draws' support, which runs from {digits(low, high - low)} to "
+            f"{digits(high, high - low)}, and the {self.kind} likelihood is not extrapolated. {_REACH_FURTHER}"
+        )
+
+    def error(self, values: Any, level: float = 0.95) -> Any:
+        """The half-width of the error band at each value: the simulation's error, not the data's."""
+        check_level(level)
+        self(values)
+        heights = self._replicates(np.append(np.asarray(values, dtype=float), self._peak))[1:]
+        return half_width(heights[:, :-1] - heights[:, -1:], level).reshape(np.shape(values))[()]
+
+    def band(self, values: Any, level: float = 0.95) -> tuple[Any, Any]:
+        """The lower and upper edges of a pointwise error band."""
+        heights, error = self(values), self.error(values, level)
+        return heights - error, heights + error
+
+    def root(self, values: Array) -> Array:
+        """The signed likelihood root."""
+        return np.sign(self._peak - values) * np.sqrt(2 * np.maximum(-self(values), 0))
+
+    def limits(self, score: Score, method: str, level: float, side: str) -> ConfidenceSet:
+        """Invert a normal score that rests on this curve. A limit beyond the support is refused."""
+        with quietly():
+            pieces = invert(score, self._axis, *score_range(level, side))
+        if not pieces:
+            raise self._missing(None)
+        ends = {"lower": pieces[0][0], "upper": pieces[-1][1]}
+        for (end, value), edge, other in zip(ends.items(), self.support, ("upper", "lower")):
+            if side != other and np.isclose(value, edge, rtol=0, atol=1e-4 * self._axis.spread):
+                raise NotAvailableError(
+                    f"{self._missing(None)} The {end} limit is the one out of reach: a lower level, or "
+                    f'side="{other}", may be answered.'
+                )
+        notes = tuple(self._limit_error(end, value) for end, value in ends.items() if side in ("both", end))
+        if side == "lower":
+            pieces[-1] = pieces[-1][0], np.inf
+        elif side == "upper":
+            pieces[0] = -np.inf, pieces[0][1]
+        return ConfidenceSet(tuple(pieces), level, method, notes, self.name)
+
+    def _limit_error(self, end: str, value: float) -> str:
+        inner = value + 1e-3 * (self._peak - value)
+        with quietly():
+            error = self.error(value) * np.abs((value - inner) / (self(value) - self(inner)))
+        return f"Simulation error in the {end} limit: about {error:.2g} either way."
+
+    def interval(self, level: float = 0.95, side: str = "both") -> ConfidenceSet:
+        """The values whose log-likelihood is within half the chi-square quantile of the maximum."""
+        return self.limits(self.root, f"{self.kind} likelihood", level, side)
+
+    def table(self, values: Any = None) -> pd.DataFrame:
+        """The curve and its 95% error band at `values`, or over as much of its 99% region as the draws support."""
+        if values is None:
+            low, high = self._positions(0.99)[0][0], self._positions(0.99)[-1][1]
+            values = np.linspace(max(low, self.support[0]), min(high, self.support[1]), 81)
+        table = super().table(values)
+        table["lower"], table["upper"] = self.band(table["value"].to_numpy())
+        return table
+
+    def plot(self, ax: Any = None, **style: Any) -> Any:
+        """Draw the curve with its error band. Returns the matplotlib Axes."""
+        ax, table = super().plot(ax, **style), self.table()
+        colour = ax.lines[-1].get_color()
+        ax.fill_between(table["value"], table["lower"], table["upper"], color=colour, alpha=0.2, linewidth=0)
+        return ax
+
+    def __str__(self) -> str:
+        try:
+            limits = str(self.interval())
+        except NotAvailableError as refusal:
+            limits = f"No 95% limits.{bullets([str(refusal)])}"
+        return f"The {self.kind} likelihood of {self.name}: maximum at {digits(self.estimate)}\n{limits}"

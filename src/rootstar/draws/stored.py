@@ -1,0 +1,135 @@
+"""The profile, the modified profile and r* from log-likelihoods stored at the draws.
+
+The draws serve only as places where the log-likelihood is known, so neither the prior nor the mixing enters.
+"""
+
+import numpy as np
+from numpy.polynomial.polynomial import polyvander
+
+from rootstar.draws.coordinates import conditional, unbounded
+from rootstar.draws.path import Path
+from rootstar.draws.surface import Smoother, quadratic_parts, quadratic_terms
+from rootstar.errors import NotAvailableError
+from rootstar.numerics import Array
+from rootstar.numerics.linalg import positive_inverse, solve_positive, times
+
+MAX_PARAMETERS = 40
+_STRATA = 24
+
+
+class StoredEstimator:
+    """`position` is the interest on its working scale, and `blocks` numbers stretches of consecutive draws."""
+
+    def __init__(self, position: Array, interest: Array, nuisance: Array, loglik: Array, blocks: Array) -> None:
+        # A Metropolis sampler repeats its draws.
+        distinct = np.sort(np.unique(position + nuisance @ (1 / nuisance.std(0)), return_index=True)[1])
+        _check_size(len(distinct), nuisance.shape[1] + 1)
+        position, interest, loglik = position[distinct], interest[distinct], loglik[distinct]
+        mapped, _ = unbounded(nuisance[distinct], position, interest)
+        residuals = conditional(mapped, position, interest, np.ones(len(position))).residuals
+        points = np.column_stack([position, residuals])
+        chosen = _near_path(points, loglik)
+        self.rows = distinct[chosen]
+        self._values = loglik[chosen] - loglik.max()
+        self._smoother = Smoother(points[chosen], self._values)
+        self._blocks = [np.flatnonzero(blocks[self.rows] == block) for block in np.unique(blocks[self.rows])]
+        self._replicates = [self._smoother.without(self._values, block) for block in self._blocks]
+        self._surface = self._smoother.coefficients(self._values)
+        self._reach = np.quantile((points[chosen, 1:] ** 2).sum(1), 0.9)
+
+    @property
+    def unexplained(self) -> float:
+        """The typical error in predicting the log-likelihood at draws that were left out."""
+        errors = [(self._values - altered)[block] for altered, block in zip(self._replicates, self._blocks)]
+        return float(np.median(np.abs(np.concatenate(errors))))
+
+    def constrained_fits(self, nodes: Array) -> Array:
+        """The surface's highest point at each node, or NaN where it has none among the draws."""
+        start = np.zeros((len(nodes), self._smoother.points.shape[1]))
+        start[:, 0] = nodes
+        fits = self._climb(start, slice(1, None))
+        fits[(fits[:, 1:] ** 2).sum(1) > self._reach] = np.nan
+        return fits
+
+    def free_fit(self, fits: Array) -> Array:
+        best = self._smoother.second_order(fits, self._surface)[0].argmax()
+        return self._climb(fits[[best]], slice(None))
+
+    def _climb(self, points: Array, free: slice) -> Array:
+        if not points[:, free].size:
+            return points
+        for _ in range(40):
+            _, gradient, hessian = self._smoother.second_order(points, self._surface)
+            step = times(positive_inverse(-hessian[:, free, free]), gradient[:, free])
+            size = np.linalg.norm(step, axis=1, keepdims=True)
+            points[:, free] += step / np.maximum(1, 2 * size)
+            if size.max() < 1e-4:
+                break
+        is_maximum = np.isfinite(solve_positive(-hessian[:, free, free], gradient[:, free])).all(1, keepdims=True)
+        return np.where(is_maximum & (size < 1e-2), points, np.nan)
+
+    def profiles(self, fits: Array) -> Array:
+        """The profile, and then its jackknife replicates. Each is stationary, so the path need not move."""
+        values = np.column_stack([self._values, *self._replicates])
+        return self._smoother.first_order(fits, self._smoother.coefficients(values))[0].T
+
+    def paths(self, top: Array, fits: Array, units: Array) -> list[Path]:
+        """The path, and then its jackknife replicates. `units` holds each draw's log-likelihoods, unit by unit."""
+        points, units = np.vstack([top, fits]), units[self.rows]
+        units = units - units.mean(0)
+        if units.shape[1] > 2 * points.shape[1]:
+            units = units @ self._score_directions(top, units)
+        paths = []
+        for values, block in zip([self._values, *self._replicates], [None, *self._blocks]):
+            altered = units if block is None else self._smoother.without(units, block)
+            loglik, _, hessian = self._smoother.second_order(points, self._smoother.coefficients(values))
+            unit_fits = self._smoother.first_order(points, self._smoother.coefficients(altered))
+            paths.append(Path(points[:, 0], loglik, -hessian, *unit_fits))
+        return paths
+
+    def _score_directions(self, top: Array, units: Array) -> Array:
+        """Phi uses only as many combinations of the units as there are parameters, so only those are smoothed."""
+        return np.linalg.qr(units.T @ self._smoother.gradient_weights(top))[0]
+
+
+def _check_size(draws: int, parameters: int) -> None:
+    if parameters > MAX_PARAMETERS:
+        raise NotAvailableError(
+            f"Stored log-likelihoods can be interpolated over at most {MAX_PARAMETERS} parameters, and there are "
+            f"{parameters}. Leave latent variables out of nuisance=, or pass log_likelihood=False."
+        )
+    if draws < (needed := max(50, 3 * (parameters + 1) * (parameters + 2) // 2)):
+        raise NotAvailableError(
+            f"There are {draws:,} distinct draws, and {parameters} parameters need at least {needed:,}. "
+            "Run the sampler for longer."
+        )
+
+
+def _near_path(points: Array, loglik: Array) -> Array:
+    """The draws to interpolate: spread evenly along the interest, and near the profile's path."""
+    dimension = points.shape[1]
+    budget = min(len(points), max(min(200 * dimension, 1500), 4 * dimension**2))
+    edges = np.linspace(points[:, 0].min(), points[:, 0].max(), _STRATA + 1)
+    strata = np.digitize(points[:, 0], edges[1:-1])
+    sizes = np.bincount(strata, minlength=_STRATA)
+    quotas = np.arange(1, budget + 1)
+    quota = quotas[np.searchsorted(np.minimum(sizes, quotas[:, None]).sum(1), budget)]
+    distance = _distance_from_path(points, loglik)
+    chosen = []
+    for stratum in np.flatnonzero(sizes):
+        # In few dimensions the very nearest draws would lie too close to the path to show the curvature across it.
+        members = np.flatnonzero(strata == stratum)
+        members = members[:: max(1, int(len(members) / (quota * 1.4 ** (dimension - 1))))]
+        chosen.append(members[np.argsort(distance[members])[:quota]] if dimension > 1 else members)
+    return np.sort(np.concatenate(chosen))
+
+
+def _distance_from_path(points: Array, loglik: Array) -> Array:
+    """Squared, from the path of a rough quadratic fit. An informative prior moves the draws off that path."""
+    some = slice(None, None, 1 + len(points) // 8000)
+    terms = np.column_stack([quadratic_terms(points[some]), polyvander(points[some, 0], 4)[:, 3:]])
+    coefficients = np.linalg.lstsq(terms.T @ terms, terms.T @ (loglik[some] - loglik.max()))[0]
+    slope, curvature = quadratic_parts(coefficients[:-2], points.shape[1])
+    pull = slope[1:] + np.outer(points[:, 0], curvature[0, 1:])
+    centre = pull @ np.linalg.inv(0.1 * np.eye(len(slope) - 1) - curvature[1:, 1:])
+    return ((points[:, 1:] - centre) ** 2).sum(1)

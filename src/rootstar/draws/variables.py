@@ -1,0 +1,150 @@
+"""Which of the sampler's variables are the interest, the nuisance parameters and the log-likelihood."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rootstar.draws import screening
+from rootstar.draws.readers import numbers
+from rootstar.draws.sample import Sample
+from rootstar.errors import InputError, NotAvailableError, listed
+from rootstar.numerics import Array, quietly
+from rootstar.numerics.expression import Node, parse, symbol
+
+_LOG_LIKELIHOODS = ("log_likelihood", "log_lik", "loglik", "log.lik", "logLik", "loglike", "deviance")
+_LOG_POSTERIORS = ("lp__", "lp", "log_posterior", "logp", "log_prob", "log_density", "potential_energy")
+_BOOKKEEPING = (*_LOG_LIKELIHOODS, *_LOG_POSTERIORS, "lprior", "log_prior", ".log_weight")
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The draws in the coordinates (interest, nuisance)."""
+
+    interest: Array
+    nuisance_names: tuple[str, ...]
+    nuisance: Array
+    names: tuple[str, ...]
+    """The sampler's own parameters, in which the prior is a density."""
+    log_jacobian: Array
+    """What to add to a log density in those parameters, for one in these coordinates."""
+
+
+def choose_parameters(sample: Sample, interest: str, nuisance: Any, reserved: Iterable[str]) -> Parameters:
+    """`reserved` names variables that hold the log-likelihood."""
+    tree = _interest_tree(sample, interest)
+    if nuisance is None:
+        skipped = {*_BOOKKEEPING, *reserved}
+        wanted = [name for name in sample.variables if name not in skipped and not name.endswith("__")]
+    else:
+        wanted = _names(nuisance, "nuisance")
+    own = [name for name in sorted(tree.names) if np.ptp(sample.column(name)) != 0]
+    others = [element for name in wanted for element in sample.elements(name) if np.ptp(sample.column(element)) != 0]
+    names = list(dict.fromkeys([*own, *others]))
+    with quietly():
+        values = tree.evaluate({name: sample.column(name) for name in tree.names}) + np.zeros(len(sample))
+    for name, column in [*((name, sample.column(name)) for name in names), (interest, values)]:
+        check_finite(column, repr(name))
+    if np.ptp(values) == 0:
+        raise InputError(f"{interest} is the same in every draw. Sample it, or pass a list of runs at several values.")
+    screening.check_parameters(sample, names, own, is_stated=nuisance is not None)
+    replaced, log_jacobian = _replaced_parameter(sample, tree, own, interest)
+    rest = tuple(name for name in names if name != replaced)
+    return Parameters(values, rest, sample.columns(rest), tuple(names), log_jacobian)
+
+
+def check_finite(values: Array, what: str) -> None:
+    if count := (~np.isfinite(values)).reshape(len(values), -1).any(1).sum():
+        raise InputError(f"{what} is missing or infinite in {count:,} of the {len(values):,} draws. Correct those.")
+
+
+def _names(names: Any, argument: str) -> list[str]:
+    names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"{argument}= takes a name or a list of names.")
+    return names
+
+
+def _interest_tree(sample: Sample, interest: str) -> Node:
+    if not isinstance(interest, str):
+        raise InputError('The interest must be a name, an element such as "beta[1]", or an expression of those.')
+    is_name = any(interest == name or interest in sample.element_names(name) for name in sample.variables)
+    tree = symbol(interest) if is_name else parse(interest)
+    spellings = {}
+    for name in tree.names:
+        if len(elements := sample.elements(name)) != 1:
+            raise InputError(f"The interest must be one number, and {name!r} holds {listed(elements)}. Choose one.")
+        spellings[name] = symbol(elements[0])
+    return tree.substitute(spellings)
+
+
+def _replaced_parameter(sample: Sample, tree: Node, own: list[str], interest: str) -> tuple[str, Array]:
+    """The parameter whose place the interest takes: of those that map one-to-one to it, the most nearly linear."""
+    if tree.op == "name":
+        return tree.value, np.zeros(len(sample))
+    from rootstar.numerics.symbolic import Derivatives
+
+    with quietly():
+        _, gradient, hessian = Derivatives(tree, own)({name: sample.column(name) for name in tree.names})
+        options = []
+        for index, (name, slope) in enumerate(zip(own, gradient)):
+            log_slope = np.log(np.abs(slope)) + np.zeros(len(sample))
+            reversed_share = min(np.mean(slope > 0), np.mean(slope < 0))
+            if np.isfinite(log_slope).all() and reversed_share <= (0 if (index, index) in hessian else 0.01):
+                influence = log_slope.mean() + np.log(sample.column(name).std())
+                options.append((round(log_slope.std(), 6), -influence, name, -log_slope))
+    if not options:
+        raise NotAvailableError(
+            f"Over these draws {interest} is not monotone in any one parameter, as when a denominator changes sign, so "
+            "its likelihood cannot be recovered from them. Ask about its parts, or fit the model with rs.fit_likelihood."
+        )
+    return min(options, key=lambda option: option[:3])[2:]
+
+
+def choose_log_likelihood(sample: Sample, request: Any) -> tuple[Array | None, list[str]]:
+    """The log-likelihoods, shaped (draw, unit), and the variables that they came from."""
+    if request is False:
+        return None, []
+    if request is None or request is True:
+        names = [name for name in _LOG_LIKELIHOODS if name in sample.variables][:1]
+        if not names and request is None:
+            return None, []
+        request = names or "log_likelihood"
+    is_named = isinstance(request, str) or (
+        isinstance(request, list | tuple) and request and isinstance(request[0], str)
+    )
+    names = _names(request, "log_likelihood") if is_named else []
+    units = np.hstack([_stored(sample, name) for name in names]) if names else _aligned(sample, request)
+    check_finite(units, "The log-likelihood")
+    stored = sample.variables.get("lp__")
+    is_copy = not names and stored is not None and np.allclose(units.T, stored, rtol=1e-7, atol=0)
+    if is_copy or set(names) & set(_LOG_POSTERIORS):
+        raise InputError(
+            "This is the sampler's log posterior, which includes the prior and Jacobians, and is not a log-likelihood. "
+            "Store the log-likelihood itself, or pass log_likelihood=False."
+        )
+    return units, names
+
+
+def _stored(sample: Sample, name: str) -> Array:
+    columns = sample.columns(sample.elements(name))
+    return -columns / 2 if name == "deviance" else columns
+
+
+def _aligned(sample: Sample, values: Any) -> Array:
+    if {"chain", "draw"} <= set(getattr(values, "dims", ())) and hasattr(values, "shape"):
+        values = values.transpose("chain", "draw", ...)
+    array = numbers(values, "log_likelihood")
+    chains = int(sample.chain.max()) + 1
+    if array.size and array.shape[:2] == (chains, len(sample) / chains):
+        rows = np.argsort(sample.chain, kind="stable").argsort()
+        return array.reshape(len(sample), -1)[rows]
+    if array.size and array.shape[:1] == (len(sample),):
+        return array.reshape(len(sample), -1)
+    raise InputError(
+        f"log_likelihood is shaped {array.shape}, but there are {len(sample):,} draws in {chains} chain(s). "
+        "Shape it (chain, draw), or (chain, draw, independent unit)."
+    )
