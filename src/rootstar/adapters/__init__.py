@@ -1,0 +1,1 @@
+"""Fits from models that were written for other libraries."""

@@ -1,0 +1,79 @@
+"""From a rough start to a user-written model in good coordinates, centred on its highest mode."""
+
+import numpy as np
+
+from rootstar.model.user.base import UserModel
+from rootstar.model.user.regularity import check_smooth, reachable_space
+from rootstar.model.user.scaling import STEP, whitened, with_measured_noise
+from rootstar.model.user.space import Space
+from rootstar.numerics import Array
+from rootstar.optimum.result import Optimum, Status
+from rootstar.optimum.solver import maximise
+
+_MOST_STAGES = 8
+_ROUGH_TOLERANCE = 1e-3
+_SCATTERED_STARTS = 8
+# Seconds for a Hessian, past which other modes are sought only along the axes.
+_DEAR = 0.02
+
+
+def settled(model: UserModel, space: Space, start: Array) -> UserModel:
+    """`start` holds natural values. Call it under `quietly`."""
+    model, top = _climb(model, space, start)
+    if (wider := reachable_space(model)).contact.any():
+        model, top = _climb(model, wider, model.calculus.natural(model.anchor))
+    if top.found[0]:
+        model, top = _highest_mode(model, top)
+    theta = top.theta[0] if np.isfinite(top.theta).all() else model.anchor
+    model.check(theta)
+    if top.status[0] != Status.UNFINISHED:
+        check_smooth(model, theta, top.status[0] == Status.CONVERGED)
+    return model.completed() if top.found[0] else model
+
+
+def _climb(model: UserModel, space: Space, start: Array) -> tuple[UserModel, Optimum]:
+    """Rescale and maximise in turn, until the maximum lies where the scale was taken."""
+    working, status, height = space.working(start), None, -np.inf
+    for _ in range(_MOST_STAGES):
+        scaled = with_measured_noise(whitened(model.changed(noise=UserModel.noise), space, working))
+        top = maximise(scaled.changed(tolerance=max(scaled.tolerance, _ROUGH_TOLERANCE)), scaled.start())
+        if not np.isfinite(top.theta).all():
+            break
+        previous, status = (status, height), top.status[0]
+        height = scaled.loglik(top.theta)[0]
+        if status == Status.CONVERGED and (np.abs(top.theta - scaled.anchor) < 10 * scaled.calculus.steps).all():
+            return scaled.changed(anchor=top.theta[0]), top
+        if status == previous[0] != Status.CONVERGED and height < previous[1] + 1e-3:
+            break
+        point = _foothold(scaled, top) if status == Status.INFINITE else top.theta[0]
+        working = scaled.parameters.working(point)
+    return scaled, top
+
+
+def _foothold(model: UserModel, top: Optimum) -> Array:
+    """A point on the way to an infinite estimate where the likelihood is high, but not yet flat."""
+    path = model.anchor + np.linspace(0, 1, 200)[:, None] ** 2 * (top.theta[0] - model.anchor)
+    return path[max(0, np.argmax(model.loglik(path) > top.loglik[0] - 1) - 1)]
+
+
+def _highest_mode(model: UserModel, top: Optimum) -> tuple[UserModel, Optimum]:
+    size = len(model.anchor)
+    starts = model.other_starts(top.theta)
+    if model.cost < _DEAR:
+        moves = np.random.default_rng(0).normal(size=(_SCATTERED_STARTS // 2, size))
+        moves *= np.geomspace(3, 12, len(moves))[:, None] / np.linalg.norm(moves, axis=1, keepdims=True)
+        starts.append(model.anchor + np.vstack([moves, -moves]) * model.calculus.steps / STEP)
+    if not starts:
+        return model, top
+    found = maximise(model.changed(tolerance=max(model.tolerance, _ROUGH_TOLERANCE)), np.vstack(starts))
+    distinct = np.abs(found.theta - top.theta).max(1) > model.calculus.steps.max()
+    rivals = np.flatnonzero((found.status == Status.CONVERGED) & distinct & (np.abs(found.loglik - top.loglik) > 1e-5))
+    twins = np.flatnonzero((found.status == Status.CONVERGED) & distinct)
+    if not twins.size:
+        return model, top
+    modes = model.parameters.working(np.vstack([top.theta, found.theta[twins]]))
+    if rivals.size and found.loglik[best := rivals[found.loglik[rivals].argmax()]] > top.loglik[0]:
+        model, top = _climb(model, model.calculus.space, model.calculus.natural(found.theta[best]))
+    thetas = np.linalg.solve(model.parameters.basis, (modes - model.parameters.origin).T).T
+    kept = np.unique(np.round(thetas, 1), axis=0, return_index=True)[1]
+    return model.changed(modes=tuple(thetas[kept])), top

@@ -1,0 +1,97 @@
+"""Exact derivatives of a function written in jax.numpy. Only such a function causes this module to be imported."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from rootstar.model.parameters import Parameters, element_names
+from rootstar.model.user.function import DataSets, UnitFunction
+from rootstar.numerics import Array
+from rootstar.numerics.batching import CHUNK_CELLS, Portable, chunks, rows_in
+
+_WIDEST_BATCH = 64
+
+
+def in_double_precision(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The setting holds for this call alone, so the user's own is left as it was."""
+    with jax.enable_x64(True):
+        return function(*arguments)
+
+
+class JaxFunction(UnitFunction):
+    is_exact = True
+
+    def __init__(self, function: Callable[..., Any], parameters: Parameters, trials: Array, y: Any) -> None:
+        self.function, self.parameters, self.trials = Portable(function), parameters, trials
+        self.units = in_double_precision(jax.eval_shape, self._units, trials[0], y).size
+        # Each new shape is compiled afresh, so every batch is padded to one width.
+        self._width = int(np.clip(CHUNK_CELLS // (self.units * trials.shape[1]), 1, _WIDEST_BATCH))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+
+    @property
+    def cost(self) -> float:
+        return 4e-8 * self.units + 1e-6
+
+    def _units(self, natural: Any, y: Any) -> Any:
+        names, p = self.parameters.names, {}
+        for name in self.parameters.grouped(self.trials[0]):
+            shape = self.parameters.arrays.get(name, ())
+            elements = element_names(name, shape)
+            first = names.index(elements[0])
+            p[name] = natural[first : first + len(elements)].reshape(shape)
+        return jax.numpy.ravel(self.function(p, y))
+
+    def _slopes(self, natural: Any, y: Any) -> tuple[Any, Any]:
+        return jax.jacfwd(lambda point: (self._units(point, y),) * 2, has_aux=True)(natural)[::-1]
+
+    def _derivatives(self, natural: Any, y: Any) -> tuple[Any, Any, Any]:
+        def gradient(point: Any) -> tuple[Any, Any]:
+            value, slope = jax.value_and_grad(lambda point: self._units(point, y).sum())(point)
+            return slope, (value, slope)
+
+        hessian, (value, slope) = jax.jacfwd(gradient, has_aux=True)(natural)
+        return value, slope, hessian
+
+    @functools.cached_property
+    def _compiled(self) -> dict[str, Any]:
+        kinds = {"values": lambda *point: (self._units(*point),), "slopes": self._slopes, "total": self._derivatives}
+        return {kind: jax.jit(jax.vmap(function)) for kind, function in kinds.items()}
+
+    def _run(self, kind: str, natural: Array, data: DataSets) -> Any:
+        """Point i goes with data set i, counting round."""
+        parts = []
+        for run in chunks(len(natural), 1, self._width):
+            rows = np.minimum(run.start + np.arange(self._width), run.stop - 1)
+            results = in_double_precision(self._compiled[kind], natural[rows], rows_in(data.tree, rows % len(data)))
+            parts.append([np.asarray(result)[: run.stop - run.start] for result in results])
+        return tuple(np.concatenate(arrays) for arrays in zip(*parts))
+
+    def __call__(self, natural: Array, data: DataSets) -> Array:
+        (values,) = self._run("values", natural.reshape(-1, natural.shape[2]), data)
+        return values.reshape(*natural.shape[:2], -1)
+
+    def slopes(self, natural: Array, data: DataSets) -> tuple[Array, Array]:
+        return self._run("slopes", natural, data)
+
+    def derivatives(self, natural: Array, data: DataSets) -> tuple[Array, Array, Array]:
+        return self._run("total", natural, data)
+
+
+def jax_function(function: Callable[..., Any], parameters: Parameters, trials: Array, y: Any) -> UnitFunction:
+    """Code that JAX cannot trace or differentiate twice is differenced instead, still in double precision."""
+    data = DataSets.of([y])
+    try:
+        if data.is_stacked:
+            exact = JaxFunction(function, parameters, trials, y)
+            if all(np.isfinite(part).all() for part in exact.derivatives(trials, data)):
+                return exact
+    except (TypeError, IndexError, NotImplementedError, ValueError):
+        pass
+    return UnitFunction(functools.partial(in_double_precision, function), parameters, trials, y)

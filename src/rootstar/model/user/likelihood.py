@@ -1,0 +1,142 @@
+"""A model given as a log-likelihood for each independent unit, with or without a simulator."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from rootstar.errors import InputError, NotAvailableError
+from rootstar.model.user.base import Contrast, UserModel, centred, score_covariance
+from rootstar.model.user.function import DataSets, UnitFunction
+from rootstar.numerics import Array
+from rootstar.numerics.linalg import times
+
+_SEED = 20_080_101
+_DRAWS = (16, 64, 256, 1024, 4096)
+# In a study the error of each replicate's covariances averages out.
+_MOST_DRAWS_IN_A_STUDY = 64
+# How far two halves of the draws may disagree on phi, in standard errors, two standard errors from the estimate.
+_AGREEMENT = 0.004
+_MOST_CELLS = 2**21
+_SOURCES = 16
+
+
+class Empirical(UserModel):
+    """Severini's version, which stands the observed units in for a sample from the model."""
+
+    description = "a user-written likelihood"
+    phi_version = "Severini"
+    notes = (
+        "r* is Severini's, from the observed units alone. With simulate= it would be Skovgaard's, which is better.",
+    )
+
+    def contrast(self, fitted: Array) -> Contrast:
+        size = fitted.shape[1]
+        if self.nobs < (needed := max(10, 3 * size)):
+            raise NotAvailableError(
+                f"Without a simulator r* is Severini's, which needs at least {needed} independent units for "
+                f"{size} parameter{'s' * (size > 1)}, and the log-likelihood returns {self.nobs}. Return one value for "
+                'each unit, pass simulate=, use fit_distribution, or ask for method="profile".'
+            )
+        return Contrast(self.data, self.scores(fitted, self.data)[1])
+
+
+class Simulated(UserModel):
+    """Skovgaard's version, with the covariances of each unit estimated from seeded draws."""
+
+    description = "a user-written likelihood"
+    phi_version = "Skovgaard"
+
+    def __init__(self, function: UnitFunction, data: DataSets, simulator: Callable[..., Any], discrete: bool) -> None:
+        super().__init__(function, data)
+        self._simulator, self.discrete = simulator, discrete
+
+    def _draws(self, theta: Array, size: int, rng: np.random.Generator) -> list[Any]:
+        natural = self.calculus.natural(theta)
+        p = self.parameters.grouped(natural)
+        try:
+            return [self._simulator(p, rng) for _ in range(size)]
+        except Exception as error:
+            raise InputError(
+                f"simulate(p, rng) raised {error!r} at {self.calculus.space.shown(natural)}. "
+                "It must return a new y, using the NumPy generator rng."
+            ) from error
+
+    def simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
+        draws = min(self.contrast_size, _MOST_DRAWS_IN_A_STUDY)
+        return self.changed(data=DataSets.of(self._draws(theta, size, rng)), contrast_size=draws)
+
+    def _seeded(self, fitted: Array, size: int) -> DataSets:
+        return DataSets.of([y for theta in fitted for y in self._draws(theta, size, np.random.default_rng(_SEED))])
+
+    def contrast(self, fitted: Array) -> Contrast:
+        data = self._seeded(fitted, self.contrast_size)
+        scores = self.scores(fitted, data)[1]
+        return Contrast(data, centred(scores, np.full(scores.shape[:3], 1 / self.contrast_size)))
+
+    def completed(self) -> Self:
+        """With as many draws as the model needs. For an exponential family any number gives the exact r*."""
+        affordable = [size for size in _DRAWS if size * self.nobs * len(self.anchor) <= _MOST_CELLS] or [_DRAWS[0]]
+        size = next((size for size in affordable if self._disagreement(size) < _AGREEMENT), affordable[-1])
+        note = f"r* is Skovgaard's, with its covariances from {size:,} seeded simulations."
+        return self.changed(contrast_size=size, notes=(note,))
+
+    def _disagreement(self, size: int) -> float:
+        centre, data = self.anchor[None], self._seeded(self.anchor[None], size)
+        logliks, scores = self.scores(centre, data)
+        self._check_simulator(logliks[0], scores[0])
+        moves = np.random.default_rng(0).normal(size=(6, len(self.anchor)))
+        information = np.abs(self.derivatives(centre)[2][0].diagonal())
+        moves *= 2 / np.sqrt(moves**2 @ information)[:, None]
+        changes = self.function(self.calculus.natural(centre + moves)[:, None].repeat(size, 1), data) - logliks
+        estimates = []
+        for half in (slice(size // 2), slice(size // 2, None)):
+            equal = np.full(logliks[:, half].shape, 2 / size)
+            phi = np.tensordot(changes[:, half], centred(scores[:, half], equal)[0], 2)
+            estimates.append(times(np.linalg.pinv(np.nan_to_num(score_covariance(scores[:, half], equal))), phi))
+        return float(np.sqrt(np.nan_to_num((estimates[0] - estimates[1]) ** 2 @ information).max()))
+
+    def _check_simulator(self, logliks: Array, scores: Array) -> None:
+        """Data from the model have a finite likelihood, and a score that varies about 0."""
+        where = self.calculus.space.shown(self.calculus.natural(self.anchor))
+        if not np.isfinite(logliks).all():
+            raise InputError(
+                f"The log-likelihood of a simulated y is not finite, or has another shape, at {where}. "
+                "simulate(p, rng) must return data of the same form as y."
+            )
+        totals = scores.sum(1)
+        if not np.ptp(logliks, axis=0).any() and logliks.any() and np.abs(logliks).max() > 0.2:
+            raise InputError(
+                "simulate(p, rng) gives the same likelihood each time. Draw from rng, and use y in loglik."
+            )
+        if (np.abs(totals.mean(0)) > 0.2 + 12 * totals.std(0) / np.sqrt(len(totals))).any():
+            raise InputError(
+                f"simulate and loglik describe different models: at {where}, the score of simulated data does not "
+                "average 0. Check that both use the parameters in the same way, and that loglik drops no term in p."
+            )
+
+    @functools.cached_property
+    def _pool(self) -> tuple[DataSets, Array]:
+        """Draws from around the estimate, with each unit's log density under that mixture."""
+        rng, size = np.random.default_rng(_SEED), len(self.anchor)
+        moves = rng.normal(size=(_SOURCES // 2, size)) * np.linspace(0, 1.5, _SOURCES // 2)[:, None]
+        sources = self.calculus.inside(self.anchor + np.vstack([moves, -moves]) / np.sqrt(size))
+        each = int(np.clip(20_000 // self.nobs, 64, 4096)) // _SOURCES
+        data = DataSets.of([y for theta in sources for y in self._draws(theta, each, rng)])
+        densities = self.function(self.calculus.natural(sources)[:, None].repeat(len(data), 1), data)
+        return data, np.logaddexp.reduce(densities)
+
+    def expected_information(self, theta: Array) -> Array:
+        """One pool of draws is reweighted for every theta, because fresh ones would not be smooth in it."""
+        data, density = self._pool
+
+        def part(theta: Array) -> Array:
+            logliks, scores = self.scores(theta, data.take(np.tile(np.arange(len(data)), len(theta))))
+            ratios = np.where(np.isfinite(scores).all(3), logliks - density, -np.inf)
+            weights = np.exp(ratios - ratios.max(1, keepdims=True))
+            return score_covariance(scores, weights / weights.sum(1, keepdims=True))
+
+        return np.concatenate([part(theta[rows]) for rows in self.runs(len(theta), len(data))])
