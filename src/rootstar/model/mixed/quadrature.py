@@ -1,0 +1,129 @@
+"""Where to put the nodes for each cluster's integral over its standardised random intercept z.
+
+The integrand is log-concave. Where it is close to normal, adaptive Gauss-Hermite rules serve. With a large standard
+deviation and few events it is a normal density cut off by a steep edge, for which they would need hundreds of nodes,
+so a trapezoid rule between the points where it vanishes takes over. Either way a cluster's log-likelihood is right to
+ACCURACY. The constants were fitted to that against dense grids.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rootstar.numerics import Array
+
+ACCURACY = 1e-8
+
+# From z (..., m, clusters) to the log of the integrand, its slope, and minus its second derivative.
+Integrand = Callable[[Array], tuple[Array, Array, Array]]
+
+# Gauss-Hermite rules by size, and the widest integrand that each can take, in units of the likelihood's finest detail.
+_HERMITE_SIZES = np.array([5, 7, 9, 13, 17])
+_HERMITE_WIDTHS = np.array([0.02, 0.055, 0.09, 0.17, 0.25])
+# The integrand has vanished once its logarithm has dropped by this much.
+_DROP = 22.0
+_FEWEST_STEPS = 15
+_STEPS_PER_DETAIL = 1.9
+# Edges lie near the ends, so the steps widen inwards: they have doubled at this distance on the link's scale.
+_DOUBLING = 40.0
+
+
+def roughness(link: str, most_trials: float) -> float:
+    """The inverse width of the likelihood's sharpest edge on the link's scale. A Poisson count's is 1."""
+    size = np.log(max(most_trials, 1))
+    return {"logit": min(0.4 + 0.125 * size, 1), "probit": 0.55 + 0.32 * size, "cloglog": 1 + 0.6 * size}.get(link, 1)
+
+
+@functools.cache
+def _hermite(size: int) -> tuple[Array, Array]:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(size)
+    return nodes, np.log(weights) + nodes**2 / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Arrays are (m, clusters), except `sizes`: the number of nodes that each theta needs."""
+
+    centre: Array
+    width: Array
+    stretch: Array | None
+    """None for Gauss-Hermite rules."""
+    sizes: Array
+
+    def nodes(self, rows: Array | slice) -> tuple[Array, Array]:
+        """Nodes and log weights, (rows, clusters, nodes), for an integral against dz."""
+        centre, width, size = self.centre[rows, :, None], self.width[rows, :, None], int(self.sizes[rows].max())
+        if self.stretch is None:
+            nodes, log_weights = _hermite(size)
+            return centre + width * nodes, np.log(width) + log_weights
+        stretch = self.stretch[rows, :, None]
+        bent, reach = np.tanh(stretch * (np.arange(size) * (2 / (size - 1)) - 1)), width / np.tanh(stretch)
+        return centre + reach * bent, np.log((reach * stretch * (2 / (size - 1))) * (1 - bent * bent))
+
+
+def place(integrand: Integrand, sd: Array, start: Array, rough: float) -> Placement:
+    """`sd` is (m, 1), and `start` is a z for each cluster from which to look for the mode."""
+    mode, peak, spread = _mode(integrand, sd, start)
+    widest = np.fmax.reduce(spread * sd, axis=1, initial=0) * rough
+    if widest.max() <= _HERMITE_WIDTHS[-1]:
+        return Placement(mode, spread, None, _HERMITE_SIZES[np.searchsorted(_HERMITE_WIDTHS, widest)])
+    below, above = _reaches(integrand, mode, peak, spread)
+    stretch = np.log1p((below + above) * sd / _DOUBLING) / 2 + 1e-6
+    steps = np.fmax.reduce(stretch, axis=1, initial=0).clip(max=15) * (2 * _DOUBLING * _STEPS_PER_DETAIL * rough)
+    return Placement(mode + (above - below) / 2, (above + below) / 2, stretch, (_FEWEST_STEPS + steps).astype(int))
+
+
+def _mode(integrand: Integrand, sd: Array, start: Array) -> tuple[Array, Array, Array]:
+    """The mode, the height there, and the standard deviation of the normal density that matches."""
+    search = _Search(start)
+    while True:
+        height, slope, curvature = integrand(search.point)
+        step, spread = slope / curvature, curvature**-0.5
+        if search.is_over(step, np.abs(step) > np.minimum(0.1 * spread, 0.05 / sd), 3 / sd + np.abs(search.point)):
+            return search.point + step, height + slope * step / 2, spread
+
+
+def _reaches(integrand: Integrand, mode: Array, peak: Array, spread: Array) -> Array:
+    """How far below and above the mode the integrand vanishes. The drop is nearly a power of the distance."""
+    sides = np.array([-1.0, 1.0])[:, None, None]
+    search = _Search(np.log(np.sqrt(2 * _DROP) * spread) + 0 * sides)
+    while True:
+        shift = sides * np.exp(search.point)
+        height, slope, _ = integrand(mode + shift)
+        drop = np.maximum(peak - height, 1e-9)
+        gap = np.log(drop / _DROP)
+        step = gap * drop / (slope * shift)
+        # After an overflow, or on a plateau, only the direction is known.
+        step = np.where(step * gap <= 0, step, np.where(gap < 0, 1.0, -1.0))
+        if search.is_over(step, ~(np.abs(gap) < 0.3) & np.isfinite(peak), 2.0):
+            return np.exp(search.point + step)
+
+
+class _Search:
+    """Newton's steps towards the root of a monotone function, cell by cell, with bisection where they are slow."""
+
+    def __init__(self, start: Array) -> None:
+        self.point, self._rounds = start, 0
+        self._last: Array | float = np.inf
+        self._low: Array | float = -np.inf
+        self._high: Array | float = np.inf
+
+    def is_over(self, step: Array, unsettled: Array, longest: Array | float) -> bool:
+        """Move on, unless every cell has settled."""
+        self._rounds += 1
+        if not unsettled.any() or self._rounds > 100:
+            return True
+        if self._rounds > 2:
+            self._low = np.where(step > 0, self.point, self._low)
+            self._high = np.where(step < 0, self.point, self._high)
+            middle = (self._low + self._high) / 2 - self.point
+            bolder = np.where(np.isfinite(middle), middle, np.copysign(np.maximum(np.abs(step), 2 * self._last), step))
+            strays = (self.point + step > self._high) | (self.point + step < self._low)
+            step = np.where(unsettled & (strays | (np.abs(step) > 0.6 * self._last)), bolder, step)
+        step = np.minimum(np.maximum(step, -longest), longest)
+        self.point, self._last = self.point + step, np.abs(step)
+        return False
