@@ -23,6 +23,7 @@ _MISSING_AMONG_NUMBERS = frozenset([".", "na", "n/a", "n.a.", "nan", "none", "nu
 _ANSWERS = frozenset(["yes", "no", "y", "n", "true", "false"])
 _WITH_UNIT = re.compile(r"[-+]?[$€£¥]? ?[-+]?[\d.,]*\d ?([%$€£¥]|[^\W\d][^\d]{0,7})?")
 _MOST_LEVELS_WITH_UNITS = 12
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _EXACT_INTEGERS = 2**53
 
 
@@ -89,9 +90,11 @@ class ColumnReader:
             return self._from_cells(source.tolist())
         if dtype is None:
             return self._from_cells(list(source))
-        if (declared := getattr(dtype, "categories", None)) is not None or str(dtype) == "Categorical":
-            order = declared.to_list() if hasattr(declared, "to_list") else None
-            return self._from_declared(list(source), order)
+        if str(dtype) == "Categorical":
+            # Unlike an Enum, this type of polars declares no order.
+            return self._from_declared(source.to_list(), None)
+        if hasattr(dtype, "categories"):
+            return self._from_declared(list(source), dtype.categories.to_list())
         array = np.asarray(source)
         if array.ndim != 1:
             raise InputError(f"{self.name!r} must hold one value for each row, but has the shape {array.shape}.")
@@ -111,7 +114,7 @@ class ColumnReader:
         if (plain := self._plain_numbers(cells)) is not None:
             return _from_numbers(plain)
         distinct, codes = self._factorize(cells)
-        texts = [_cell_text(cell) for cell in distinct]
+        texts = [cell_text(cell) for cell in distinct]
         present = {text for text in texts if text not in MISSING}
         if present and {text.lower() for text in present} <= {"true", "false"}:
             truth = np.array([text.lower() == "true" for text in texts])
@@ -125,9 +128,12 @@ class ColumnReader:
         """The usual column of numbers, or of their text, converted in one step."""
         kinds = set(map(type, cells))
         if kinds == {str}:
-            # Python reads 1_2 as twelve, and rounds long labels.
-            if "," in (self.decimal.stated, self.decimal.likely) or "_" in "".join(cells):
+            joined, mark = "".join(cells), self.decimal.stated or self.decimal.likely
+            # Python would read 1_2 as twelve.
+            if "_" in joined or (mark == "," and "." in joined):
                 return None
+            if mark == "," or not MISSING.isdisjoint(cells):
+                cells = ["nan" if cell in MISSING else cell.replace(mark or ".", ".") for cell in cells]
         elif not kinds <= {int, float, np.float64}:
             return None
         with contextlib.suppress(ValueError, OverflowError):
@@ -175,25 +181,30 @@ class ColumnReader:
         column = _coded([spellings.get(text, text) for text in texts], codes, levels)
         if spellings:
             changes = ", ".join(f"{rare!r} as {usual!r}" for rare, usual in list(spellings.items())[:10])
-            column = replace(column, notes=(f"In {self.name!r}, letter case was ignored, reading {changes}.",))
+            column = replace(
+                column, notes=(f"In {self.name!r}, letter case and final full stops were ignored, reading {changes}.",)
+            )
         if stray := _stray_word(counts, words):
             found = self._locate(stray, texts, codes)
+            column = replace(column, notes=(*column.notes, f"{self.name!r} is used as categories, with {found}."))
             return self._doubted(column, f"looks like numbers, but has {found}. Correct it, or empty it if missing")
         if clash:
-            return self._doubted(column, f"has levels that differ only in case: {listed(clash)}. Spell them alike")
+            return self._doubted(
+                column, f"has levels that differ only in case or a full stop: {listed(clash)}. Spell them alike"
+            )
         return column
 
     def _from_declared(self, cells: list[Any], order: list[Any] | None) -> Column:
         """A column that its frame declares to be categories keeps the declared order of its levels."""
 
         def label(cell: Any) -> Any:
-            text = _cell_text(cell)
+            text = cell_text(cell)
             return None if text in MISSING else cell if isinstance(cell, numbers.Real) else text
 
         distinct, codes = self._factorize(cells)
         labels = [label(cell) for cell in distinct]
         if _common_spellings(dict.fromkeys((name for name in labels if isinstance(name, str)), 1))[0]:
-            return self._from_words([_cell_text(cell) for cell in distinct], codes, set())
+            return self._from_words([cell_text(cell) for cell in distinct], codes, set())
         levels = sorted(set(labels) - {None}) if order is None else list(dict.fromkeys(map(label, order)))
         return _coded(labels, codes, [level for level in levels if level is not None])
 
@@ -206,10 +217,12 @@ class ColumnReader:
         return replace(column, values=replace(as_categories(column.values), doubt=doubt))
 
 
-def _cell_text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
+    """A value as tidy text, with full-width letters and digits in their usual form."""
     if isinstance(cell, bytes):
         cell = cell.decode(errors="replace")
-    return "" if cell is None else tidy(str(cell))
+    text = "" if cell is None else tidy(str(cell))
+    return text if text.isascii() else text.translate(_FULL_WIDTH)
 
 
 def _from_numbers(values: Array) -> Column:
@@ -230,7 +243,7 @@ def _common_spellings(counts: dict[str, int]) -> tuple[dict[str, str], list[str]
     """Rarer capitalisations mapped to the commonest; and codes whose case may carry meaning, such as Aa and aa."""
     groups = defaultdict(list)
     for text in counts:
-        groups[text.casefold()].append(text)
+        groups[text.casefold().rstrip(".")].append(text)
     spellings: dict[str, str] = {}
     clash: list[str] = []
     for folded, group in groups.items():

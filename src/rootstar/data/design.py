@@ -101,7 +101,7 @@ def build_design(
     tree_columns = _columns_in([mean] if mean else [], parameters, table)
     tree_columns += _columns_in(list(trees.values()), [*parameters, *reserved], table)
 
-    taken = {name for variable in [*responses, *given.values(), *offsets] for name in variable.columns}
+    taken = {table.match(name) for variable in [*responses, *given.values(), *offsets] for name in variable.columns}
     side = RightSide() if mean else parse_right_side(right, [name for name in table if name not in taken])
     required = [*responses, *side.variables, *offsets, *(given[key] for key in given if key not in optional_extras)]
     sample = Sample(
@@ -144,11 +144,11 @@ def build_design(
 def _beside(key: str, source: Any, table: Table, arrays: dict[str, Any]) -> Variable:
     """An option such as weights=. An array joins `arrays`, under a name that no column has."""
     if isinstance(source, str):
-        return column_variable(tidy(source)) if tidy(source) in table else parse_variable(tidy(source))
+        return column_variable(tidy(source)) if table.match(tidy(source)) else parse_variable(tidy(source))
     if is_scalar(source):
         return Variable(key, Step("constant", source))
     name = key
-    while name in table:
+    while table.match(name):
         name += "="
     arrays[name] = source
     return column_variable(name)

@@ -78,7 +78,7 @@ def parse_responses(text: str) -> tuple[Variable, ...]:
         return tuple(parse_variable(paired[1][a + 1 : b].strip()) for a, b in zip([-1, *commas], [*commas, None]))
     tokens = _tokens(text)
     responses = tuple(token for token in tokens[::2] if isinstance(token, Variable))
-    if tokens and tokens[1::2] != ["+"] * (len(responses) - 1) or len(responses) != len(tokens[::2]):
+    if tokens[1::2] != ["+"] * (len(responses) - 1) or len(responses) != len(tokens[::2]):
         raise InputError(
             f"Cannot read the response {text!r}. Write a column, a function of columns, or successes + failures; "
             "put arithmetic inside I(), and odd names in backticks."

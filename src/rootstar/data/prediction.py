@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rootstar.data.columns import Categories, Column, tidy
+from rootstar.data.columns import Categories, Column, cell_text, tidy
 from rootstar.data.linear import LinearTerms
 from rootstar.data.table import Sample, Table, is_scalar
 from rootstar.data.transforms import NotInvertibleError
@@ -41,7 +41,7 @@ class _Point(Sample):
             if isinstance(column.values, Categories) or column.missing[0]:
                 raise InputError(f"{name!r} holds numbers, but the value given for it is {value!r}.")
             return column
-        text = tidy(str(value))
+        text = cell_text(value)
         matches = [level for level in levels if level == text or (not column.missing[0] and level == value)]
         matches = matches or [level for level in levels if str(level).casefold() == text.casefold()]
         if len(matches) != 1:
@@ -94,7 +94,7 @@ class Predictor:
             raise InputError("Give the values as a dict from column names, such as {'dose': 4}.")
         needed = list(dict.fromkeys(used))
         given = {tidy(str(name)): value for name, value in values.items()}
-        if unknown := [name for name in given if name not in self.known]:
+        if unknown := [name for name in given if name not in self.known and name not in self.levels]:
             raise InputError(f"The data have no column {unknown[0]!r}. The mean depends on {listed(needed) or 'none'}.")
         if free is not None and (free not in needed or self.levels[free] is not None):
             choices = listed(name for name in needed if self.levels[name] is None) or "none"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +18,14 @@ from rootstar.numerics import Array
 class Table(Mapping[str, Any]):
     """Columns as they were given, by their tidied names. `lines` holds each row's line in its file."""
 
-    def __init__(self, data: Any, decimal: DecimalMark | None = None, lines: Sequence[int] | None = None) -> None:
+    def __init__(
+        self,
+        data: Any,
+        decimal: DecimalMark | None = None,
+        lines: Sequence[int] | None = None,
+        notes: Iterable[str] = (),
+    ) -> None:
+        self.notes = tuple(notes)
         if isinstance(data, Mapping):
             keys = list(data)
         elif hasattr(data, "columns") and hasattr(data, "shape"):
@@ -53,11 +61,18 @@ class Table(Mapping[str, Any]):
     def __repr__(self) -> str:
         return f"Table with the columns {listed(self)}"
 
-    def require(self, name: str) -> None:
-        if name not in self:
-            odd = not all(column.replace(".", "_").isidentifier() for column in self)
-            hint = " Put a name that holds other signs than letters, digits and dots in backticks." * odd
-            raise InputError(f"The data have no column {name!r}. Their columns are {listed(self)}.{hint}")
+    def match(self, name: str) -> str | None:
+        """The column of that name, or else the only one that differs from it just in letter case."""
+        if name in self:
+            return name
+        alike = [column for column in self if column.casefold() == name.casefold()]
+        return alike[0] if len(alike) == 1 else None
+
+    def unknown(self, name: str) -> InputError:
+        odd = not all(re.fullmatch(r"[^\W\d][\w. ]*", column) for column in self)
+        hint = " Put backticks round a name that holds signs or starts with a digit." * odd
+        message = f"The data have no column {name!r}. Their columns are {listed(self)}.{hint}"
+        return InputError(" ".join([message, *self.notes]))
 
     def place(self, position: int) -> str:
         line = "" if self._lines is None else f" (line {self._lines[position]} of the file)"
@@ -106,10 +121,15 @@ class Sample:
     ) -> None:
         required = dict.fromkeys(required)
         self.columns: dict[str, Column] = {}
-        for name in {**required, **dict.fromkeys(optional)}:
-            if name not in beside:
-                table.require(name)
-            self.columns[name] = table.read(name, beside[name] if name in beside else table[name])
+        self.notes = list(table.notes)
+        used = required | dict.fromkeys(optional)
+        for name in used:
+            column = name if name in beside else table.match(name)
+            if column is None or (column != name and column in used):
+                raise table.unknown(name)
+            if column != name:
+                self.notes.append(f"The column {column!r} was taken for {name!r}.")
+            self.columns[name] = table.read(name, beside[name] if name in beside else table[column])
         height = self._common_height() if self.columns else table.height()
         gaps = {name: count for name in required if (count := np.count_nonzero(self.columns[name].missing))}
         dropped = np.zeros(height, bool)
@@ -117,7 +137,7 @@ class Sample:
             dropped |= self.columns[name].missing
         self.rows: Array = np.flatnonzero(~dropped)
         self.size = len(self.rows)
-        self.notes = [note for column in self.columns.values() for note in column.notes]
+        self.notes += [note for column in self.columns.values() for note in column.notes]
         self._kept: Array | slice = self.rows if gaps else slice(None)
         self._table = table
         causes = ", ".join(f"{count:,} in {name!r}" for name, count in gaps.items())

@@ -4,6 +4,7 @@ Both are formulaic's, which sees only stand-ins for the variables. Sums of singl
 importing it takes longer than a whole analysis.
 """
 
+import itertools
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -20,6 +21,12 @@ Block = tuple[tuple[Variable, bool], ...]
 
 def expand(summands: Sequence[Summand], text: str) -> tuple[Term, ...]:
     """The terms of a signed sum, by degree. The intercept is the empty term."""
+    for base, operator in (pair for _, tokens in summands for pair in itertools.pairwise(tokens)):
+        if isinstance(base, Variable) and operator in ("**", "^"):
+            raise InputError(
+                f"In a formula a power crosses terms, so that of {base.name} is just {base.name}. For arithmetic, "
+                f"write I({base.name} ** 2); for a nonlinear mean, name its parameters with start=."
+            )
     if any(len(tokens) > 1 for _, tokens in summands):
         return _expand_products(summands, text)
     terms: dict[Term, None] = {(): None}
@@ -58,13 +65,6 @@ def _expand_products(summands: Sequence[Summand], text: str) -> tuple[Term, ...]
     terms = (tuple(variables[factor.expr] for factor in term.factors if factor.expr != "1") for term in expanded)
     distinct = dict.fromkeys(terms)
     check_size(0, len(distinct))
-    for _, tokens in summands:
-        for base, operator in zip(tokens, tokens[1:]):
-            if isinstance(base, Variable) and operator in ("**", "^"):
-                raise InputError(
-                    f"In a formula, a power crosses terms, so that of {base.name} is just {base.name}. "
-                    f"For arithmetic, write I({base.name} ** 2)."
-                )
     return tuple(sorted(distinct, key=len))
 
 

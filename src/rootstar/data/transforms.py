@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rootstar.data.columns import Categories, as_categories, tidy
+from rootstar.data.columns import Categories, as_categories, cell_text
 from rootstar.errors import InputError, listed
 from rootstar.limits import check_size
 from rootstar.numerics import Array
@@ -23,7 +23,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = FUNCTIONS | {
 }
 _SEVERAL_ARGUMENTS = {"minimum": 2, "maximum": 2, "power": 2, "clip": 3, "where": 3}
 STATEFUL = ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc")
-CONTRASTS = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
+CONTRASTS: tuple[str, ...] = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
 CONTRASTS += tuple(f"contr.{name}" for name in ["treatment", "sum", "helmert", "diff", "poly", "SAS"])
 CALLABLE = ("C", "factor", "I", "Q", *ELEMENTWISE, *_SEVERAL_ARGUMENTS, *STATEFUL, *CONTRASTS)
 
@@ -84,9 +84,9 @@ def compare(relation: Callable[..., Any], left: Any, right: Any) -> Array:
     if isinstance(right, Categories) and isinstance(left, str):
         left, right = right, left
     if isinstance(left, Categories) and isinstance(right, str) and relation in (operator.eq, operator.ne):
-        if tidy(right) not in left.levels:
+        if cell_text(right) not in left.levels:
             raise InputError(f"There is no level {right!r}. The levels are {listed(left.levels)}.")
-        return relation(left.codes, left.levels.index(tidy(right)))
+        return relation(left.codes, left.levels.index(cell_text(right)))
     left, right = numeric(left), numeric(right)
     undefined = np.isnan(left) | np.isnan(right)
     return np.where(undefined, np.nan, relation(left, right)) if undefined.any() else relation(left, right)
@@ -121,11 +121,12 @@ def call(name: str, arguments: list[Any], options: dict[str, Any], state: dict[s
     return np.where(np.isnan(numeric(arguments[0])), np.nan, result) if name == "where" else result
 
 
-def _declare(data: Any, contrasts: Any = None, *, levels: list[Any] | None = None) -> Declared:
+def _declare(data: Any, contrasts: Any = None, *, levels: list[Any] | None = None) -> Declared | Array:
     if not isinstance(data, Categories | np.ndarray):
         raise NotInvertibleError if isinstance(data, Node) else InputError("C() needs a column.")
-    if isinstance(data, np.ndarray) and data.dtype.kind == "f" and np.isnan(data).any():
-        raise InputError("Its argument is not a number in some rows: look for a log or a root of a negative.")
+    if isinstance(data, np.ndarray) and data.dtype.kind == "f" and not np.isfinite(data).all():
+        # Left as numbers, so that the caller names the first such row.
+        return data
     contrasts = contrasts() if callable(contrasts) else contrasts
     if contrasts is not None and not hasattr(contrasts, "get_coding_matrix"):
         raise InputError("The second argument of C() must be contrasts, such as Treatment('placebo') or Sum.")

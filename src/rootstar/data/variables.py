@@ -168,10 +168,11 @@ class _Reader:
         match node:
             case ast.Constant(value=str() | int() | float() as value):
                 return Step("constant", value)
-            case ast.Name() if (name := self._name(node.id)) in _CONSTANTS:
-                return Step("constant", _CONSTANTS[name])
             case ast.Name():
-                return Step("column", tidy(name.strip("`")))
+                name = self._name(node.id)
+                return (
+                    Step("constant", _CONSTANTS[name]) if name in _CONSTANTS else Step("column", tidy(name.strip("`")))
+                )
             case ast.List() | ast.Tuple():
                 return Step("list", None, steps(*node.elts))
             case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as value)):
