@@ -8,12 +8,14 @@ import numpy as np
 
 from rootstar.model.base import Canonical, Model
 from rootstar.model.families.base import Family, Matrix, Predictors, Response, Vector
+from rootstar.model.families.enumeration import NEGLIGIBLE, enumerate_counts
 from rootstar.model.parameters import Parameters
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, symbol
 from rootstar.numerics.linalg import rows_of
 
 _BLOCK_CELLS = 2**17
+_MOST_ENUMERATED_ROWS = 2_000
 
 
 class Local(Protocol):
@@ -127,11 +129,38 @@ class Regression(Model):
         predictors = self.predictors(theta[None])
         return self.with_response(self.family.sample(self.response, predictors, (size, self.nobs), rng))
 
-    def margin(self, theta: Array) -> Array | None:
-        if self.is_full_exponential:
+    def outcomes(self, theta: Array, most: int) -> tuple[Self, Array] | None:
+        if self.nobs > _MOST_ENUMERATED_ROWS:
             return None
-        margin = self.family.margin(self.response, self.predictors(theta))
-        return None if margin is None else margin.min(1)
+        predictors = self.predictors(theta[None])
+        ranges = self.family.count_range(self.response, predictors)
+        if ranges is None or not (ranges[1] - ranges[0]).max() < 4 * most + 100:
+            return None
+        fixed = [np.broadcast_to(part, (1, self.nobs))[0] for part in self.response[1:]]
+
+        def distribution(row: int) -> tuple[Array, Array]:
+            counts = np.arange(ranges[0][0, row], ranges[1][0, row] + 1)
+            response = (counts, *(part[row] for part in fixed))
+            log = next(self.family.terms(response, [predictors[0][:, row]])) + self.family.constant(response)
+            likely = log > np.log(NEGLIGIBLE)
+            return counts[likely], np.exp(log[likely])
+
+        found = enumerate_counts(map(distribution, range(self.nobs)), self._pooling_keys(theta), most)
+        return found and (self.with_response((found[0], *self.response[1:])), found[1])
+
+    def _pooling_keys(self, theta: Array) -> Array:
+        """Generic numbers, one for each row, such that data sets with equal `counts @ keys` have equal likelihoods."""
+        rng = np.random.default_rng(0)
+        direction = rng.standard_normal(self._size)
+        local = self.predictor.at(theta[None] + 1e-3 * direction, slice(None))
+        if self.is_full_exponential:
+            return local.location_gradient() @ direction
+        location = local.values[0][0]
+        _, groups = np.unique(np.round(location / np.abs(location).max(), 13), return_inverse=True)
+        return rng.random(self.nobs)[groups]
+
+    def walls(self, theta: Array) -> Array | None:
+        return None if self.is_full_exponential else self.family.margin(self.response, self.predictors(theta))
 
     def lattice(self, theta: Array) -> tuple[Array, Array] | None:
         local = self.predictor.at(theta, slice(None))

@@ -12,6 +12,8 @@ FAMILIES = {
     "poisson": "counts.Poisson",
     "gamma": "dispersion.Gamma",
     "inverse_gaussian": "dispersion.InverseGaussian",
+    "negative_binomial": "overdispersed.NegativeBinomial",
+    "beta_binomial": "overdispersed.BetaBinomial",
 }
 
 

@@ -85,7 +85,7 @@ class Family(ABC):
 
     @abstractmethod
     def read(self, observed: Observed) -> Response:
-        """Check the user's response, and put it in the form that the other methods take."""
+        """Check the user's response, put it in the form that the other methods take, and settle what rests on it."""
 
     @abstractmethod
     def terms(self, response: Response, predictors: Predictors) -> Iterator[Any]:
@@ -138,6 +138,10 @@ class Family(ABC):
 
     def event_variance(self, response: Response, predictors: Predictors) -> Array | None:
         """The variance of each row's count of events."""
+        return None
+
+    def count_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array] | None:
+        """Each row's least and greatest count of any weight, if rows that share a predictor can be pooled."""
         return None
 
     def mean(self, location: Node, others: Sequence[Node]) -> Node | None:

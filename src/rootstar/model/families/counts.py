@@ -48,6 +48,11 @@ class _Counts(Family):
     def drift(self, response: Response, predictors: Predictors) -> Vector:
         return [response[1] * self.link.inverse(predictors[0])[1]]
 
+    def count_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
+        mean = response[1] * self.link.inverse(predictors[0])[0]
+        reach = 8 * np.sqrt(np.abs(mean)) + 20
+        return np.floor(np.maximum(mean - reach, 0)), np.ceil(mean + reach)
+
     def expected(self, response: Response, predictors: Predictors) -> Matrix:
         return [[self.drift(response, predictors)[0] * self.slope(response, predictors)[1][0]]]
 
@@ -79,6 +84,10 @@ class Binomial(_Counts):
     def slope(self, response: Response, predictors: Predictors) -> tuple[Array, Vector]:
         success, failure = self.link.log_mean(predictors[0]), self.link.log_complement(predictors[0])
         return success[0] - failure[0], [success[1] - failure[1]]
+
+    def count_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
+        low, high = super().count_range(response, predictors)
+        return low, np.minimum(high, response[1])
 
     def _probability(self, predictors: Predictors) -> Array:
         return np.clip(self.link.inverse(predictors[0])[0], 0, 1)

@@ -11,6 +11,7 @@ import numpy as np
 
 from rootstar.model.families.base import Family, Matrix, Observed, Predictors, Response, Vector
 from rootstar.model.families.links import Jet, links
+from rootstar.model.families.series import gamma_normaliser
 from rootstar.model.parameters import POSITIVE
 from rootstar.numerics import Array, normal
 from rootstar.numerics.expression import Node, special
@@ -123,20 +124,7 @@ class Gamma(_Dispersion):
         return 2 * (ratio - 1 - np.log(ratio))
 
     def normaliser(self, precision: Array) -> Jet:
-        k = precision
-        first = k * (np.log(k) - special("digamma")(k))
-        direct = (
-            k * np.log(k) - k - special("gammaln")(k) + np.log(2 * np.pi) / 2,
-            first,
-            first + k - k * k * special("zeta")(2, k),
-        )
-        # For a large shape those differences lose their digits, and Stirling's series is exact to rounding.
-        series = [-1 / (12 * k), 1 / (360 * k**3), -1 / (1260 * k**5)]
-        stirling = [sum(term * power**order for term, power in zip(series, (-1, -3, -5))) for order in range(3)]
-        value, slope, bend = (
-            np.where(k > 50, lead + tail, exact) for lead, tail, exact in zip(super().normaliser(k), stirling, direct)
-        )
-        return value, slope, bend
+        return gamma_normaliser(precision)
 
     def drift(self, response: Response, predictors: Predictors) -> Vector:
         y, shape = response[0], self._precision(response, predictors)
