@@ -11,6 +11,7 @@ import numpy as np
 from rootstar.errors import FitError, InputError
 from rootstar.limits import check_size
 from rootstar.model.families.base import Family, Matrix, Response, Vector
+from rootstar.model.families.resistant import resistant_fit, rival_starts
 from rootstar.model.parameters import Parameters
 from rootstar.numerics import Array
 
@@ -87,6 +88,8 @@ class LinearPredictor:
 
     def start(self, family: Family, response: Response) -> Array:
         rough = family.rough_location(response)
+        if family.freedom is not None:
+            return self._with_others(family, response, resistant_fit(self.design, rough - self.offset))
         coefficients = self.project(rough)
         if not family.others:
             return coefficients
@@ -96,6 +99,17 @@ class LinearPredictor:
             level = self.project(np.broadcast_to(rough.mean(1, keepdims=True), rough.shape))
             theta = np.where(outside, self._with_others(family, response, level), theta)
         return theta
+
+    def other_starts(self, family: Family, response: Response, fitted: Array) -> list[Array]:
+        size = self.design.shape[1]
+        # A constant location with a free scale has one mode, unless the tails are heavier than the Cauchy's.
+        if (
+            family.freedom is None
+            or size == 0
+            or (family.freedom >= 1 and np.allclose(self.design, self.design[0, 0], atol=0))
+        ):
+            return []
+        return rival_starts(self.design, response[0] - self.offset, fitted, family.freedom)
 
     def _with_others(self, family: Family, response: Response, coefficients: Array) -> Array:
         (location,) = self.at(coefficients, slice(None)).values
@@ -164,6 +178,8 @@ def linear_predictor(
     rough = np.broadcast_to(family.rough_location(response)[0], rows)
     target = rough if offset is None else rough - offset
     centre = target @ orthogonal / rows
+    if family.freedom is not None:
+        centre += resistant_fit(orthogonal, (target - orthogonal @ centre)[None])[0]
     fitted = orthogonal @ centre
     unit = family.unit(response, target - fitted)
     origin = np.zeros(size)

@@ -10,7 +10,7 @@ from rootstar.model.base import Canonical, Model
 from rootstar.model.families.base import Family, Matrix, Predictors, Response, Vector
 from rootstar.model.families.enumeration import NEGLIGIBLE, enumerate_counts
 from rootstar.model.parameters import Parameters
-from rootstar.numerics import Array
+from rootstar.numerics import Array, quietly
 from rootstar.numerics.expression import Node, symbol
 from rootstar.numerics.linalg import rows_of
 
@@ -39,6 +39,8 @@ class Predictor(Protocol):
     def at(self, theta: Array, rows: slice) -> Local: ...
 
     def start(self, family: Family, response: Response) -> Array: ...
+
+    def other_starts(self, family: Family, response: Response, fitted: Array) -> list[Array]: ...
 
 
 class Regression(Model):
@@ -81,6 +83,13 @@ class Regression(Model):
 
     def start(self) -> Array:
         return self.predictor.start(self.family, self.response)
+
+    def other_starts(self, fitted: Array) -> list[Array]:
+        return self.predictor.other_starts(self.family, self.response, fitted)
+
+    def check(self, fitted: Array) -> None:
+        with quietly():
+            self.family.check(self.response, self.predictors(fitted[None]))
 
     def unit_logliks(self, theta: Array) -> Array:
         return next(self.family.terms(self.response, self.predictors(theta)))

@@ -13,7 +13,18 @@ FAMILIES = {
     "gamma": "dispersion.Gamma",
     "inverse_gaussian": "dispersion.InverseGaussian",
     "negative_binomial": "overdispersed.NegativeBinomial",
+    "beta": "proportions.Beta",
     "beta_binomial": "overdispersed.BetaBinomial",
+    "student_t": "location_scale.StudentT",
+    "cauchy": "location_scale.Cauchy",
+    "logistic_errors": "location_scale.Logistic",
+    "gumbel": "location_scale.Gumbel",
+    "huber": "location_scale.Huber",
+    "gev": "extremes.GeneralisedExtremeValue",
+    "weibull": "lifetimes.Weibull",
+    "lognormal": "lifetimes.Lognormal",
+    "loglogistic": "lifetimes.Loglogistic",
+    "exponential": "lifetimes.Exponential",
 }
 
 

@@ -70,11 +70,14 @@ class Family(ABC):
     """The keywords of `rs.fit` that this family takes. Without "weights", a weight counts identical rows."""
     discrete: ClassVar[bool] = False
     concave = False
+    freedom: float | None = None
+    """For Student errors, whose heavy tails call for resistant starts and allow several modes."""
     is_canonical = False
     """Whether the location predictor is the canonical parameter, and the only one."""
     phi_version = "Fraser, Reid and Wu's"
 
     def __init__(self, link: str | None = None) -> None:
+        self.has_default_link = link is None
         self.link_name = link or next(iter(self.links))
         check_choice(f"link for the {self.name} family:", self.link_name, self.links)
         self.link = self.links[self.link_name]
@@ -131,6 +134,10 @@ class Family(ABC):
     def constant(self, response: Response) -> Array:
         """What `terms` leaves out of the log-density."""
         return np.zeros(1)
+
+    def check(self, response: Response, predictors: Predictors) -> None:
+        """Raise if the estimate shows that likelihood theory does not apply."""
+        return
 
     def margin(self, response: Response, predictors: Predictors) -> Array | None:
         """Each row's distance from a wall of the parameter space that the estimate may reach."""

@@ -1,0 +1,145 @@
+"""The standard distributions of the error e in y = location + sigma * e."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from rootstar.model.families.links import LINKS, Jet, Link
+from rootstar.numerics import Array, normal
+from rootstar.numerics.expression import Node, special
+
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+
+
+class Errors(ABC):
+    information: tuple[float, float, float]
+    """Of one row at sigma = 1: on the location, on it and log sigma together, and on log sigma."""
+    mean: float | None = 0.0
+
+    @abstractmethod
+    def log_density(self, z: Array) -> Jet: ...
+
+    @abstractmethod
+    def quantile(self, probability: Any) -> Any: ...
+
+    def sample(self, shape: tuple[int, int], rng: np.random.Generator) -> Array:
+        return self.quantile(rng.random(shape))
+
+    def survival(self, z: Node) -> Node | None:
+        return None
+
+
+class Censorable(Errors):
+    """Errors whose distribution function is the inverse of a link, which knows both its tails accurately."""
+
+    tails: Link
+
+    def survival(self, z: Node) -> Node:
+        return self.tails.mean(-z)
+
+    def quantile(self, probability: Any) -> Any:
+        return self.tails(probability)
+
+    @abstractmethod
+    def cumulant(self, sigma: Node) -> Node:
+        """log E exp(sigma * e)"""
+
+
+class NormalErrors(Censorable):
+    information = (1, 0, 2)
+    tails = LINKS["probit"]
+
+    def log_density(self, z: Array) -> Jet:
+        return -(z**2) / 2 - _LOG_ROOT_TWO_PI, -z, -1.0
+
+    def cumulant(self, sigma: Node) -> Node:
+        return sigma**2 / 2
+
+
+class LogisticErrors(Censorable):
+    information = (1 / 3, 0, (math.pi**2 + 3) / 9)
+    tails = LINKS["logit"]
+
+    def log_density(self, z: Array) -> Jet:
+        log, complement, bend = self.tails.log_mean(z)
+        return 2 * log - z, 2 * complement - 1, 2 * bend
+
+    def cumulant(self, sigma: Node) -> Node:
+        return (sigma + 1).apply("gamma").apply("log") + (-sigma + 1).apply("gamma").apply("log")
+
+
+class MinimumErrors(Censorable):
+    """The logarithm of a standard exponential."""
+
+    information = (1, 1 - np.euler_gamma, math.pi**2 / 6 + (1 - np.euler_gamma) ** 2)
+    mean = -np.euler_gamma
+    tails = LINKS["cloglog"]
+
+    def log_density(self, z: Array) -> Jet:
+        log_survival = self.tails.log_complement(z)[0]
+        return z + log_survival, 1 + log_survival, log_survival
+
+    def survival(self, z: Node) -> Node:
+        return (-z.apply("exp")).apply("exp")
+
+    def cumulant(self, sigma: Node) -> Node:
+        return (sigma + 1).apply("gamma").apply("log")
+
+
+class MaximumErrors(Errors):
+    information = (1, -MinimumErrors.information[1], MinimumErrors.information[2])
+    mean = np.euler_gamma
+
+    def log_density(self, z: Array) -> Jet:
+        log, slope, bend = MinimumErrors().log_density(-z)
+        return log, -slope, bend
+
+    def quantile(self, probability: Any) -> Any:
+        return -np.log(-np.log(probability))
+
+    def survival(self, z: Node) -> Node:
+        return MinimumErrors.tails.mean(-z)
+
+
+class StudentErrors(Errors):
+    def __init__(self, freedom: float) -> None:
+        self.freedom = freedom
+        self.information = ((freedom + 1) / (freedom + 3), 0, 2 * freedom / (freedom + 3))
+        self.mean = 0.0 if freedom > 1 else None
+        self._peak = math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2) - math.log(math.pi * freedom) / 2
+
+    def log_density(self, z: Array) -> Jet:
+        square, power = z * z, self.freedom + 1
+        total = square + self.freedom
+        weight = -power / total
+        log = self._peak - power / 2 * np.log1p(square / self.freedom)
+        return log, weight * z, weight * (self.freedom - square) / total
+
+    def quantile(self, probability: Any) -> Any:
+        return special("stdtrit")(self.freedom, probability)
+
+    def sample(self, shape: tuple[int, int], rng: np.random.Generator) -> Array:
+        return rng.standard_t(self.freedom, shape)
+
+
+class HuberErrors(Errors):
+    """Normal within `tuning` of 0, with exponential tails beyond."""
+
+    def __init__(self, tuning: float) -> None:
+        self.tuning = tuning
+        edge, self._cut = math.exp(-(tuning**2) / 2), math.exp(normal.log_cdf(-tuning))
+        middle = math.sqrt(2 * math.pi) * (1 - 2 * self._cut)
+        self._total = middle + 2 * edge / tuning
+        self._tail = edge / tuning / self._total
+        self.information = (middle / self._total, 0, 1 + (middle - 2 * tuning * edge) / self._total)
+
+    def log_density(self, z: Array) -> Jet:
+        inner = np.clip(z, -self.tuning, self.tuning)
+        return inner * (inner / 2 - z) - math.log(self._total), -inner, -1.0 * (inner == z)
+
+    def quantile(self, probability: Any) -> Any:
+        area = np.minimum(probability, 1 - probability)
+        inner = special("ndtri")(self._cut + np.maximum(area - self._tail, 0) * self._total / math.sqrt(2 * math.pi))
+        return np.sign(0.5 - probability) * (inner + np.log(area / np.maximum(area, self._tail)) / self.tuning)
