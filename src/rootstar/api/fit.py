@@ -80,7 +80,8 @@ class Fit(Readable):
     def notes(self) -> tuple[str, ...]:
         """What a reader should know: dropped rows, the kind of weights, anything unusual about the estimate."""
         notes, best = list(self.data_notes), self.estimate.best
-        if infinite := [name for name, value in self._estimates.items() if np.isinf(value)]:
+        infinite = [name for name, value in self._estimates.items() if np.isinf(value)]
+        if infinite and self.estimate.is_infinite[0]:
             notes.append(f"The estimate of {listed(infinite)} is infinite (separation, or no events).")
         if missing := [name for name in self.names if name not in self._estimates]:
             cause = "separation" if self.model.parameters.aliases is None else "aliased"
@@ -107,8 +108,8 @@ class Fit(Readable):
                 f"not {interest!r}. The parameters are {listed(self.names)}."
             )
         with quietly():
-            errors = np.sqrt(self.estimate.covariance[0].diagonal())
-            return Inference(self, build_interest(name, source, self.model, self.estimate.best.theta[0], errors))
+            (theta,), (covariance,) = self.estimate.foothold
+            return Inference(self, build_interest(name, source, self.model, theta, np.sqrt(covariance.diagonal())))
 
     def summary(self, level: float = 0.95, method: str = "auto") -> Summary:
         """Every parameter with its limits and p-value. Print it, or take its `.table`."""

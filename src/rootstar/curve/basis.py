@@ -24,6 +24,7 @@ class Basis(IntEnum):
     SEVERAL_MODES = 12
     NO_CORRECTION = 13
     POSTERIOR = 14
+    SHARP_BEND = 15
     # The rest come with a score of NaN.
     NO_ESTIMATE = 100
     NO_CONSTRAINED_FIT = 101
@@ -67,6 +68,7 @@ _METHODS = {
     ),
     Basis.BOUNDARY: ("profile", "A parameter is on the boundary of its range, where r* does not hold."),
     Basis.SEVERAL_MODES: ("profile", "The likelihood has several modes, and r* would describe only one of them."),
+    Basis.SHARP_BEND: ("profile", "The interest bends too sharply at the estimate for r*, whose correction is damped."),
     Basis.NO_CORRECTION: ("profile", "The correction to r does not exist this far from the estimate."),
 }
 _CAUSES = {

@@ -28,7 +28,7 @@ def locate(
     left, right = positions[index : index + 2]
     width, rise = right - left, scores[index + 1] - scores[index]
     is_edge = not math.isfinite(rise)
-    if width < 1e-10 * axis.spread + 1e-14 * abs(left):
+    if width < (1e-6 if is_edge else 1e-10) * axis.spread + 1e-14 * abs(left):
         slack = 1e-5 * axis.spread if is_edge else 0
         return Crossing(_simplest(left - slack, right + slack), [])
     parts = max(axis.breadth, 3)
@@ -36,7 +36,7 @@ def locate(
     if is_edge:
         # The edge of a range is nearly always a round number, such as 0 or 1.
         edge = _simplest(left, right)
-        return Crossing(edge, [*divided, edge, edge - 4e-11 * axis.spread, edge + 4e-11 * axis.spread])
+        return Crossing(edge, [*divided, edge, edge - 4e-7 * axis.spread, edge + 4e-7 * axis.spread])
     guess, error = _interpolate(positions, scores, index, target)
     if min(abs(scores[index] - target), abs(scores[index + 1] - target)) < axis.tolerance / 10:
         return Crossing(left + width * (target - scores[index]) / rise, [])

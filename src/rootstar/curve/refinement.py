@@ -8,12 +8,15 @@ from rootstar.curve.basis import Basis, Scores
 from rootstar.curve.peak import polish, zoom
 from rootstar.curve.point import Point
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import rows_of
+from rootstar.numerics.linalg import rows_of, times
+from rootstar.optimum.profile import Profile
 
 # Between these sizes of the nuisance part, r* gives way to the root of the modified profile likelihood.
 _BLEND = (0.8, 1.2)
 # r* cannot have turned round unless it has first fallen this far short of r.
 _SUSPECT = 0.6
+# Between these curvatures of the level sets, per standard error, r* gives way to r.
+_SHARP_BEND = (0.7, 1.2)
 _LADDER = np.arange(-6.0, 7.0)
 
 
@@ -30,7 +33,8 @@ def _modified_peak(point: Point, rows: Array) -> tuple[Array, Array]:
     rows = rows[: len(centre)]
 
     def curves(positions: Array) -> Array:
-        return modified_loglik(point.beside(rows, positions)).reshape(positions.shape)
+        other = point.beside(rows, positions)
+        return np.where(other.fits.on_boundary, np.nan, modified_loglik(other)).reshape(positions.shape)
 
     shift = np.nan_to_num(point.beside(rows, centre[:, None]).nuisance_part)
     positions = centre[:, None] + spread[:, None] * (shift[:, None] + _LADDER)
@@ -81,6 +85,27 @@ def held(point: Point, scores: Scores, score: Callable[[Point], Array], wanted: 
     return scores
 
 
+def _trust(profile: Profile) -> Array:
+    """1 unless the level sets bend within a standard error of the estimate, as those of a * b do around (0, 0)."""
+    if "trust" not in profile.cache:
+        covariance, normal = profile.estimate.covariance, profile.normal
+        hessian = profile.interest.constraint(profile.estimate.best.theta, profile.centre, 2)[2]
+        along = times(covariance, normal)
+        variance = np.vecdot(along, normal)
+        bend = covariance @ hessian
+        # Curvature along the normal only relabels the level sets, so it is taken out.
+        squares = np.vecdot(bend, bend.mT).sum(1) - (np.vecdot(along, times(hessian, along)) / variance) ** 2
+        fourth = np.vecdot(bend @ bend, (bend @ bend).mT).sum(1)
+        largest = np.sqrt(np.minimum(squares, fourth / np.vecdot(bend, bend.mT).sum(1)).clip(0) / variance)
+        profile.cache["trust"] = np.clip((_SHARP_BEND[1] - np.nan_to_num(largest)) / np.ptp(_SHARP_BEND), 0, 1)
+    return profile.cache["trust"]
+
+
 def refined_rstar(point: Point, wanted: Array | bool = True) -> Scores:
     """NaN where the formula does not apply. Extra fits are spent only on the rows that are `wanted`."""
-    return held(point, _blended(point, wanted), lambda other: _blended(other).values, wanted)
+    trust = 1.0 if point.profile.interest.is_flat else point.each(_trust(point.profile))
+    wanted = wanted & (trust > 0)
+    scores = held(point, _blended(point, wanted), lambda other: _blended(other).values, wanted)
+    if np.any(rows := trust < 1):
+        scores.put(rows, (point.root + np.nan_to_num(trust * (scores.values - point.root)))[rows], Basis.SHARP_BEND)
+    return scores

@@ -71,9 +71,9 @@ def _on_boundary(point: Point) -> Scores:
     """NaN where only the constrained fit is on a boundary and nothing better than the usual r* is known."""
     profile, bounds = point.profile, point.profile.model.bounds
     best = profile.estimate.best
-    scores = Scores.of(np.where(best.on_boundary, point.root, np.nan), Basis.BOUNDARY)
     if bounds is None:
-        return scores
+        return Scores.of(point.root, Basis.BOUNDARY)
+    scores = Scores.of(np.where(best.on_boundary, point.root, np.nan), Basis.BOUNDARY)
     involved = point.each((((best.theta <= bounds[0]) | (best.theta >= bounds[1])) & (profile.normal != 0)).any(1))
     # Unlike r* itself, its nuisance part needs no stationary point.
     shift = np.clip(np.nan_to_num(-point.modification / point.root), -_MOST_EXTENSION, _MOST_EXTENSION)

@@ -10,6 +10,7 @@ import numpy as np
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.interest.base import Interest, Linear, Ratio, Smooth
 from rootstar.interest.functions import Differenced, read_function
+from rootstar.interest.index import single_index
 from rootstar.interest.scale import Scale
 from rootstar.interest.shape import as_fraction, is_positive, peel
 from rootstar.model.base import Model
@@ -103,7 +104,7 @@ def _check_identified(name: str, source: Node | Differenced, parameters: Paramet
 def build_interest(
     name: str, source: str | Node | Callable[..., Any], model: Model, theta: Array, errors: Array
 ) -> Interest:
-    """`theta` is the estimate, and `errors` its standard errors."""
+    """`theta` is the estimate, or an ordinary point if that is extreme, and `errors` its standard errors."""
     parameters = model.parameters
     read: Node | Differenced
     if isinstance(source, str):
@@ -116,5 +117,5 @@ def build_interest(
             raise InputError(f"The interest {name} holds no parameter. The parameters are {listed(parameters.names)}.")
     _check_identified(name, read, parameters, theta)
     if isinstance(read, Differenced):
-        return Interest(name, Scale(), read)
+        return _within_bounds(single_index(name, read, theta, errors) or Interest(name, Scale(), read), model)
     return _within_bounds(_from_expression(name, read, parameters, theta), model)

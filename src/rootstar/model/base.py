@@ -47,9 +47,14 @@ class Objective(ABC):
     def take(self, rows: Array) -> Self:
         """The same for some of the data sets, repeats allowed. A batch of one returns itself."""
 
-    def margin(self, theta: Array) -> Array | None:
-        """How far theta is inside a wall that `bounds` cannot express, such as a probability reaching 1."""
+    def walls(self, theta: Array) -> Array | None:
+        """How far theta is inside each wall (m, walls) that `bounds` cannot express, as where a probability is 1."""
         return None
+
+    def margin(self, theta: Array) -> Array | None:
+        """How far theta is inside the nearest wall."""
+        walls = self.walls(theta)
+        return None if walls is None else walls.min(1)
 
 
 class Model(Objective):

@@ -49,7 +49,8 @@ class Parameters:
         values = self.working(theta)
         for name, transform in self.transforms.items():
             index = self.names.index(name)
-            values[..., index] = transform.evaluate({WORKING.value: values[..., index]})
+            with quietly():
+                values[..., index] = transform.evaluate({WORKING.value: values[..., index]})
         return values
 
     def grouped(self, natural: Array) -> dict[str, Any]:

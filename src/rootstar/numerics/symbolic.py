@@ -52,6 +52,11 @@ def _capped_exp(power: Any) -> Any:
     return np.exp(np.minimum(power, 600.0))
 
 
+def _vanishing_product(left: Any, right: Any) -> Any:
+    product = np.multiply(left, right)
+    return np.where(product == product, product, 0.0)
+
+
 def _symbolic(node: Node, symbols: Mapping[str, Any]) -> Any:
     if not node.names:
         value = constant(node)
@@ -67,7 +72,8 @@ def _symbolic(node: Node, symbols: Mapping[str, Any]) -> Any:
 class Derivatives:
     """An expression with its gradient and Hessian in `variables`. Its other names are data."""
 
-    def __init__(self, node: Node, variables: Sequence[str]) -> None:
+    def __init__(self, node: Node, variables: Sequence[str], vanishing: bool = False) -> None:
+        """With `vanishing`, 0 * inf is 0 in the derivatives, as it is where a dose of 0 is raised to a power."""
         self._inputs = sorted(node.names | set(variables))
         symbols = {name: se.Symbol(f"x{index}") for index, name in enumerate(self._inputs)}
         self._registers: list[Any] = [None] * len(symbols)
@@ -87,6 +93,11 @@ class Derivatives:
             if (second := entry.diff(symbols[variables[column]])) != 0
         }
         self.is_linear = not self._hessian
+        if vanishing:
+            self._steps[self._value_steps :] = [
+                (_vanishing_product if function is np.multiply else function, arguments, target)
+                for function, arguments, target in self._steps[self._value_steps :]
+            ]
 
     def _record(self, expression: Any, known: dict[Any, int]) -> int:
         """The register that holds `expression`. A part that several derivatives share is computed once."""

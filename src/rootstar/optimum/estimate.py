@@ -67,7 +67,9 @@ class Estimate:
             theta, covariance, model = theta.copy(), covariance.copy(), self.model.take(np.flatnonzero(extreme))
             theta[extreme] = model.start()
             values, vectors = spectrum(model.derivatives(theta[extreme])[2])
-            covariance[extreme] = from_spectrum(1 / np.clip(np.abs(values), 0.01, 1e4 * model.nobs), vectors)
+            covariance[extreme] = from_spectrum(
+                1 / np.clip(np.abs(values), 0.05 * model.nobs, 1e4 * model.nobs), vectors
+            )
         return theta, covariance
 
 

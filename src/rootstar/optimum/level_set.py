@@ -11,7 +11,7 @@ from rootstar.numerics import Array
 from rootstar.numerics.linalg import rows_of, times
 
 Bounds = tuple[Array, Array] | None
-_MOST_STEPS = 60
+_MOST_STEPS = 40
 
 
 @dataclass
@@ -41,11 +41,12 @@ class LevelSet:
             return theta + move
         result = np.full_like(theta, np.nan)
         level, rows, damping = self, np.arange(len(theta)), np.ones(len(theta))
+        farthest = 1e4 * (1 + np.nan_to_num(np.abs(theta)).max())
         for _ in range(_MOST_STEPS):
             length, reach = np.abs(move).max(1), 1 + np.abs(theta).max(1)
             arrived = length < 1e-9 * reach
             result[rows[arrived]] = (theta + move)[arrived]
-            going = np.flatnonzero(~arrived & np.isfinite(length) & (damping > 1e-4))
+            going = np.flatnonzero(~arrived & np.isfinite(length) & (damping > 1e-3) & (reach < farthest))
             if not going.size:
                 break
             level, rows, theta, gap, move = level.take(going), rows[going], theta[going], gap[going], move[going]

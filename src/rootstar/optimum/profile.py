@@ -9,14 +9,15 @@ import numpy as np
 
 from rootstar.interest.base import Interest
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import positive_inverse, rows_of, times
+from rootstar.numerics.linalg import positive_inverse, rows_of, spectrum, times
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.level_set import LevelSet
 from rootstar.optimum.result import Optimum, Status
 from rootstar.optimum.solver import maximise
 
 _STRIDE = 4.0
-_MOST_SETBACKS = 3
+_MOST_SETBACKS = 4
+_SCATTERED_STARTS = 6
 
 
 class Profile:
@@ -87,6 +88,8 @@ class Profile:
         """The highest likelihood on each level set."""
         foothold, metric = self.estimate.foothold
         fits = self._walk(positions, *self._nearest(positions, foothold), metric)
+        if not self.interest.is_flat and (rows := np.flatnonzero(np.isnan(fits.theta[:, 0]))).size:
+            fits.put(rows, self.take(rows)._from_afar(positions[rows]))
         for mode in self.estimate.rivals:
             rows = np.flatnonzero(np.broadcast_to(mode.found, len(positions)))
             theta, information = rows_of(mode.theta, rows), rows_of(mode.information, rows)
@@ -98,6 +101,17 @@ class Profile:
             sound = fits.status == Status.CONVERGED
             self._known = np.concatenate([known[0], positions[sound]]), np.concatenate([known[1], fits.theta[sound]])
         return fits
+
+    def _from_afar(self, positions: Array) -> Optimum:
+        """The best of scattered starts, for a level set that the path cannot reach, as one beyond a saddle."""
+        (theta, metric), count = self.estimate.foothold, len(positions)
+        rows = np.tile(np.arange(count), _SCATTERED_STARTS)
+        noise = np.random.default_rng(0).normal(0, 3, (_SCATTERED_STARTS, theta.shape[1])).repeat(count, axis=0)
+        values, vectors = spectrum(metric := rows_of(metric, rows))
+        starts = rows_of(theta, rows) + times(vectors, np.sqrt(np.abs(values)) * noise)
+        fits = maximise(self.model.take(rows), starts, LevelSet(self.interest, positions[rows], metric))
+        best = np.nan_to_num(fits.loglik, nan=-np.inf).reshape(-1, count).argmax(0)
+        return fits.take(best * count + np.arange(count))
 
     def _nearest(self, positions: Array, foothold: Array) -> tuple[Array, Array | None]:
         """A solved point near each position, and a guess from the parabola through the three nearest."""
@@ -122,27 +136,36 @@ class Profile:
         here, stride = interest.position(theta), (_STRIDE * self.spread).repeat(count // len(self))
         if interest.circular:
             stride = np.full(count, 2.0) if self.model.concave and interest.is_flat else np.minimum(stride, 0.5)
-        fits, rows, setbacks = None, np.arange(count), np.zeros(count, int)
+        remaining = interest.offset(targets, here)
+        last = ~(np.abs(remaining) > stride)
+        goal = np.where(last, targets, here + np.sign(remaining) * stride)
+        start = theta if guess is None else np.where(last[:, None], guess, theta)
+        fits = found = maximise(self.model, start, LevelSet(interest, goal, metric))
+        if (found.found & last).all():
+            return fits
+        rows, setbacks = np.arange(count), np.zeros(count)
+        metric = metric.repeat(count // len(metric), axis=0)
         while True:
+            success, sound = found.found, found.status == Status.CONVERGED
+            # A start of zero likelihood is cheap to try again. A fit that ended behind a wall settles the matter.
+            unstarted = (found.status == Status.OUT_OF_RANGE) & ~found.on_boundary & np.isfinite(found.theta[:, 0])
+            setbacks = setbacks + np.where(success, 0.02, np.where(unstarted, 0.2, 1.5))
+            walled = (found.status == Status.OUT_OF_RANGE) & found.on_boundary
+            hopeful = (setbacks <= _MOST_SETBACKS) & np.isfinite(here + stride) & ~walled
+            # A fit that ran to infinity is a poor start: the likelihood is flat all around it.
+            theta[sound] = found.theta[sound]
+            smooth = sound & ~found.on_boundary
+            metric[smooth] = positive_inverse(found.information[smooth])
+            stride = np.where(success, 2 * stride, np.minimum(stride, np.abs(remaining)) / 4)
+            here = np.where(success, goal, here)
+            going = np.flatnonzero(np.where(success, ~last, hopeful))
+            if not going.size:
+                return fits
+            rows, targets, setbacks, metric, theta, here, stride = (
+                array[going] for array in (rows, targets, setbacks, metric, theta, here, stride)
+            )
             remaining = interest.offset(targets, here)
             last = ~(np.abs(remaining) > stride)
             goal = np.where(last, targets, here + np.sign(remaining) * stride)
-            start = theta if guess is None else np.where((last & (setbacks == 0))[:, None], guess, theta)
-            model = self.model if fits is None else self.model.take(rows)
-            found = maximise(model, start, LevelSet(interest, goal, metric))
-            success = found.found
-            if fits is None:
-                fits = found
-            else:
-                fits.put(rows, found)
-            if (success & last).all():
-                return fits
-            setbacks = setbacks + ~success
-            going = np.flatnonzero(np.where(success, ~last, (setbacks <= _MOST_SETBACKS) & np.isfinite(here + stride)))
-            if not going.size:
-                return fits
-            stride = np.where(success, 2 * stride, np.minimum(stride, np.abs(remaining)) / 4)[going]
-            # A fit that ran to infinity is a poor start: the likelihood is flat all around it.
-            theta = np.where((found.status == Status.CONVERGED)[:, None], found.theta, theta)[going]
-            here, guess = np.where(success, goal, here)[going], None
-            rows, targets, setbacks, metric = rows[going], targets[going], setbacks[going], rows_of(metric, going)
+            found = maximise(self.model.take(rows), theta, LevelSet(interest, goal, metric))
+            fits.put(rows, found)

@@ -16,6 +16,7 @@ from rootstar.optimum.result import Optimum, Status
 
 _MOST_ITERATIONS = 200
 _MOST_BACKTRACKS = 30
+_SHRINK = 0.35
 # Towards an infinite estimate the gain falls by a steady factor while the steps stay long. Stop at this gain.
 _VANISHING_GAIN = 1e-10
 _WALL = 1e-7
@@ -60,6 +61,7 @@ def maximise(objective: Objective, start: Array, level: LevelSet | None = None) 
     result = Optimum.failed(*start.shape)
     batch = _Batch(objective, level, np.arange(count), theta, *_evaluate(objective, theta), np.full(count, np.inf))
     if not all_finite(batch.loglik):
+        result.theta[:] = theta
         batch = batch.take(np.flatnonzero(np.isfinite(batch.loglik)))
     for iteration in range(_MOST_ITERATIONS + 1):
         if not batch.rows.size:
@@ -168,7 +170,7 @@ def _backtrack(batch: _Batch, step: Array) -> tuple[Array, Array]:
     """A higher point along each step, and which rows have none."""
     theta, rows = batch.theta.copy(), np.arange(len(step))
     for _ in range(_MOST_BACKTRACKS):
-        step = step * 0.35
+        step = step * _SHRINK
         trial = batch.moved(step)
         higher = batch.objective.loglik(trial) > batch.loglik
         theta[rows[higher]] = trial[higher]
@@ -183,8 +185,10 @@ def _backtrack(batch: _Batch, step: Array) -> tuple[Array, Array]:
 
 def _mark_boundaries(objective: Objective, result: Optimum) -> None:
     if objective.bounds is not None:
-        result.on_boundary |= ((result.theta <= objective.bounds[0]) | (result.theta >= objective.bounds[1])).any(1)
+        at_bound = (result.theta <= objective.bounds[0]) | (result.theta >= objective.bounds[1])
+        result.on_boundary |= at_bound.any(1) & result.found
     if (margin := objective.margin(result.theta)) is not None:
+        margin = np.where(result.found | ((result.status >= Status.STALLED) & (margin < -_WALL)), margin, np.inf)
         result.on_boundary |= margin < 10 * _WALL
         result.status[margin < -_WALL] = Status.OUT_OF_RANGE
         result.loglik[margin < -_WALL] = np.nan
