@@ -8,15 +8,14 @@ from rootstar.curve.basis import Basis, Scores
 from rootstar.curve.peak import polish, zoom
 from rootstar.curve.point import Point
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import rows_of, times
-from rootstar.optimum.profile import Profile
+from rootstar.numerics.linalg import times
 
 # Between these sizes of the nuisance part, r* gives way to the root of the modified profile likelihood.
 _BLEND = (0.8, 1.2)
 # r* cannot have turned round unless it has first fallen this far short of r.
 _SUSPECT = 0.6
-# Between these curvatures of the level sets, per standard error, r* gives way to r.
-_SHARP_BEND = (0.7, 1.2)
+# Between these rates of change of r* - r with r, at the estimate, r* gives way to r.
+_UNSTEADY = (0.5, 1.0)
 _LADDER = np.arange(-6.0, 7.0)
 
 
@@ -24,13 +23,17 @@ def modified_loglik(point: Point) -> Array:
     return point.modification - point.root**2 / 2
 
 
-def _modified_peak(point: Point, rows: Array) -> tuple[Array, Array]:
+def _modified_peak(point: Point, rows: Array) -> Array:
     """The position and height of the modified profile's maximum, or NaN unless it is clearly the only one."""
-    profile = point.profile
-    if "modified peak" in profile.cache:
-        return profile.cache["modified peak"]
-    centre, spread = rows_of(profile.centre, rows), rows_of(profile.spread, rows)
-    rows = rows[: len(centre)]
+    peaks = point.profile.row_cache.setdefault("modified peak", np.full((len(point.profile), 2), np.inf))
+    rows = rows if len(peaks) > 1 else np.zeros(1, int)
+    if (unknown := rows[np.isinf(peaks[rows, 0])]).size:
+        peaks[unknown] = np.column_stack(_search_modified(point, unknown))
+    return peaks[rows].T
+
+
+def _search_modified(point: Point, rows: Array) -> tuple[Array, Array]:
+    centre, spread = point.profile.centre[rows], point.profile.spread[rows]
 
     def curves(positions: Array) -> Array:
         other = point.beside(rows, positions)
@@ -45,10 +48,7 @@ def _modified_peak(point: Point, rows: Array) -> tuple[Array, Array]:
     bumps = (np.diff(heights) * np.where(columns[1:] <= top, 1, -1) < 0).any(1)
     falls = ((drops > 2) & (columns < top)).any(1) & ((drops > 2) & (columns > top)).any(1)
     position, height = polish(curves, np.take_along_axis(positions, top, 1)[:, 0], spread)
-    peak = np.where(falls & ~bumps, position, np.nan), height
-    if len(profile) == 1:
-        profile.cache["modified peak"] = peak
-    return peak
+    return np.where(falls & ~bumps, position, np.nan), height
 
 
 def _blended(point: Point, wanted: Array | bool = True) -> Scores:
@@ -85,25 +85,26 @@ def held(point: Point, scores: Scores, score: Callable[[Point], Array], wanted: 
     return scores
 
 
-def _trust(profile: Profile) -> Array:
-    """1 unless the level sets bend within a standard error of the estimate, as those of a * b do around (0, 0)."""
-    if "trust" not in profile.cache:
-        covariance, normal = profile.estimate.covariance, profile.normal
+def _trust(point: Point) -> Array:
+    """1 unless the correction changes as fast as r itself at the estimate, as it does for a * b around (0, 0)."""
+    profile = point.profile
+    if "trust" not in profile.row_cache:
+        profile.row_cache["trust"] = trust = np.ones(len(profile))
         hessian = profile.interest.constraint(profile.estimate.best.theta, profile.centre, 2)[2]
-        along = times(covariance, normal)
-        variance = np.vecdot(along, normal)
+        covariance, normal = profile.estimate.covariance, profile.normal
         bend = covariance @ hessian
-        # Curvature along the normal only relabels the level sets, so it is taken out.
-        squares = np.vecdot(bend, bend.mT).sum(1) - (np.vecdot(along, times(hessian, along)) / variance) ** 2
-        fourth = np.vecdot(bend @ bend, (bend @ bend).mT).sum(1)
-        largest = np.sqrt(np.minimum(squares, fourth / np.vecdot(bend, bend.mT).sum(1)).clip(0) / variance)
-        profile.cache["trust"] = np.clip((_SHARP_BEND[1] - np.nan_to_num(largest)) / np.ptp(_SHARP_BEND), 0, 1)
-    return profile.cache["trust"]
+        # Only sharply curved level sets can cause it, which saves most data sets two fits.
+        is_curved = np.vecdot(bend, bend.mT).sum(1) > 0.2 * np.vecdot(normal, times(covariance, normal))
+        if (rows := np.flatnonzero(is_curved & profile.is_determined)).size:
+            beside = point.beside(rows, profile.centre[rows, None] + profile.spread[rows, None] * np.array([-0.1, 0.1]))
+            rate = np.abs(np.diff(beside.correction.reshape(-1, 2)) / np.diff(beside.root.reshape(-1, 2)))[:, 0]
+            trust[rows] = np.clip((_UNSTEADY[1] - np.nan_to_num(rate)) / np.ptp(_UNSTEADY), 0, 1)
+    return profile.row_cache["trust"]
 
 
 def refined_rstar(point: Point, wanted: Array | bool = True) -> Scores:
     """NaN where the formula does not apply. Extra fits are spent only on the rows that are `wanted`."""
-    trust = 1.0 if point.profile.interest.is_flat else point.each(_trust(point.profile))
+    trust = 1.0 if point.profile.interest.is_flat else point.each(_trust(point))
     wanted = wanted & (trust > 0)
     scores = held(point, _blended(point, wanted), lambda other: _blended(other).values, wanted)
     if np.any(rows := trust < 1):

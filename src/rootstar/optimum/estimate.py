@@ -109,9 +109,9 @@ def _ranked(modes: Optimum, count: int) -> tuple[Optimum, tuple[Optimum, ...]]:
 
 
 def with_mode(fitted: Estimate, start: Array) -> Estimate:
-    """The estimate of one data set again, now that `start` (p,) is known to lie on a higher hill."""
-    modes = [maximise(fitted.model, start[None]), fitted.best, *fitted.rivals]
-    return Estimate(fitted.model, *_ranked(_stacked(modes), 1))
+    """The estimates again, now that `start`, (p,) or (m, p), is known to lie on a higher hill."""
+    modes = [maximise(fitted.model, np.atleast_2d(start)), fitted.best, *fitted.rivals]
+    return Estimate(fitted.model, *_ranked(_stacked(modes), len(fitted)))
 
 
 def _stacked(batches: list[Optimum]) -> Optimum:

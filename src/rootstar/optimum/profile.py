@@ -30,13 +30,19 @@ class Profile:
         self.estimate, self.interest, self.model = estimate, interest, estimate.model
         self.cache: dict[Any, Any] = {}
         """For whatever the layers above derive from this profile alone."""
+        self.row_cache: dict[str, Array] = {}
+        """The same, for arrays with a row for each data set, which `take` passes on."""
         self._known: tuple[Array, Array] | None = None
 
     def __len__(self) -> int:
         return len(self.estimate)
 
     def take(self, rows: Array) -> Profile:
-        return self if len(self) == 1 else Profile(self.estimate.take(rows), self.interest)
+        if len(self) == 1:
+            return self
+        part = Profile(self.estimate.take(rows), self.interest)
+        part.row_cache = {key: values[rows] for key, values in self.row_cache.items()}
+        return part
 
     @functools.cached_property
     def centre(self) -> Array:
