@@ -1,16 +1,18 @@
 """From a design with random terms, known variances or a correlation to its Model, or to a refusal."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from rootstar.data.design import Design, RandomTerm
+from rootstar.data.design import Design
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.model.base import Model
 from rootstar.model.families.base import Family, Response
 from rootstar.model.linear import linear_predictor
 from rootstar.model.mixed.clusters import distinct_rows
+from rootstar.model.mixed.variances import check_groups
 from rootstar.model.regression import Regression
 from rootstar.numerics import Array, quietly
 from rootstar.optimum.estimate import estimate
@@ -25,13 +27,11 @@ _LINKS = {
 
 def mixed_model(design: Design, family: Family, response: Response, options: Mapping[str, Any]) -> Model:
     _check_supported(family, options)
-    for term in design.random:
-        if term.size < 2:
-            raise InputError(
-                f"{term.group!r} has a single level, which cannot show how groups vary. Add groups, or drop the "
-                "random term and draw conclusions about this one group alone."
-            )
     with quietly():
+        if family.name == "normal":
+            from rootstar.api.mixed_normal import normal_model
+
+            return normal_model(design, response, options.get("correlation"))
         return _count_model(design, family, response)
 
 
@@ -52,20 +52,6 @@ def _check_supported(family: Family, options: Mapping[str, Any]) -> None:
         )
 
 
-def _check_not_confounded(term: RandomTerm, orthogonal: Array) -> None:
-    """`orthogonal` is the fixed design, with orthogonal columns."""
-    lengths = np.vecdot(orthogonal.T, orthogonal.T)
-    for name, column in zip(term.names, term.matrix.T):
-        explained = sum(
-            (np.bincount(term.codes, column * x) ** 2).sum() / size for x, size in zip(orthogonal.T, lengths)
-        )
-        if explained >= (1 - 1e-9) * (column @ column):
-            raise InputError(
-                f"The fixed effects already give each {term.group!r} its own {name}, so nothing is left to estimate "
-                "the random one from. Drop the random term, or the fixed terms that tell the groups apart."
-            )
-
-
 def _count_model(design: Design, family: Family, response: Response) -> Model:
     from rootstar.model.mixed.intercept import RandomIntercept
 
@@ -84,7 +70,7 @@ def _count_model(design: Design, family: Family, response: Response) -> Model:
             f"Each {term.group!r} has a single trial, which cannot show how groups vary. Drop the random term."
         )
     predictor, parameters = linear_predictor(family, merged, design.matrix[rows], design.names, offset[rows])
-    _check_not_confounded(RandomTerm(term.group, codes, term.size, term.matrix[rows], term.names), predictor.design)
+    check_groups(replace(term, codes=codes, matrix=term.matrix[rows]), predictor.design)
     kinds = distinct_rows(np.column_stack([kinds[rows], *(part[0] for part in merged[1:])]))[1]
     model = RandomIntercept(Regression(family, predictor, merged, parameters), term.group, codes, kinds, _foothold)
     model.nobs, model.constant = design.nobs, Regression(family, predictor, response, parameters).loglik_constant

@@ -11,7 +11,7 @@ import numpy as np
 
 from rootstar.errors import FitError
 from rootstar.model.base import Canonical, Model
-from rootstar.model.families.base import Family, Response
+from rootstar.model.families.base import Family
 from rootstar.model.mixed.clusters import Clusters, Pool, distinct_rows, stack_rows
 from rootstar.model.mixed.integrals import Integrals
 from rootstar.model.mixed.outcomes import Outcomes, Patterns, draw_counts

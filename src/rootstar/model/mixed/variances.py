@@ -1,10 +1,12 @@
-"""What every mixed model does with its variances: name them, hold them at 0 or above, and look for a second mode."""
+"""The variances of any mixed model: check that the groups inform them, name them, and look for a second mode."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from rootstar.data.random_terms import RandomTerm
+from rootstar.errors import InputError
 from rootstar.model.parameters import WORKING, Parameters
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node
@@ -37,3 +39,19 @@ def across_zero(fitted: Array, indices: Sequence[int], inside: float) -> list[Ar
     for start, index in zip(starts, indices):
         start[:, index] = np.where(fitted[:, index] > 0, 0, inside)
     return starts
+
+
+def check_groups(term: RandomTerm, design: Array) -> None:
+    """Refuse groups that cannot show how groups vary. The columns of the fixed `design` are orthogonal."""
+    if term.size < 2:
+        raise InputError(
+            f"{term.group!r} has a single level, which cannot show how groups vary. Add groups, or drop the random "
+            "term and draw conclusions about this one group alone."
+        )
+    axes = (design / np.linalg.norm(design, axis=0)).T
+    for name, column in zip(term.names, term.matrix.T):
+        if sum((np.bincount(term.codes, column * axis) ** 2).sum() for axis in axes) >= (1 - 1e-11) * (column @ column):
+            raise InputError(
+                f"The fixed effects already give each {term.group!r} its own {name}, so nothing is left to estimate "
+                "the random one from. Drop the random term, or the fixed terms that tell the groups apart."
+            )

@@ -1,0 +1,124 @@
+"""The covariance of normal responses, as one expression in their parameters and in fixed matrices.
+
+The response is measured in `unit`s, and each random effect's column in its root mean square.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import combinations
+
+import numpy as np
+
+from rootstar.data.random_terms import RandomTerm
+from rootstar.model.mixed.variances import from_variance
+from rootstar.model.parameters import POSITIVE, WORKING
+from rootstar.numerics import Array
+from rootstar.numerics.expression import Node, number, symbol
+from rootstar.numerics.symbolic import Derivatives
+
+# A correlation has no effect once an sd is 0. This trace keeps its sign alive, so that the sd can leave 0 either way.
+_TRACE = 1e-7
+# Keeps the slope of sqrt(1 - correlation**2) finite at a correlation of 1.
+_ROUNDING = 1e-8
+
+
+class Role(Enum):
+    """What an entry of theta holds."""
+
+    LOG_SIGMA = auto()
+    VARIANCE = auto()
+    SD = auto()
+    CORRELATION = auto()
+    SERIAL = auto()
+
+
+@dataclass(frozen=True)
+class Component:
+    name: str
+    role: Role
+    transform: Node = WORKING
+
+
+def effect_key(term: int, first: int, second: int) -> str:
+    """The name of the matrix that multiplies the covariance of two of a term's effects."""
+    return f"effects {term} {first} {second}"
+
+
+def effect_scales(term: RandomTerm) -> Array:
+    return np.sqrt((term.matrix**2).mean(0))
+
+
+class Covariance:
+    """The other fixed matrices are `identity`, `known` (variances), and for AR(1) `next`, `later` and `lag`."""
+
+    def __init__(self, terms: Sequence[RandomTerm], unit: float, is_known: bool, is_serial: bool) -> None:
+        self.components: list[Component] = []
+        self._unit = unit
+        total = self._errors(is_known, is_serial)
+        for index, term in enumerate(terms):
+            total += self._effects(index, term)
+        self._variables = [f"theta {index}" for index in range(len(self.components))]
+        self._derivatives = Derivatives(total, self._variables)
+        self.matrix_names = sorted(total.names - set(self._variables))
+
+    def _add(self, name: str, role: Role, transform: Node = WORKING) -> Node:
+        self.components.append(Component(name, role, transform))
+        return symbol(f"theta {len(self.components) - 1}")
+
+    def _errors(self, is_known: bool, is_serial: bool) -> Node:
+        pattern = symbol("identity")
+        if is_known:
+            return symbol("known") + self._add("tau", Role.VARIANCE, from_variance(self._unit**2)) * pattern
+        variance = (self._add("sigma", Role.LOG_SIGMA, POSITIVE * self._unit) * 2).apply("exp")
+        if is_serial:
+            rho = self._add("rho", Role.SERIAL, WORKING.apply("tanh")).apply("tanh")
+            # With lags below 2 written out, no derivative is 0 * inf at rho = 0.
+            pattern += rho * symbol("next") + rho ** symbol("lag") * symbol("later")
+        return variance * pattern
+
+    def _effects(self, index: int, term: RandomTerm) -> Node:
+        names = [f"sd_{term.group}" + f"[{name}]" * (name != "Intercept") for name in term.names]
+        units = (self._unit / effect_scales(term)).tolist()
+        if len(names) == 1:
+            return self._add(names[0], Role.VARIANCE, from_variance(units[0] ** 2)) * symbol(effect_key(index, 0, 0))
+        sds = [self._add(name, Role.SD, WORKING * unit) + _TRACE for name, unit in zip(names, units)]
+        parts = [sd**2 * symbol(effect_key(index, own, own)) for own, sd in enumerate(sds)]
+        for (first, second), correlation in self._correlations(term).items():
+            parts.append(sds[first] * sds[second] * correlation * symbol(effect_key(index, first, second)))
+        return Node("+", tuple(parts))
+
+    def _correlations(self, term: RandomTerm) -> dict[tuple[int, int], Node]:
+        """From those with the first effect, and partial ones given earlier effects. Any values of these are valid."""
+        partial = {}
+        for pair in combinations(range(len(term.names)), 2):
+            effects = ",".join(term.names[effect] for effect in pair if term.names[effect] != "Intercept")
+            partial[pair] = self._add(f"{'pcor' if pair[0] else 'cor'}_{term.group}[{effects}]", Role.CORRELATION)
+        correlations = {}
+        for (first, second), value in partial.items():
+            for given in reversed(range(first)):
+                left, right = partial[given, first], partial[given, second]
+                room = (number(1 + _ROUNDING) - left**2) * (number(1 + _ROUNDING) - right**2)
+                value = left * right + value * room.apply("sqrt")
+            correlations[first, second] = value
+        return correlations
+
+    def indices(self, *roles: Role) -> list[int]:
+        return [index for index, component in enumerate(self.components) if component.role in roles]
+
+    def _values(self, working: Array, matrices: dict[str, Array]) -> dict[str, Array]:
+        return matrices | dict(zip(self._variables, working.T[:, :, None, None, None]))
+
+    def value(self, working: Array, matrices: dict[str, Array]) -> Array:
+        """(m, blocks or 1, size, size)"""
+        return self._derivatives.value(self._values(working, matrices))
+
+    def jet(self, working: Array, matrices: dict[str, Array]) -> tuple[Array, Array, dict[tuple[int, int], Array]]:
+        """The value, its derivatives along a new second axis, and the lower triangle of its second derivatives."""
+        value, first, second = self._derivatives(self._values(working, matrices))
+        slopes = np.empty((len(value), len(first), *value.shape[1:]))
+        for index, entry in enumerate(first):
+            slopes[:, index] = entry
+        return value, slopes, second
