@@ -14,12 +14,16 @@ if TYPE_CHECKING:
     from rootstar.curve.likelihood import LikelihoodCurve
     from rootstar.curve.results import ConfidenceSet, TestResult
 
+__version__ = "0.1.0"
+
 # Each public name with its module, which is imported on first use so that the command line starts quickly.
 _HOMES = {
     "ConfidenceSet": "curve.results",
+    "Coverage": "study.coverage",
     "Fit": "api.fit",
     "Inference": "api.inference",
     "LikelihoodCurve": "curve.likelihood",
+    "Plan": "api.planning",
     "TestResult": "curve.results",
     "datasets": "datasets",
     "fit_distribution": "api.user_models",

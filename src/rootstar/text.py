@@ -1,9 +1,10 @@
-"""Plain-text formatting shared by every result."""
+"""Formatting, as text and as HTML, shared by every result."""
 
 import html
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
 
 
 class Readable:
@@ -14,6 +15,37 @@ class Readable:
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"
+
+
+class Tabular(Readable):
+    """A result that shows as a title, a table, perhaps a verdict, and notes."""
+
+    left_columns: ClassVar[Sequence[int]] = (0,)
+
+    def _parts(self) -> tuple[str, Sequence[Sequence[str]], str, Iterable[str]]:
+        parts: Any = self
+        return parts.title, parts.cells, getattr(self, "verdict", ""), parts.notes
+
+    def __str__(self) -> str:
+        title, cells, verdict, notes = self._parts()
+        closing = f"\n\n{textwrap.fill(verdict, 100)}" if verdict else ""
+        return f"{title}\n\n{columns(cells, self.left_columns)}{closing}{bullets(notes)}"
+
+    def _repr_html_(self) -> str:
+        title, cells, verdict, notes = self._parts()
+        heading = html.escape(title).replace("\n", "<br>")
+        items = "".join(f"<li>{html.escape(note)}</li>" for note in notes)
+        return f"<p><b>{heading}</b></p>{html_table(cells)}<p>{html.escape(verdict)}</p><ul>{items}</ul>"
+
+
+def html_table(cells: Sequence[Sequence[str]]) -> str:
+    """The first row and the first column are headings."""
+    head = "".join(f'<th scope="col">{html.escape(cell)}</th>' for cell in cells[0])
+    body = "".join(
+        f'<tr><th scope="row">{html.escape(first)}</th>{"".join(f"<td>{html.escape(cell)}</td>" for cell in rest)}</tr>'
+        for first, *rest in cells[1:]
+    )
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
 
 def digits(value: float, width: float = math.inf) -> str:

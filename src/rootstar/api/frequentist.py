@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from rootstar.api.comparison import Comparison, compare
 from rootstar.curve import formulas, limits, remedy
 from rootstar.curve.continuity import continuity_corrected
 from rootstar.curve.estimates import estimate_and_error
@@ -98,6 +99,35 @@ class Frequentist(Readable):
         tail = {"greater": 1, "less": -1}.get(alternative, 0)
         question = functools.partial(limits.test, value=value, alternative=alternative)
         return self._answer(question, method, continuity, tail)
+
+    def null_hypothesis(self) -> tuple[float, str] | None:
+        """The value that means no effect, where there is an evident one, and the alternative to test it against.
+
+        It is 0 for a coefficient, a contrast or a variance, and 1 for the exponential of a coefficient.
+        """
+        interest, parameters = self.interest, self.fit.model.parameters
+        if interest.name in parameters.transforms:
+            at_edge = np.isfinite(interest.low) and interest.position_of(0.0) == interest.low
+            return (
+                (0.0, "greater") if at_edge else (0.0, "two-sided") if np.isfinite(interest.position_of(0.0)) else None
+            )
+        if interest.name in parameters.names or interest.is_contrast:
+            value = float(interest.value_at(0.0))
+            if value in (0, 1) and interest.low <= 0 <= interest.high:
+                return value, "greater" if interest.low == 0 else "two-sided"
+        return None
+
+    def compare(
+        self,
+        methods: Sequence[str] = ("wald", "profile", "rstar"),
+        level: float = 0.95,
+        side: str = "both",
+        value: float | None = None,
+        *,
+        continuity: bool = False,
+    ) -> Comparison:
+        """Several methods beside the default, with tests of `value` and a sentence on which limits to report."""
+        return compare(self, [methods] if isinstance(methods, str) else methods, level, side, value, continuity)
 
     def _method(self, name: str) -> limits.Method:
         check_choice("method", name, [*METHODS, "calibrated"])

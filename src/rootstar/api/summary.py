@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rootstar.curve.results import ConfidenceSet
-from rootstar.errors import InputError, NotAvailableError
-from rootstar.text import Readable, bullets, columns, digits
+from rootstar.errors import FitError, NotAvailableError
+from rootstar.text import Tabular, digits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +26,9 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Summary(Readable):
+class Summary(Tabular):
+    left_columns = (0, 5)
+
     title: str
     level: float
     rows: dict[str, Row]
@@ -51,18 +53,20 @@ class Summary(Readable):
             for name, row in self.rows.items()
         ]
 
-    def __str__(self) -> str:
-        return f"{self.title}\n{columns(self.cells, left=(0, 5))}{bullets(self.notes)}"
+    def as_dict(self) -> dict[str, Any]:
+        parameters = {name: {**row._asdict(), **row.limits.as_dict()} for name, row in self.rows.items()}
+        for entries in parameters.values():
+            del entries["limits"]
+        return {"level": self.level, "parameters": parameters, "notes": self.notes}
 
 
-def _pvalue_at_zero(inference: Inference, method: str) -> float | None:
-    """Two-sided inside the range, and one-sided for a variance, whose range starts at 0."""
-    position = inference.interest.position_of(0.0)
-    if not abs(position) < float("inf"):
+def _pvalue(inference: Inference, method: str) -> float | None:
+    hypothesis = inference.null_hypothesis()
+    if hypothesis is None or hypothesis[0] != 0:
         return None
     try:
-        return inference.test(0, method, "greater" if position == inference.interest.low else "two-sided").pvalue
-    except InputError:
+        return inference.test(0, method, hypothesis[1]).pvalue
+    except (FitError, NotAvailableError):
         return None
 
 
@@ -74,7 +78,7 @@ def summarise(fit: Fit, level: float, method: str, with_tests: bool) -> Summary:
         except NotAvailableError:
             continue  # it is aliased, and the fit's notes say so
         limits = inference.interval(level, method)
-        pvalue = _pvalue_at_zero(inference, method) if with_tests else None
+        pvalue = _pvalue(inference, method) if with_tests else None
         rows[name] = Row(*inference.estimate_and_error(), limits, pvalue)
         notes.update(dict.fromkeys(limits.notes))
     return Summary(fit.title, level, rows, tuple(notes))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from rootstar.errors import check_choice, check_level
 from rootstar.numerics import normal
@@ -50,6 +51,9 @@ class ConfidenceSet(Readable):
         """The pieces alone, such as `(-inf, -31.78) and (3.899, inf)`."""
         return " and ".join(f"({digits(low, high - low)}, {digits(high, high - low)})" for low, high in self.pieces)
 
+    def as_dict(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("lower", "upper", "pieces", "method", "notes")}
+
     def __str__(self) -> str:
         return f"{100 * self.level:g}% limits for {self.name} ({self.method}): {self.text}{bullets(self.notes)}"
 
@@ -77,10 +81,13 @@ class TestResult(Readable):
     def pvalue(self) -> float:
         return math.exp(self.log_pvalue)
 
-    def __str__(self) -> str:
+    @property
+    def pvalue_text(self) -> str:
         tiny = -math.inf < self.log_pvalue < -700
-        pvalue = f"10^{self.log_pvalue / math.log(10):.1f}" if tiny else f"{self.pvalue:.4g}"
+        return f"10^{self.log_pvalue / math.log(10):.1f}" if tiny else f"{self.pvalue:.3g}"
+
+    def __str__(self) -> str:
         return (
             f"Test of {self.name} = {self.value:g} ({self.method}, {self.alternative}): "
-            f"statistic {self.statistic:.4g}, p = {pvalue}{bullets(self.notes)}"
+            f"statistic {self.statistic:.4g}, p = {self.pvalue_text}{bullets(self.notes)}"
         )

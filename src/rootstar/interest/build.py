@@ -71,7 +71,9 @@ def _from_expression(name: str, node: Node, parameters: Parameters, theta: Array
         return Ratio(name, scale, numerator, bottom=denominator, middle=float(middle), width=float(width))
     low, high = scale.steps[0].domain if scale.steps else (-math.inf, math.inf)
     low = max(low, 0.0) if is_positive(core, strictly=False) else low
-    return Interest(name, scale, _smooth(core, parameters), low, high)
+    smooth = _smooth(core, parameters)
+    is_contrast = isinstance(smooth, Linear) and core.names.isdisjoint(["Intercept", *parameters.transforms])
+    return Interest(name, scale, smooth, low, high, is_contrast)
 
 
 def _within_bounds(interest: Interest, model: Model) -> Interest:

@@ -1,0 +1,118 @@
+"""The methods side by side, with a sentence on which to report."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from rootstar.curve.results import ConfidenceSet, TestResult
+from rootstar.errors import FitError, NotAvailableError
+from rootstar.text import Tabular, digits
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from rootstar.api.frequentist import Frequentist
+
+_TITLES = {"wald": "Wald", "profile": "profile", "rstar": "r*", "lugannani_rice": "Lugannani-Rice"}
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Tabular):
+    name: str
+    model: str
+    estimate: float | None
+    standard_error: float | None
+    intervals: dict[str, ConfidenceSet]
+    """By method. `"auto"` is always among them."""
+    tests: dict[str, TestResult]
+    unavailable: dict[str, str]
+    """Why each of the other methods has no answer."""
+    fit_notes: tuple[str, ...]
+
+    @property
+    def title(self) -> str:
+        value = "not determined" if self.estimate is None else digits(self.estimate)
+        error = "" if self.standard_error is None else f" (standard error {digits(self.standard_error)})"
+        return f"{self.model}\n{self.name}: {value}{error}"
+
+    @property
+    def cells(self) -> list[list[str]]:
+        best, test = self.intervals["auto"], self.tests.get("auto")
+        rows = [["method", f"{100 * best.level:g}% limits", f"p-value for {test.value:g}" if test else ""]]
+        for method, limits in self.intervals.items():
+            label = f"auto ({limits.method})" if method == "auto" else method
+            rows.append([label, limits.text, self.tests[method].pvalue_text if method in self.tests else "-"])
+        rows += [[method, "not available", "-"] for method in self.unavailable]
+        return rows if test else [row[:2] for row in rows]
+
+    @property
+    def verdict(self) -> str:
+        """Which limits to report, and whether the first-order ones would have misled."""
+        best = self.intervals["auto"]
+        sentence = f"Report {best.text} as the {100 * best.level:g}% limits for {self.name}"
+        if "auto" not in self.tests:
+            return f"{sentence}."
+        value = self.tests["auto"].value
+        verb, opposite = ("include", "exclude") if value in best else ("exclude", "include")
+        sentence += f". They {verb} {value:g}"
+        others = [_TITLES[m] for m in ("wald", "profile") if (value in self.intervals.get(m, best)) != (value in best)]
+        return (
+            f"{sentence}; the less accurate {' and '.join(others)} limits {opposite} it." if others else f"{sentence}."
+        )
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.fit_notes, *self.intervals["auto"].notes)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each method that has an answer."""
+        import pandas as pd
+
+        return pd.DataFrame.from_dict(self._rows(), orient="index").drop(columns=["pieces", "notes"])
+
+    def _rows(self) -> dict[str, dict[str, Any]]:
+        return {
+            method: {**limits.as_dict(), **({"pvalue": self.tests[method].pvalue} if method in self.tests else {})}
+            for method, limits in self.intervals.items()
+        }
+
+    def as_dict(self) -> dict[str, Any]:
+        tests = {"tested_value": self.tests["auto"].value} if "auto" in self.tests else {}
+        return {
+            "interest": self.name,
+            "estimate": self.estimate,
+            "standard_error": self.standard_error,
+            "level": self.intervals["auto"].level,
+            **tests,
+            "intervals": self._rows(),
+            "unavailable": self.unavailable,
+            "verdict": self.verdict,
+            "notes": self.notes,
+        }
+
+
+def compare(
+    inference: Frequentist, methods: Sequence[str], level: float, side: str, value: float | None, continuity: bool
+) -> Comparison:
+    intervals, tests, unavailable = {}, {}, {}
+    alternative = {"lower": "greater", "upper": "less"}.get(side, "two-sided")
+    if value is None and (natural := inference.null_hypothesis()):
+        value, alternative = natural if side == "both" else (natural[0], alternative)
+    for method in dict.fromkeys([*methods, "auto"]):
+        corrected = continuity and method not in ("wald", "profile")
+        try:
+            intervals[method] = inference.interval(level, method, side, continuity=corrected)
+            if value is not None:
+                tests[method] = inference.test(value, method, alternative, continuity=corrected)
+        except (NotAvailableError, FitError) as error:
+            if method not in intervals:
+                if method == "auto":
+                    raise
+                unavailable[method] = str(error)
+    fit = inference.fit
+    return Comparison(
+        inference.name, fit.title, *inference.estimate_and_error(), intervals, tests, unavailable, fit.notes
+    )

@@ -1,0 +1,160 @@
+"""What the command line accepts."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+from rootstar import __version__
+
+_COLUMN_OPTIONS = {
+    "trials": "binomial trials",
+    "offset": "added to the predictor",
+    "weights": "precision weights for normal, gamma and inverse Gaussian; else counts of identical rows",
+    "frequencies": "counts of identical rows",
+    "event": "1 for an observed time, 0 for a right-censored one",
+    "upper": "the upper end of an interval-censored time",
+    "variances": "known variances, for a meta-analysis",
+}
+MODEL_OPTIONS = (*_COLUMN_OPTIONS, "censoring", "df", "tuning", "start", "bounds", "variance", "correlation")
+FILE_OPTIONS = ("sheet", "decimal", "header_line", "encoding")
+_TAKES_TEXT = {"--interest", "--value", "--offset", "--variance", "--weights", "--prior", "--where", "--values"}
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write NAME=VALUE, not {text!r}")
+    return name.strip().strip("`"), value.strip()
+
+
+def _named_number(text: str) -> tuple[str, float]:
+    name, value = _assignment(text)
+    try:
+        return name, float(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"write NAME=NUMBER, not {text!r}") from None
+
+
+def _named_range(text: str) -> tuple[str, tuple[float | None, ...]]:
+    name, ends = _assignment(text)
+    try:
+        low, high = (float(end) if end.strip() else None for end in ends.split(":"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"write NAME=LOW:HIGH, with an end left empty if free, not {text!r}") from None
+    return name, (low, high)
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"write numbers with commas between them, not {text!r}") from None
+
+
+def _add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", help="a CSV, TSV, Excel or Parquet file, or - for standard input")
+    parser.add_argument("formula", help='such as "dead ~ log(dose) + sex"')
+    model = parser.add_argument_group("model")
+    model.add_argument("--family", default="normal", help="normal (the default), binomial, poisson, weibull, ...")
+    model.add_argument("--link", help="the family's default if not given")
+    for name, meaning in _COLUMN_OPTIONS.items():
+        model.add_argument(f"--{name}", metavar="COLUMN", help=meaning)
+    model.add_argument("--censoring", help="whether the test stopped at a fixed count of failures or a fixed time")
+    model.add_argument("--df", type=float, help="degrees of freedom of student_t")
+    model.add_argument("--tuning", type=float, help="the tuning constant of huber")
+    many: dict[str, Any] = {"action": "extend", "nargs": "+"}
+    model.add_argument("--start", type=_named_number, metavar="NAME=NUMBER", help="makes the mean nonlinear", **many)
+    model.add_argument("--bounds", type=_named_range, metavar="NAME=LOW:HIGH", help="for those parameters", **many)
+    model.add_argument("--variance", metavar="EXPRESSION", help='multiplies sigma**2, such as "mu**g"')
+    model.add_argument("--correlation", help="ar1, for autocorrelated errors")
+
+    interest = parser.add_argument_group("interest")
+    one = interest.add_mutually_exclusive_group()
+    one.add_argument("--interest", help='a parameter, or an expression such as "-Intercept / dose"')
+    one.add_argument("--mean", action="store_true", help="the mean response at --where")
+    one.add_argument("--quantile", type=float, metavar="P", help="a quantile at --where: 0.1 for the B10 life")
+    one.add_argument("--survival", type=float, metavar="TIME", help="the chance of lasting that long, at --where")
+    one.add_argument("--effective-dose", nargs=2, metavar=("MEAN", "COLUMN"), help="0.5 dose, for the ED50")
+    interest.add_argument("--where", type=_assignment, metavar="COLUMN=VALUE", help="values of the columns", **many)
+
+    file = parser.add_argument_group("file, where it leaves these in doubt")
+    file.add_argument("--sheet", help="a worksheet's name, or its number from 1")
+    file.add_argument("--decimal", metavar="MARK", help="the decimal mark: . or ,")
+    file.add_argument("--header-line", type=int, metavar="N", help="the line that names the columns")
+    file.add_argument("--encoding", help="such as cp1250")
+
+
+def _add_output(parser: argparse.ArgumentParser, table: bool = True) -> None:
+    parser.add_argument("--level", type=float, default=0.95, help="default: 0.95")
+    if table:
+        parser.add_argument("--json", action="store_true", help="print one JSON object")
+        parser.add_argument("--csv", metavar="FILE", help="also save the table")
+
+
+def _add_priors(parser: argparse.ArgumentParser) -> None:
+    meaning = 'flat, jeffreys, matching, or such as "urea=normal(0, 0.02)"; repeat it for more'
+    parser.add_argument("--prior", action="append", default=[], help=meaning)
+
+
+def _add_simulation(parser: argparse.ArgumentParser, replicates: int) -> None:
+    parser.add_argument("--replicates", type=int, default=replicates, help=f"default: {replicates:,}")
+    parser.add_argument("--seed", type=int, default=0, help="default: 0")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="rootstar", description="Accurate likelihood inference from small samples.")
+    parser.add_argument("--version", action="version", version=f"rootstar {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, meaning: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=meaning, description=f"{meaning[0].upper()}{meaning[1:]}.")
+
+    demo = command("demo", "analyse the urine data that come with rootstar")
+    demo.add_argument("--json", action="store_true", help="print one JSON object")
+
+    infer = command("infer", "limits and p-values for one interest, or for every parameter if none is named")
+    sensitivity = command("sensitivity", "posterior limits under several priors")
+    coverage = command("coverage", "how often limits miss the truth, on this design")
+    report = command("report", "write the whole analysis as one HTML page")
+    for each in (infer, sensitivity, coverage, report):
+        _add_model(each)
+        _add_output(each, table=each is not report)
+    for each in (infer, coverage):
+        methods = "wald, profile, rstar, lugannani_rice, calibrated or auto"
+        each.add_argument("--method", action="extend", nargs="+", help=methods)
+        each.add_argument("--side", default="both", help="both (the default), lower or upper")
+    for each in (infer, sensitivity, report):
+        each.add_argument("--value", type=float, help="the value to test (default: that of no effect)")
+    for each in (sensitivity, coverage, report):
+        _add_priors(each)
+        _add_simulation(each, 10_000 if each is coverage else 2_000)
+    infer.add_argument("--continuity", action="store_true", help="correct r* for continuity")
+    sensitivity.add_argument("--coverage", action="store_true", help="add each prior's coverage, by simulation")
+    coverage.add_argument(
+        "--at", type=_named_number, action="extend", nargs="+", metavar="NAME=NUMBER", help="the truth"
+    )
+    coverage.add_argument("--values", type=_numbers, metavar="A,B,...", help="true values of the interest, as a grid")
+    coverage.add_argument("--posterior-method", default="auto", help="auto (the true posterior) or rstar")
+    coverage.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    report.add_argument("--output", required=True, metavar="FILE", help="such as report.html")
+
+    draws = command("draws", "recover a likelihood from MCMC output")
+    draws.add_argument("files", nargs="+", help="netCDF, CmdStan CSV or CODA files, or a table of draws")
+    draws.add_argument("--interest", required=True, help="a variable, or an expression")
+    draws.add_argument("--prior", required=True, help='what the draws were made under: flat, or "b=normal(0, 1)"')
+    draws.add_argument("--nuisance", action="extend", nargs="*", metavar="NAME", help="the other parameters")
+    draws.add_argument("--log-likelihood", metavar="NAME", help="the variable that holds it")
+    draws.add_argument("--kind", action="extend", nargs="+", help="profile (the default) or modified")
+    _add_output(draws)
+    return parser
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    # argparse would take a value such as -Intercept/dose or -1e-3 for an option, unless it is joined to its flag.
+    joined: list[str] = []
+    for word in arguments:
+        if joined and joined[-1] in _TAKES_TEXT and word[:1] == "-" and word[:2] != "--":
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return _parser().parse_args(joined, argparse.Namespace(arguments=list(arguments)))

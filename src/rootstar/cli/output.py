@@ -1,0 +1,31 @@
+"""Printing a result as text or JSON, and saving its table."""
+
+import json
+import math
+from argparse import Namespace
+from collections.abc import Callable, Mapping
+from typing import Any
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no infinity, so one is written as the text "inf" or "-inf". A missing number is null."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(entry) for entry in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(float(value))
+    return value
+
+
+def records(table: Any) -> list[dict[str, Any]]:
+    return table.reset_index().to_dict("records")
+
+
+def show(options: Namespace, text: object, facts: Callable[[], Mapping[str, Any]], table: Callable[[], Any]) -> None:
+    """The facts and the table are built only if asked for: a table costs an import of pandas."""
+    if getattr(options, "csv", None):
+        from rootstar.data.files import write_csv
+
+        write_csv(table(), options.csv)
+    print(json.dumps(_plain(facts()), indent=2, allow_nan=False) if options.json else text)
