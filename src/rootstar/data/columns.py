@@ -132,8 +132,8 @@ class ColumnReader:
             # Python would read 1_2 as twelve.
             if "_" in joined or (mark == "," and "." in joined):
                 return None
-            if mark == "," or not MISSING.isdisjoint(cells):
-                cells = ["nan" if cell in MISSING else cell.replace(mark or ".", ".") for cell in cells]
+            if mark == "," or "N" in joined or not all(cells):
+                cells = ["nan" if cell in MISSING else cell.replace("," if mark == "," else ".", ".") for cell in cells]
         elif not kinds <= {int, float, np.float64}:
             return None
         with contextlib.suppress(ValueError, OverflowError):

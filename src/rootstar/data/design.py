@@ -198,6 +198,8 @@ def _two_levels(name: str, categories: Categories, sample: Sample) -> Response:
     levels = categories.levels
     if len(levels) != 2:
         levels = Categories(categories.codes[present], levels).observed().levels
+    if not levels:
+        return Response(name, np.full(sample.size, np.nan))
     if len(levels) != 2:
         counts = np.bincount(categories.codes[present])
         row = int(np.argmax(categories.codes == np.where(counts, counts, sample.size + 1).argmin()))

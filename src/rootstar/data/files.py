@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import functools
 import io
 import itertools
 import os
@@ -107,15 +108,16 @@ def _sheet_lines(content: bytes, sheet: str | int | None, mark: str, notes: list
     try:
         workbook = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = workbook.sheet_names
+        worksheet = functools.cache(functools.partial(workbook.get_sheet_by_name, load_merged_cells=False))
         if sheet is None:
             # A cover sheet has a few lines in one column.
-            sheet = max(names, key=lambda name: min(workbook.get_sheet_by_name(name).width, 2))
+            sheet = max(names, key=lambda name: min(worksheet(name).width, 2))
             if len(names) > 1:
                 notes.append(f"Read the sheet {sheet!r}. The workbook has {listed(names)}.")
         choices = {str(number): name for number, name in enumerate(names, 1)} | {name: name for name in names}
         if str(sheet) not in choices:
             raise InputError(f"The workbook has no sheet {sheet!r}. Choose from {listed(names)}.")
-        rows = workbook.get_sheet_by_name(choices[str(sheet)]).to_python(skip_empty_area=False)
+        rows = worksheet(choices[str(sheet)]).to_python(skip_empty_area=False)
     except calamine.CalamineError as error:
         raise InputError(f"Cannot read the workbook ({error}). Save it again, without a password, or as CSV.") from None
 

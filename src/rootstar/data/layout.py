@@ -5,20 +5,38 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
 from rootstar.data.columns import MISSING, tidy
 from rootstar.data.numerals import DecimalMark, evident_mark, possible_marks
 from rootstar.data.table import Heading, Table
 from rootstar.errors import InputError
-from rootstar.numerics import Array
 
 # A line's number in its file, from 1, and its cells.
 Line = tuple[int, list[str]]
 
 SAMPLE_LINES = 200
-_CHUNK_LINES = 2_000
+_CHUNK_LINES = 200
 _SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average|median|sd|std\.? ?dev\.?):?", re.I)
+
+
+class _Cells:
+    """A column's text, joined in chunks, since separate Python strings take eight times the memory."""
+
+    def __init__(self) -> None:
+        self._chunks: list[str] = []
+        self._length = 0
+
+    def extend(self, cells: tuple[str, ...]) -> None:
+        self._chunks.append("\0".join(cells))
+        self._length += len(cells)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[str]:
+        return itertools.chain.from_iterable(chunk.split("\0") for chunk in self._chunks)
+
+    def last(self, count: int) -> list[str]:
+        return "\0".join(self._chunks[-2:]).split("\0")[-count:]
 
 
 def find_table(lines: Iterable[Line], decimal: DecimalMark, header_line: int | None, notes: list[str]) -> Table:
@@ -39,7 +57,7 @@ def find_table(lines: Iterable[Line], decimal: DecimalMark, header_line: int | N
     numbers, cells = _rectangle(itertools.chain(body, filled), len(header), notes)
     _refuse_units_row(numbers, cells)
     _refuse_summary_rows(numbers, cells)
-    columns = {Heading(name, position): cells[:, position] for position, name in enumerate(header) if tidy(name)}
+    columns = {Heading(name, position): cells[position] for position, name in enumerate(header) if tidy(name)}
     return Table(columns, DecimalMark(decimal.stated, likely), numbers, notes)
 
 
@@ -79,8 +97,8 @@ def _has_row_names(header: list[str], body: list[Line]) -> bool:
     return names == [str(count) for count in range(1, len(body) + 1)] or (looks_named and len(set(names)) == len(names))
 
 
-def _rectangle(body: Iterator[Line], width: int, notes: list[str]) -> tuple[list[int], Array]:
-    """The cells as one array, made in chunks, since a Python string takes four times the memory."""
+def _rectangle(body: Iterator[Line], width: int, notes: list[str]) -> tuple[list[int], list[_Cells]]:
+    """The line of each row, and the cells of each column."""
     numbers: list[int] = []
     remarks: list[int] = []
     short: list[int] = []
@@ -101,16 +119,17 @@ def _rectangle(body: Iterator[Line], width: int, notes: list[str]) -> tuple[list
             yield row if len(row) == width else (row + [""] * width)[:width]
 
     remaining = rows()
-    chunks: list[Array] = [np.empty((0, width), np.dtypes.StringDType())]
+    columns = [_Cells() for _ in range(width)]
     while chunk := list(itertools.islice(remaining, _CHUNK_LINES)):
-        chunks.append(np.array(chunk, np.dtypes.StringDType()))
+        for column, cells in zip(columns, zip(*chunk)):
+            column.extend(cells)
     if remarks:
         notes.append(f"Skipped {len(remarks):,} line(s) of remarks, the first being line {remarks[0]}.")
     if short:
         notes.append(
             f"{len(short):,} line(s) end early, the first being line {short[0]}: their last cells are missing."
         )
-    return numbers, np.concatenate(chunks)
+    return numbers, columns
 
 
 def _is_remark(row: list[str], after_gap: bool) -> bool:
@@ -119,12 +138,13 @@ def _is_remark(row: list[str], after_gap: bool) -> bool:
     return (len(row) == 1 or after_gap) and _extent(row) == 1 and _is_word(row[0])
 
 
-def _refuse_units_row(numbers: list[int], cells: Array) -> None:
+def _refuse_units_row(numbers: list[int], columns: list[_Cells]) -> None:
     """A row of units would pass for an observation where its columns are used as categories."""
-    if len(numbers) < 4 or any(possible_marks(tidy(cell)) for cell in cells[0]):
+    heads = [list(itertools.islice(column, 50)) for column in columns]
+    if len(numbers) < 4 or any(possible_marks(tidy(head[0])) for head in heads):
         return
     above_numbers = [
-        column[0] for column in cells[:50].T if not any(map(_is_word, column[1:])) and any(map(possible_marks, column))
+        column[0] for column in heads if not any(map(_is_word, column[1:])) and any(map(possible_marks, column))
     ]
     if above_numbers and all(map(_is_word, above_numbers)):
         raise InputError(
@@ -133,15 +153,16 @@ def _refuse_units_row(numbers: list[int], cells: Array) -> None:
         )
 
 
-def _refuse_summary_rows(numbers: list[int], cells: Array) -> None:
+def _refuse_summary_rows(numbers: list[int], columns: list[_Cells]) -> None:
     """A total below the data would pass for an observation when its label's column is not in the formula."""
-    for index in range(max(len(numbers) - 3, 1), len(numbers)):
-        position = next(position for position, cell in enumerate(cells[index]) if cell.strip())
-        label = cells[index, position]
-        if _SUMMARY.fullmatch(label.strip()) and np.count_nonzero(cells[:, position] == label) == 1:
-            if len(numbers) - index > 1 and not _SUMMARY.fullmatch(cells[-1, position].strip()):
-                continue
+    count = min(len(numbers) - 1, 3)
+    if count < 1:
+        return
+    rows = list(zip(*(column.last(count) for column in columns)))
+    for number, row in zip(numbers[::-1], rows[::-1]):
+        label, column = next((cell, column) for cell, column in zip(row, columns) if cell.strip())
+        if _SUMMARY.fullmatch(label.strip()) and list(column).count(label) == 1:
             raise InputError(
-                f"Line {numbers[index]}, labelled {label.strip()!r}, looks like a summary of the rows above it. "
+                f"Line {number}, labelled {label.strip()!r}, looks like a summary of the rows above it. "
                 "Delete it, or give it another label if it is an observation."
             )

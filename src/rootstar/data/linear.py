@@ -18,7 +18,7 @@ from rootstar.data.terms import Block, Term, full_rank_blocks
 from rootstar.data.transforms import Basis, Declared
 from rootstar.data.variables import Variable
 from rootstar.errors import InputError, listed
-from rootstar.limits import MAX_PARAMETERS, check_size
+from rootstar.limits import MAX_CROSSED_FACTORS, MAX_PARAMETERS, check_size
 from rootstar.numerics import Array, quietly
 
 
@@ -101,12 +101,9 @@ class LinearTerms:
     @classmethod
     def learn(cls, terms: Sequence[Term], sample: Sample) -> LinearTerms:
         codings = {variable: _learn_coding(variable, sample) for variable in dict.fromkeys(itertools.chain(*terms))}
-        for term in terms:
-            # A term spans all its cells, whichever of them other terms supply.
-            check_size(sample.size, math.prod(len(codings[variable].suffixes) for variable in term))
+        _check_width(terms, codings, sample.size)
         blocks = full_rank_blocks(terms, {variable for variable in codings if codings[variable].reduced is not None})
         parts = [[codings[variable].names(reduced) for variable, reduced in block] for block in blocks]
-        check_size(sample.size, sum(math.prod(map(len, part)) for part in parts))
         names = tuple(":".join(product) or "Intercept" for part in parts for product in _products(part))
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"Two coefficients would be named {repeated[0]!r}. Rename the column of that name.")
@@ -131,6 +128,24 @@ class LinearTerms:
                 with quietly():
                     column = functools.reduce(np.multiply, (make() for make in makers)) if makers else 1.0
                 yield len(others) < len(block), column
+
+
+def _check_width(terms: Sequence[Term], codings: dict[Variable, Coding], rows: int) -> None:
+    """Count the columns before any is named: a term spans each margin of its factors, and no margin counts twice."""
+    margins: dict[frozenset[Variable], int] = {}
+    for term in terms:
+        factors = [variable for variable in term if codings[variable].reduced is not None]
+        if len(factors) > MAX_CROSSED_FACTORS:
+            raise InputError(
+                f"A term crosses {len(factors)} factors, and the limit is {MAX_CROSSED_FACTORS}. "
+                "Combine them into one column, or drop the highest interactions."
+            )
+        for left_out in itertools.product([False, True], repeat=len(factors)):
+            margin = frozenset(term).difference(itertools.compress(factors, left_out))
+            margins[margin] = math.prod(len(codings[v].reduced or codings[v].suffixes) for v in margin)
+        if len(margins) > MAX_PARAMETERS:
+            break
+    check_size(rows, sum(margins.values()))
 
 
 def _products(choices: list[list[Any]]) -> Iterator[tuple[Any, ...]]:

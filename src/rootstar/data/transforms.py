@@ -22,7 +22,8 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = FUNCTIONS | {
     for name in ["arcsin", "arcsinh", "arctan", "ceil", "exp2", "floor", "sign", "square", "tan"]
 }
 _SEVERAL_ARGUMENTS = {"minimum": 2, "maximum": 2, "power": 2, "clip": 3, "where": 3}
-STATEFUL = ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc")
+_SCALINGS = ("center", "scale", "standardize")
+STATEFUL = (*_SCALINGS, "poly", "bs", "cr", "cs", "cc")
 CONTRASTS: tuple[str, ...] = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
 CONTRASTS += tuple(f"contr.{name}" for name in ["treatment", "sum", "helmert", "diff", "poly", "SAS"])
 CALLABLE = ("C", "factor", "I", "Q", *ELEMENTWISE, *_SEVERAL_ARGUMENTS, *STATEFUL, *CONTRASTS)
@@ -139,10 +140,12 @@ def _stateful(name: str, data: Any, arguments: list[Any], options: dict[str, Any
     if isinstance(data, Node) and "center" in state:
         return (data - float(state["center"] or 0)) / float(state["scale"] or 1)
     data = numeric(data)
+    if data.ndim == 0 or any(np.ndim(argument) for argument in [*arguments, *options.values()] if name in _SCALINGS):
+        raise InputError(f"{name} takes one column, and then only constants.")
     if not np.isfinite(data).all():
         # The caller then names the first such row, where a mean or a knot would spoil them all.
         return data
-    if name in ("poly", "bs", "cr", "cs", "cc"):
+    if name not in _SCALINGS:
         sizes = [size for size in [*arguments, *options.values()] if isinstance(size, int)]
         widths = [options.get("df"), options.get("degree"), *arguments[:3]]
         check_size(data.size, max((size for size in widths if isinstance(size, int)), default=1))

@@ -166,7 +166,7 @@ class _Reader:
             return tuple(self._step(child, depth + 1) for child in nodes)
 
         match node:
-            case ast.Constant(value=str() | int() | float() as value):
+            case ast.Constant(value=str() | int() | float() as value) if isinstance(value, str) or value < 1e308:
                 return Step("constant", value)
             case ast.Name():
                 name = self._name(node.id)
@@ -175,7 +175,7 @@ class _Reader:
                 )
             case ast.List() | ast.Tuple():
                 return Step("list", None, steps(*node.elts))
-            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as value)):
+            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as value)) if value < 1e308:
                 return Step("constant", -value)
             case ast.UnaryOp(op=ast.USub() | ast.UAdd()):
                 sign = Step("constant", -1 if isinstance(node.op, ast.USub) else 1)
