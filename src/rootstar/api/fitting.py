@@ -39,17 +39,7 @@ def fit(formula: str, data: Any, family: str = "normal", link: str | None = None
             does for all.
     """
     distribution, options = _family(family, link, options)
-    design = build_design(
-        formula,
-        data,
-        offset=options.get("offset"),
-        extras={name: options[name] for name in _ROW_WISE if name in options},
-        optional_extras=("upper",),
-        parameters=tuple(options.get("start", ())),
-        expressions={"variance": options["variance"]} if "variance" in options else {},
-        reserved=("mu",),
-    )
-    return _fit(design, distribution, options)
+    return _fit(formula_design(formula, data, options), distribution, options)
 
 
 def fit_arrays(
@@ -74,9 +64,28 @@ def _family(name: str, link: str | None, options: Mapping[str, Any]) -> tuple[Fa
     return kind(link, **settings), given
 
 
+def formula_design(formula: str, data: Any, options: Mapping[str, Any]) -> Design:
+    return build_design(
+        formula,
+        data,
+        offset=options.get("offset"),
+        extras={name: options[name] for name in _ROW_WISE if name in options},
+        optional_extras=("upper",),
+        parameters=tuple(options.get("start", ())),
+        expressions={"variance": options["variance"]} if "variance" in options else {},
+        reserved=("mu",),
+    )
+
+
 def _fit(design: Design, family: Family, options: Mapping[str, Any]) -> Fit:
     if not design.responses:
         raise InputError("The formula has no response. Write one left of the tilde, as in `y ~ x`.")
+    counted, response, notes = read_response(design, family)
+    return Fit.of(build_model(counted, family, response, options), counted, notes)
+
+
+def read_response(design: Design, family: Family) -> tuple[Design, Response, tuple[str, ...]]:
+    """The design with its frequencies applied, the response in the family's form, and notes on both."""
     counted = _with_frequencies(design, family)
     observed = Observed(
         [response.values for response in counted.responses],
@@ -84,11 +93,11 @@ def _fit(design: Design, family: Family, options: Mapping[str, Any]) -> Fit:
         counted.rows,
         is_binary_text=any(isinstance((response.levels or [0])[0], str) for response in counted.responses),
     )
-    model = _model(counted, family, family.read(observed), options)
-    return Fit.of(model, counted, (*counted.notes, *observed.notes))
+    response = family.read(observed)
+    return counted, response, (*counted.notes, *observed.notes)
 
 
-def _model(design: Design, family: Family, response: Response, options: Mapping[str, Any]) -> Model:
+def build_model(design: Design, family: Family, response: Response, options: Mapping[str, Any]) -> Model:
     if design.random or options.keys() & {"variances", "correlation"}:
         from rootstar.api.mixed import mixed_model
 

@@ -2,19 +2,45 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from rootstar.api.bayesian import Bayesian
+from rootstar.errors import InputError, check_level
 
 if TYPE_CHECKING:
+    from rootstar.api.likelihoods import Likelihoods
     from rootstar.curve.likelihood import LikelihoodCurve
 
 
 class Inference(Bayesian):
     """Limits, tests, likelihoods, posteriors and coverage for one interest. `Fit.infer` makes it."""
 
-    def likelihood(self, kind: str = "profile") -> LikelihoodCurve:
-        """A log-likelihood for the interest alone: `"profile"` or `"modified"`."""
-        from rootstar.curve.adjusted import likelihood_curve
+    def likelihood(self, kind: str = "profile", *, nuisance: Any = None, prior: Any = None) -> LikelihoodCurve:
+        """A log-likelihood for the interest alone.
 
-        return likelihood_curve(self.profile(), kind)
+        Args:
+            kind: `"profile"`; `"modified"`; `"cox_reid"`, in its 1993 form, which needs no orthogonal parameters; or
+                `"integrated"`, the marginal posterior over the interest's own prior.
+            nuisance: Makes `"cox_reid"` the bare formula in these nuisance parameters: `"own"` for the model's, a
+                list of expressions, or a function of `p` that returns them.
+            prior: For `"integrated"`: as for `posterior`, flat by default; or `"orthogonal"`, flat in coefficients
+                that are orthogonal to the standard deviation of a random intercept.
+        """
+        from rootstar.api.likelihoods import likelihood
+
+        return likelihood(self, kind, nuisance, prior)
+
+    def likelihoods(
+        self,
+        kinds: Sequence[str] | Mapping[str, LikelihoodCurve] = ("profile", "modified", "cox_reid"),
+        level: float = 0.95,
+    ) -> Likelihoods:
+        """Several likelihoods, to print, tabulate or overlay with `.plot()`. `kinds` may map labels to curves."""
+        from rootstar.api.likelihoods import Likelihoods
+
+        check_level(level)
+        if not kinds or isinstance(kinds, str):
+            raise InputError('Give a list of kinds, such as ["profile", "modified"].')
+        curves = dict(kinds) if isinstance(kinds, Mapping) else {kind: self.likelihood(kind) for kind in kinds}
+        return Likelihoods(curves, level)

@@ -1,0 +1,123 @@
+"""Likelihoods for the interest alone: choosing one by name, and setting several side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rootstar.curve import adjusted
+from rootstar.curve.likelihood import LikelihoodCurve
+from rootstar.errors import InputError, check_choice, listed
+from rootstar.numerics import Array, differences, quietly
+from rootstar.plotting import axes
+from rootstar.text import Tabular, digits
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from rootstar.api.inference import Inference
+
+KINDS = ("profile", "modified", "cox_reid", "integrated")
+_DASHES = ("-", "--", "-.", ":")
+
+
+def likelihood(inference: Inference, kind: str, nuisance: Any, prior: Any) -> LikelihoodCurve:
+    check_choice("kind of likelihood", kind, KINDS)
+    for option, value, owner in (("nuisance", nuisance, "cox_reid"), ("prior", prior, "integrated")):
+        if value is not None and kind != owner:
+            raise InputError(f'{option}= belongs to the "{owner}" likelihood, not to the "{kind}" one.')
+    profile = inference.profile()
+    if kind == "profile":
+        return adjusted.profile_curve(profile)
+    if kind == "integrated":
+        from rootstar.api.integrated import integrated_curve
+
+        return integrated_curve(inference, "flat" if prior is None else prior)
+    if nuisance is None:
+        return adjusted.adjusted_curve(profile, kind, getattr(adjusted, kind))
+    with quietly():
+        gradients, names = _nuisance_gradients(inference, nuisance)
+        bare = adjusted.bare_cox_reid(profile, gradients)
+    note = f"This is the bare formula in {names}. It is a valid adjustment only if they are orthogonal to the interest."
+    return adjusted.adjusted_curve(profile, "bare cox_reid", bare, (note,))
+
+
+def _nuisance_gradients(inference: Inference, nuisance: Any) -> tuple[adjusted.NuisanceGradients, str]:
+    fit = inference.fit
+    parameters, (theta, covariance) = fit.model.parameters, fit.estimate.foothold
+    values: Callable[[Array], Any]
+    if callable(nuisance):
+        names = "the given nuisance parameters"
+
+        def values(natural: Array) -> Any:
+            return np.hstack([np.zeros(0), *np.atleast_1d(np.asarray(nuisance(parameters.grouped(natural)), object))])
+
+    elif isinstance(nuisance, str) and nuisance == "own":
+        # The interest takes the place of the parameter that it leans on most.
+        present = np.flatnonzero(parameters.basis.any(1))
+        rows = parameters.basis[present]
+        shares = np.linalg.solve(rows.T, inference.interest.core(theta)[1][0]) ** 2 * np.vecdot(
+            rows @ covariance[0], rows
+        )
+        kept = np.delete(present, shares.argmax())
+        names = f"the model's own {listed(parameters.names[index] for index in kept)}"
+
+        def values(natural: Array) -> Any:
+            return natural[kept]
+
+    else:
+        from rootstar.numerics.expression import parse, symbol
+
+        texts = [nuisance] if isinstance(nuisance, str) else list(nuisance)
+        nodes, names = [symbol(text) if text in parameters.names else parse(text) for text in texts], listed(texts)
+        parameters.check_names({name for node in nodes for name in node.names})
+
+        def values(natural: Array) -> Any:
+            return np.array([node.evaluate(dict(zip(parameters.names, natural))) for node in nodes])
+
+    def function(points: Array) -> Array:
+        return np.apply_along_axis(values, -1, parameters.natural(points)).astype(float)
+
+    steps = 1e-3 * np.sqrt(covariance[0].diagonal())
+    return lambda points: differences.jacobian(function, points, steps)[1], names
+
+
+@dataclass(frozen=True, repr=False)
+class Likelihoods(Tabular):
+    """Several curves for one interest. Index it by kind for one of them."""
+
+    curves: Mapping[str, LikelihoodCurve]
+    level: float
+
+    def __getitem__(self, kind: str) -> LikelihoodCurve:
+        return self.curves[kind]
+
+    @property
+    def title(self) -> str:
+        return f"Likelihoods for {next(iter(self.curves.values())).name}"
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return [f"{kind}: {note}" for kind, curve in self.curves.items() for note in curve.notes]
+
+    @property
+    def cells(self) -> list[list[str]]:
+        rows = [[kind, digits(curve.estimate), curve.interval(self.level).text] for kind, curve in self.curves.items()]
+        return [["", "maximum", f"{100 * self.level:g}% likelihood limits"], *rows]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        import pandas as pd
+
+        rows = [[curve.estimate, *curve.interval(self.level)] for curve in self.curves.values()]
+        return pd.DataFrame(rows, index=pd.Index(self.curves, name="kind"), columns=["estimate", "lower", "upper"])
+
+    def plot(self, ax: Any = None) -> Any:
+        """Overlay the curves. Each has its own dashes, since two often coincide. Returns the matplotlib Axes."""
+        ax = axes(ax)
+        for index, (kind, curve) in enumerate(self.curves.items()):
+            curve.plot(ax, label=kind.replace("cox_reid", "Cox-Reid"), linestyle=_DASHES[index % len(_DASHES)])
+        return ax
