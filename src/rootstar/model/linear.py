@@ -189,7 +189,7 @@ def linear_predictor(
         unit = _checked_unit(family, unit, rough, basis.shape[1], np.abs(origin) @ np.abs(design).max(0, initial=0))
     if unit != 1:
         orthogonal *= unit
-    return LinearPredictor(orthogonal, offset, unit), _parameters(family, names, basis * unit, origin, aliases)
+    return LinearPredictor(orthogonal, offset, unit), named_parameters(family, names, basis * unit, origin, aliases)
 
 
 def _checked_unit(family: Family, unit: float, rough: Array, rank: int, magnitude: float) -> float:
@@ -208,7 +208,9 @@ def _checked_unit(family: Family, unit: float, rough: Array, rank: int, magnitud
     )
 
 
-def _parameters(family: Family, names: Sequence[str], basis: Array, origin: Array, aliases: Array | None) -> Parameters:
+def named_parameters(
+    family: Family, names: Sequence[str], basis: Array, origin: Array, aliases: Array | None
+) -> Parameters:
     # A column keeps its name. A family's parameter of the same name steps aside, as in normal_sigma.
     others = {f"{family.name}_{name}" if name in names else name: node for name, node in family.others.items()}
     count, (size, rank) = len(others), basis.shape

@@ -21,7 +21,8 @@ _MOST_ENUMERATED_ROWS = 2_000
 class Local(Protocol):
     """The predictors of a block of rows at some theta, with the chain rule back to theta."""
 
-    values: Predictors
+    @property
+    def values(self) -> Predictors: ...
 
     def gradient(self, first: Vector) -> Array:
         """The sum over rows of J' first, where J is d predictors / d theta."""
@@ -34,7 +35,8 @@ class Local(Protocol):
 
 
 class Predictor(Protocol):
-    is_linear: bool
+    @property
+    def is_linear(self) -> bool: ...
 
     def at(self, theta: Array, rows: slice) -> Local: ...
 
@@ -76,7 +78,10 @@ class Regression(Model):
             return
         for first in range(0, self.nobs, length):
             rows = slice(first, first + length)
-            yield rows, tuple(part[:, rows] if part.shape[1] > 1 else part for part in self.response)
+            yield rows, self.response_in(rows)
+
+    def response_in(self, rows: slice) -> Response:
+        return tuple(part[:, rows] if part.shape[1] > 1 else part for part in self.response)
 
     def predictors(self, theta: Array) -> Predictors:
         return self.predictor.at(theta, slice(None)).values
@@ -195,11 +200,16 @@ class Regression(Model):
         return self.family.mean(predictor, self._others()) or super().mean_of(predictor)
 
     def quantile_of(self, predictor: Node, probability: float) -> Node:
-        quantile = self.family.quantile(predictor, self._others(), probability)
+        quantile = self.family.quantile(predictor, self.others_at(predictor), probability)
         return quantile or super().quantile_of(predictor, probability)
 
     def survival_of(self, predictor: Node, value: float) -> Node:
-        return self.family.survival(predictor, self._others(), value) or super().survival_of(predictor, value)
+        survival = self.family.survival(predictor, self.others_at(predictor), value)
+        return survival or super().survival_of(predictor, value)
+
+    def others_at(self, predictor: Node) -> Sequence[Node]:
+        """The family's other parameters for a row with this predictor."""
+        return self._others()
 
     def _others(self) -> Sequence[Node]:
         names = self.parameters.names

@@ -78,7 +78,10 @@ class Family(ABC):
 
     def __init__(self, link: str | None = None) -> None:
         self.has_default_link = link is None
-        self.link_name = link or next(iter(self.links))
+        self.set_link(link or next(iter(self.links)))
+
+    def set_link(self, link: str) -> None:
+        self.link_name = link
         check_choice(f"link for the {self.name} family:", self.link_name, self.links)
         self.link = self.links[self.link_name]
 

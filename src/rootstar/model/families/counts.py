@@ -41,8 +41,8 @@ class _Counts(Family):
     discrete = concave = True
     phi_version = "Davison, Fraser and Reid's"
 
-    def __init__(self, link: str | None = None) -> None:
-        super().__init__(link)
+    def set_link(self, link: str) -> None:
+        super().set_link(link)
         self.is_canonical = self.link_name == next(iter(self.links))
 
     def drift(self, response: Response, predictors: Predictors) -> Vector:

@@ -23,8 +23,8 @@ class _Dispersion(Family):
     precision_power: ClassVar[int] = 1
     """The precision is the other parameter to this power, times the weight."""
 
-    def __init__(self, link: str | None = None) -> None:
-        super().__init__(link)
+    def set_link(self, link: str) -> None:
+        super().set_link(link)
         self.concave = self.link_name in {0: ["identity"], 2: ["log", "inverse"], 3: ["inverse"]}[self.power]
 
     @abstractmethod

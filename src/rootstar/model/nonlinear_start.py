@@ -1,0 +1,81 @@
+"""Getting from a rough start, in any units, to the neighbourhood of a nonlinear model's estimate.
+
+A *head* is a row of theta without the family's own parameters, for a predictor whose origin is 0 and whose scale is 1.
+"""
+
+from typing import Self
+
+import numpy as np
+
+from rootstar.model.base import Objective
+from rootstar.model.nonlinear import NonlinearRegression
+from rootstar.numerics import Array
+
+_FACTORS = 10 ** np.arange(-9, 9.1, 0.5)
+_SEARCHED_ROWS = 200
+_MOST_STEPS = 30
+
+
+class Scoring(Objective):
+    """The likelihood with Levenberg and Marquardt's matrix for its information. Far from a maximum that is safer."""
+
+    tolerance = 0.05
+    concave = True
+
+    def __init__(self, model: NonlinearRegression) -> None:
+        self._model, self.bounds = model, model.bounds
+        self.steps_left = _MOST_STEPS
+        """When these run out the slope is given as 0, which stops the solver so that the caller can rescale."""
+
+    def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
+        self.steps_left -= 1
+        local = self._model.predictor.at(theta, slice(None))
+        loglik, first, second = self._model.family.terms(self._model.response, local.values)
+        diagonal = [[np.abs(entry) if k == j else 0.0 for k, entry in enumerate(row)] for j, row in enumerate(second)]
+        score = local.gradient(first)
+        ridge = np.abs(score).max(1) / (10 + 3 * np.abs(theta).max(1)) + 1e-12
+        matrix = local.information(diagonal) + ridge[:, None, None] * np.eye(theta.shape[1])
+        return loglik.sum(1), score * (self.steps_left > 0), matrix
+
+    def loglik(self, theta: Array) -> Array:
+        return self._model.loglik(theta)
+
+    def walls(self, theta: Array) -> Array | None:
+        return self._model.walls(theta)
+
+    def margin(self, theta: Array) -> None:
+        return None
+
+    def take(self, rows: Array) -> Self:
+        return self
+
+
+def natural_scale(model: NonlinearRegression, head: Array) -> Array:
+    """The change in each named parameter that moves the fit by about one residual. Infinite if none does."""
+    predictor, family, response = model.predictor, model.family, model.response
+    local = predictor.at(predictor.completed(family, response, head[None]), slice(None))
+    unit = family.unit(response, (family.rough_location(response) - local.values[0])[0])
+    speeds = np.mean(local.jacobians[:, 0, predictor.named] ** 2, -1)
+    return (speeds[0] / max(unit, 1e-13 * np.abs(local.values[0]).max()) ** 2 + speeds[1:].sum(0)) ** -0.5
+
+
+def searched(model: NonlinearRegression, head: Array, limits: Array) -> Array:
+    """A better head, or the same one, from trying every order of magnitude for one parameter at a time."""
+    predictor, named = model.predictor, model.predictor.named
+    rows = slice(None, None, 1 + model.nobs // _SEARCHED_ROWS)
+    response = model.response_in(rows)
+    for _ in range(3 * len(predictor.names)):
+        trials = np.tile(head, (len(predictor.names), len(_FACTORS), 1))
+        for trial, index, (low, high) in zip(trials, range(named.start, named.stop), limits.T):
+            signs = (-1.0) ** np.arange(len(_FACTORS))
+            trial[:, index] = np.clip(_FACTORS * (head[index] or signs), low, high)
+        trials = np.vstack([head, *trials])
+        theta = predictor.completed(model.family, response, trials, rows)
+        heights = next(model.family.terms(response, predictor.at(theta, rows).values)).sum(1)
+        heights[~np.isfinite(heights)] = -np.inf
+        if not heights.max() > heights[0] + 0.5:
+            break
+        # Of the trials that are about as good as the best, the least move stays clear of a plateau.
+        moves = np.append(np.inf, np.tile(np.abs(np.log(_FACTORS)), len(predictor.names)))
+        head = trials[np.where(heights > heights.max() - 0.25, moves, np.inf).argmin()]
+    return head
