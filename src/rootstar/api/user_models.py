@@ -172,6 +172,6 @@ def _check_units(result: Any, y: Any, shape: tuple[int, ...] | None, where: str)
     if (bad := np.flatnonzero(~np.isfinite(values))).size:
         kind = "NaN" if np.isnan(values.flat[bad[0]]) else f"{values.flat[bad[0]]:g}"
         raise InputError(
-            f"The log-likelihood is {kind} at the start ({where}), for unit {listed(bad.tolist(), 5)}, counting from 0. "
+            f"The log-likelihood is {kind} at the start ({where}), for unit {listed(bad.tolist(), 5)} (from 0). "
             "Check those data for missing values and for values outside the support, or start where they are possible."
         )

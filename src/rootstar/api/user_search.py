@@ -7,11 +7,13 @@ from rootstar.model.user.regularity import check_smooth, reachable_space
 from rootstar.model.user.scaling import STEP, whitened, with_measured_noise
 from rootstar.model.user.space import Space
 from rootstar.numerics import Array
+from rootstar.numerics.linalg import spectrum
 from rootstar.optimum.result import Optimum, Status
 from rootstar.optimum.solver import maximise
 
 _MOST_STAGES = 8
 _ROUGH_TOLERANCE = 1e-3
+_FLAT = 1e-5
 _SCATTERED_STARTS = 8
 # Seconds for a Hessian, past which other modes are sought only along the axes.
 _DEAR = 0.02
@@ -32,28 +34,34 @@ def settled(model: UserModel, space: Space, start: Array) -> UserModel:
 
 
 def _climb(model: UserModel, space: Space, start: Array) -> tuple[UserModel, Optimum]:
-    """Rescale and maximise in turn, until the maximum lies where the scale was taken."""
-    working, status, height = space.working(start), None, -np.inf
+    """Rescale and maximise in turn, until the maximum lies where the scale was taken, or stops rising."""
+    working, height = space.working(start), -np.inf
     for _ in range(_MOST_STAGES):
         scaled = with_measured_noise(whitened(model.changed(noise=UserModel.noise), space, working))
         top = maximise(scaled.changed(tolerance=max(scaled.tolerance, _ROUGH_TOLERANCE)), scaled.start())
         if not np.isfinite(top.theta).all():
             break
-        previous, status = (status, height), top.status[0]
-        height = scaled.loglik(top.theta)[0]
-        if status == Status.CONVERGED and (np.abs(top.theta - scaled.anchor) < 10 * scaled.calculus.steps).all():
-            return scaled.changed(anchor=top.theta[0]), top
-        if status == previous[0] != Status.CONVERGED and height < previous[1] + 1e-3:
+        point, previous, height = _foothold(scaled, top), height, scaled.loglik(top.theta)[0]
+        is_regular = top.status[0] == Status.CONVERGED and (point == top.theta[0]).all()
+        if is_regular and (np.abs(point - scaled.anchor) < 10 * scaled.calculus.steps).all():
+            return scaled.changed(anchor=point), top
+        if not is_regular and height < previous + 1e-3:
             break
-        point = _foothold(scaled, top) if status == Status.INFINITE else top.theta[0]
         working = scaled.parameters.working(point)
     return scaled, top
 
 
 def _foothold(model: UserModel, top: Optimum) -> Array:
-    """A point on the way to an infinite estimate where the likelihood is high, but not yet flat."""
-    path = model.anchor + np.linspace(0, 1, 200)[:, None] ** 2 * (top.theta[0] - model.anchor)
-    return path[max(0, np.argmax(model.loglik(path) > top.loglik[0] - 1) - 1)]
+    """The maximum or, if the likelihood has gone flat there, a point on the way where it still slopes."""
+    theta, (values, vectors) = top.theta[0], spectrum(top.information[0])
+    flat = vectors[:, np.abs(values) < _FLAT]
+    if not flat.size or top.on_boundary[0]:
+        return theta
+    path = model.anchor + (theta - model.anchor) @ (np.eye(len(theta)) - flat @ flat.T)
+    path = model.calculus.inside(path + np.linspace(0, 1, 200)[:, None] ** 2 * (theta - path))
+    heights = model.loglik(path)
+    first = int(np.argmax(heights > heights[-1] - 1))
+    return path[first - 1 if first and heights[first - 1] > heights[-1] - 10 else first]
 
 
 def _highest_mode(model: UserModel, top: Optimum) -> tuple[UserModel, Optimum]:

@@ -24,11 +24,16 @@ def _column(leaf: Array, rank: int) -> Array:
     return np.moveaxis(leaf, 0, -1)[(..., *(None,) * rank)]
 
 
+def _last(leaf: Array, rank: int) -> Array:
+    return np.moveaxis(leaf, 0, -1)
+
+
 # Ways to show a batch to a function whose result has `rank` axes: for its first argument, and for the others.
 _LAYOUTS: dict[str, tuple[Callable[[Array, int], Any], Callable[[Array, int], Any]]] = {
     "hidden": (Stacked, Stacked),
     "first": (_padded, _padded),
     "column": (_column, _padded),
+    "last": (_last, _last),
 }
 
 
@@ -95,8 +100,11 @@ class Batched:
         rank, (first, later) = len(self.shape), _LAYOUTS[self.layout]
         head = map_leaves(lambda leaf: first(leaf, rank), batches[0])
         rest = map_leaves(lambda leaf: later(leaf, rank), batches[1:])
+        if self.layout == "last":
+            shared = map_leaves(lambda leaf: leaf[..., None] if isinstance(leaf, np.ndarray) else leaf, shared)
         try:
             values = np.asarray(self.function(head, *rest, *shared), dtype=float)
+            values = np.moveaxis(values, -1, 0) if self.layout == "last" else values
         except Exception:  # anything may go wrong in code that was not written for a batch, and a loop remains
             return None
         return values if values.shape == (length_of(batches), *self.shape) else None

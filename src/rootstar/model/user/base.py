@@ -16,7 +16,7 @@ from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
 
 # Distances from an estimate, in units of theta, at which each axis is searched for another hill.
-_SCAN = np.sinh(np.linspace(-4.5, 4.5, 25)) / 2
+_SCAN = np.sinh(np.arange(-20, 21) * 0.35) / 2
 
 
 class Contrast(NamedTuple):
@@ -34,9 +34,8 @@ class UserModel(Model):
     anchor: Array
     modes: tuple[Array, ...] = ()
     """Other maxima that the observed data were found to have."""
-    has_rivals = True
-    """False once a search has found no sign of a second mode."""
     notes: tuple[str, ...] = ()
+    vanishing_gain = 2e-8
     contrast_size = 1
     """Roughly how many data sets a Contrast holds for each row."""
 
@@ -117,7 +116,7 @@ class UserModel(Model):
 
     def other_starts(self, fitted: Array) -> list[Array]:
         starts = [np.tile(mode, (len(fitted), 1)) for mode in self.modes]
-        if not self.has_rivals or not np.isfinite(fitted).any():
+        if not np.isfinite(fitted).any():
             return starts
         count, size = fitted.shape
         lines = fitted[:, None, None] + np.eye(size)[:, None] * _SCAN[:, None]
@@ -141,6 +140,14 @@ def centred(scores: Array, probabilities: Array) -> Array:
     weights = probabilities[..., None]
     scores = np.where(weights > 0, scores, 0)
     return weights * (scores - (weights * scores).sum(1, keepdims=True))
+
+
+def event_steps(outcomes: Array, scores: Array, probabilities: Array) -> tuple[Array, Array]:
+    """As `Model.lattice`: the variance of each count, and the regression of its score on it."""
+    deviations = centred(outcomes[..., None], probabilities)
+    variance = (deviations[..., 0] * outcomes).sum(1)
+    covariance = (deviations * np.where(probabilities[..., None] > 0, scores, 0)).sum(1)
+    return variance, np.nan_to_num(covariance / variance[..., None], posinf=0, neginf=0)
 
 
 def score_covariance(scores: Array, probabilities: Array) -> Array:

@@ -17,8 +17,8 @@ from rootstar.numerics import Array, differences
 from rootstar.numerics.batching import chunks
 
 WORKSPACE_CELLS = 2**21
-# The next value of a quartic, from five equally spaced ones.
-_EXTRAPOLATION = np.array([5.0, -10, 10, -5, 1])
+# The next value of a quintic, from six equally spaced ones.
+_EXTRAPOLATION = np.array([6.0, -15, 20, -15, 6, -1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class Calculus:
             offsets, rows = np.nonzero((np.abs(points - edge) > 0).any(2))
             if rows.size:
                 edge = edge[offsets, rows]
-                inward = edge + np.arange(5)[:, None, None] * (edge - points[offsets, rows])
+                inward = edge + np.arange(len(_EXTRAPOLATION))[:, None, None] * (edge - points[offsets, rows])
                 values[offsets, rows] = np.tensordot(_EXTRAPOLATION, function(self.natural(inward), data.take(rows)), 1)
         return values
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError
-from rootstar.model.user.base import Contrast, UserModel, centred, score_covariance
+from rootstar.model.user.base import Contrast, UserModel, centred, event_steps, score_covariance
 from rootstar.model.user.function import DataSets, UnitFunction
 from rootstar.numerics import Array
 
@@ -176,3 +176,7 @@ class Discrete(_Distribution):
     def contrast(self, fitted: Array) -> Contrast:
         outcomes, scores, weights = self._expectation(fitted)
         return Contrast(outcomes, centred(scores, weights))
+
+    def lattice(self, theta: Array) -> tuple[Array, Array]:
+        outcomes, scores, weights = self._expectation(np.nan_to_num(theta))
+        return event_steps(outcomes.tree.reshape(weights.shape), scores, weights)

@@ -9,18 +9,18 @@ from typing import Any, Self
 import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError
-from rootstar.model.user.base import Contrast, UserModel, centred, score_covariance
+from rootstar.model.user.base import Contrast, UserModel, centred, event_steps, score_covariance
 from rootstar.model.user.function import DataSets, UnitFunction
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import times
 
 _SEED = 20_080_101
-_DRAWS = (16, 64, 256, 1024, 4096)
+_DRAWS = (16, 64, 256, 512, 1024, 4096)
 # In a study the error of each replicate's covariances averages out.
 _MOST_DRAWS_IN_A_STUDY = 64
 # How far two halves of the draws may disagree on phi, in standard errors, two standard errors from the estimate.
 _AGREEMENT = 0.004
-_MOST_CELLS = 2**21
+_MOST_CELLS = 2**18
 _SOURCES = 16
 
 
@@ -129,14 +129,23 @@ class Simulated(UserModel):
         densities = self.function(self.calculus.natural(sources)[:, None].repeat(len(data), 1), data)
         return data, np.logaddexp.reduce(densities)
 
-    def expected_information(self, theta: Array) -> Array:
-        """One pool of draws is reweighted for every theta, because fresh ones would not be smooth in it."""
+    def _reweighted(self, theta: Array) -> tuple[Array, Array]:
+        """The pool's scores and weights. One pool serves every theta, because fresh draws would not be smooth in it."""
         data, density = self._pool
+        logliks, scores = self.scores(theta, data.take(np.tile(np.arange(len(data)), len(theta))))
+        ratios = np.where(np.isfinite(scores).all(3), logliks - density, -np.inf)
+        weights = np.exp(ratios - ratios.max(1, keepdims=True))
+        return scores, weights / weights.sum(1, keepdims=True)
 
-        def part(theta: Array) -> Array:
-            logliks, scores = self.scores(theta, data.take(np.tile(np.arange(len(data)), len(theta))))
-            ratios = np.where(np.isfinite(scores).all(3), logliks - density, -np.inf)
-            weights = np.exp(ratios - ratios.max(1, keepdims=True))
-            return score_covariance(scores, weights / weights.sum(1, keepdims=True))
+    def expected_information(self, theta: Array) -> Array:
+        runs = self.runs(len(theta), len(self._pool[0]))
+        return np.concatenate([score_covariance(*self._reweighted(theta[rows])) for rows in runs])
 
-        return np.concatenate([part(theta[rows]) for rows in self.runs(len(theta), len(data))])
+    def lattice(self, theta: Array) -> tuple[Array, Array] | None:
+        counts = self._pool[0].tree
+        if not self.discrete or getattr(counts, "shape", ())[1:] != (self.nobs,):
+            return None
+        parts = [
+            event_steps(counts[None], *self._reweighted(theta[rows])) for rows in self.runs(len(theta), len(counts))
+        ]
+        return np.concatenate([variance for variance, _ in parts]), np.concatenate([steps for _, steps in parts])

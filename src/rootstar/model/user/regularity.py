@@ -30,12 +30,17 @@ def reachable_space(model: UserModel) -> Space:
 
 def _power(model: UserModel, edge: Array, index: int, inward: float) -> int:
     """1 or 2 if the likelihood leaves the bound like that power of the distance, and otherwise 0."""
-    points = np.tile(edge, (4, 1))
-    points[:, index] += inward * np.array([0, 1e-3, 2e-3, 1])
+    distances = inward * 2.0 ** np.arange(-20, 50)
+    distances = distances[np.abs(distances) < np.ptp(model.calculus.space.limits[:, index])]
+    points = np.tile(edge, (len(distances) + 1, 1))
+    points[1:, index] += distances
     values = model.function(points[None], model.data)[0]
-    near, far, whole = np.abs(values[1:] - values[0]).sum(1)
-    power = np.log2(far / near)
-    return round(power) if np.isfinite(whole) and min(abs(power - 1), abs(power - 2)) < 0.05 else 0
+    changes = np.abs(values[1:] - values[0]).sum(1)
+    if not (visible := np.flatnonzero(changes[:-1] > 1e-6)).size:
+        return 0
+    power = np.log2(changes[visible[0] + 1] / changes[visible[0]])
+    # A square with a cubic term after it is a slope that happens to be 0, not a function of the square.
+    return 2 if abs(power - 2) < 1e-4 else int(min(abs(power - 1), abs(power - 2)) < 0.05)
 
 
 def _keeps_rank(model: UserModel, index: int, bound: float) -> bool:
@@ -56,6 +61,13 @@ def _keeps_rank(model: UserModel, index: int, bound: float) -> bool:
 def check_smooth(model: UserModel, theta: Array, converged: bool) -> None:
     """Refuse a peak that stands on a cliff, or within about a standard error of a corner."""
     calculus = model.calculus
+    natural = calculus.natural(theta)
+    moves = np.abs(calculus.natural(theta + np.diag(calculus.steps)) - natural).max(0)
+    if not converged and (moves < 1e-13 * np.abs(natural)).any():
+        raise FitError(
+            f"The likelihood is unbounded: the model fits some data exactly at {_where(model, theta)}. "
+            "Simplify the model, add data, or keep its scale away from 0 with bounds=."
+        )
     near = calculus.inside(theta + 3 * np.vstack([np.diag(calculus.steps), -np.diag(calculus.steps)]))
     heights = model.loglik(near)
     if np.isneginf(heights).any():
@@ -67,7 +79,7 @@ def check_smooth(model: UserModel, theta: Array, converged: bool) -> None:
     if np.isnan(heights).any():
         raise FitError(
             f"The log-likelihood is NaN or infinite at {_where(model, near[np.isnan(heights)][0])}, right beside the "
-            "highest point found. State the range of each parameter in bounds=, and check that the likelihood is bounded."
+            "highest point found. State the range of each parameter in bounds=, and check that a maximum exists."
         )
     direction = np.random.default_rng(0).uniform(0.5, 1, len(theta)) * calculus.steps / STEP / np.sqrt(len(theta))
     if (corner := _corner(model, theta, direction * (1 if converged else 3))) is not None:

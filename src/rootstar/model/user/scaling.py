@@ -41,7 +41,8 @@ def _axis_errors(plain: UserModel) -> Array:
         moves, centres = np.diag(steps), point + np.diag(np.clip(point, box[0] + steps, box[1] - steps) - point)
         middle = height if plain.bounds is None else plain.unit_logliks(centres)
         up, down = np.split(plain.unit_logliks(np.vstack([centres + moves, centres - moves])), 2)
-        bends = np.abs(up + down - 2 * middle).sum(1)
+        # A likelihood can peak on a bound without bending at all, so there the slope counts too.
+        bends = (np.abs(up + down - 2 * middle) + space.contact.any(0)[:, None] * (up - down) ** 2 / 4).sum(1)
         factors = np.where(np.isfinite(bends), np.clip(np.sqrt(target / bends), 0.03, 30), 0.1)
         # A step that was too long is never returned to, so the search cannot cycle.
         longest = np.where(factors < 0.5, steps / 2, longest)
@@ -82,10 +83,11 @@ def _in_basis(plain: UserModel, basis: Array, step: float, pattern: Array | None
 
 def _whitening(information: Array, order: Array, boxed: Array) -> Array:
     """A triangular basis with unit information. A value that can reach a bound keeps a coordinate to itself."""
-    if np.linalg.eigvalsh(information)[0] < 1e-8:
+    least = max(1e-8, 1e-14 * np.abs(information).sum())
+    if np.linalg.eigvalsh(information)[0] < least:
         values, vectors = spectrum(information)
         # A direction without information keeps its length, so that it is still seen to have none.
-        information = from_spectrum(np.where(np.abs(values) < 1e-8, 1, np.abs(values)), vectors)
+        information = from_spectrum(np.where(np.abs(values) < least, max(1, least), np.abs(values)), vectors)
     factor = np.linalg.cholesky(information[np.ix_(order, order)], upper=True)
     if count := int(boxed.sum()):
         factor[-count:, -count:] = np.diag(np.linalg.norm(factor[-count:, -count:], axis=0))
@@ -104,7 +106,8 @@ def whitened(model: UserModel, space: Space, working: Array, rounds: int = 2) ->
     tempering = max(1, 1e-7 * np.abs(plain.unit_logliks(working[None])).sum())
     for _ in range(rounds):
         scaled = _in_basis(plain, basis, STEP, pattern)
-        information = scaled.derivatives(scaled.start())[2][0] / tempering
+        _, (score,), (information,) = scaled.derivatives(scaled.start())
+        information = information / tempering + np.diag(boxed * (score / tempering) ** 2)
         if not np.isfinite(information).all():
             break
         change = _whitening(information, order, boxed)
