@@ -137,7 +137,7 @@ class ColumnReader:
         elif not kinds <= {int, float, np.float64}:
             return None
         with contextlib.suppress(ValueError, OverflowError):
-            values = np.array(cells, dtype=float)
+            values = np.fromiter(map(float, cells), float, len(cells))
             return None if (np.abs(values) >= _EXACT_INTEGERS).any() else values
         return None
 

@@ -23,8 +23,6 @@ from rootstar.errors import InputError, check_choice, import_extra, listed
 
 # In order of preference on a tie: a comma may also be a decimal mark, and a space part of a value.
 _SEPARATORS = "\t;|, "
-# str.splitlines would also break at form feeds and other characters that a cell may hold.
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -71,7 +69,8 @@ def _decode(content: bytes, encoding: str | None) -> list[str]:
             f"The file is not a workbook, a Parquet file, or text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
             "Save it as CSV in UTF-8, or name its encoding (encoding=)."
         )
-    return _LINE.findall(text)
+    # str.splitlines would also break at form feeds and other characters that a cell may hold.
+    return [line.decode() for line in text.encode().splitlines(keepends=True)]
 
 
 def _separator(text: list[str]) -> str:
