@@ -1,6 +1,5 @@
 """From start=, bounds= and variance= to a nonlinear model whose coordinates are scaled at its estimate."""
 
-import copy
 import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -10,9 +9,10 @@ import numpy as np
 from rootstar.data.design import Design
 from rootstar.errors import FitError, InputError, listed
 from rootstar.model.families.base import Family, Response
+from rootstar.model.families.links import Confined
 from rootstar.model.linear import linear_predictor, named_parameters
 from rootstar.model.nonlinear import NonlinearPredictor, NonlinearRegression, compiled
-from rootstar.model.nonlinear_start import Scoring, natural_scale, searched
+from rootstar.model.nonlinear_start import Scoring, implied_limits, is_confined, natural_scale, searched
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.expression import symbol
 from rootstar.optimum.result import Status
@@ -34,7 +34,6 @@ def nonlinear_model(
 ) -> NonlinearRegression:
     start = _read_start(design, family, options)
     if design.mean is not None and family.has_default_link:
-        family = copy.copy(family)
         family.set_link("identity")
     with quietly():
         return _Builder(design, family, response, start, _read_bounds(options.get("bounds", {}), start)).build()
@@ -92,6 +91,15 @@ class _Builder:
         self.predictor = NonlinearPredictor(curves, columns, self.names, linear, design.nobs, origin, scale)
         self.plain = self._model(self.predictor)
         self.given = np.concatenate([np.zeros(self.predictor.named.start), list(start.values())])
+        if family.discrete and family.link_name == "identity":
+            self._confine()
+
+    def _confine(self) -> None:
+        """Bounds are exact and let a curve level off at 0 or 1, so they stand in for the link's walls if they can."""
+        self.limits = implied_limits(self.plain, self.given, self.limits)
+        self.given = np.clip(self.given, *self.limits)
+        if is_confined(self.plain, self.given, self.limits):
+            self.family.link = Confined()
 
     def _model(self, predictor: NonlinearPredictor) -> NonlinearRegression:
         names, basis, origin, aliases = self.names, np.diag(predictor.scale), predictor.origin, None
@@ -159,7 +167,7 @@ class _Builder:
         if best.converged or maximise(model, model.start()).status[0] == Status.CONVERGED:
             return model
         # The estimate may be infinite, and the plateau on the way there is no place to start other fits from.
-        return self._scaled([best.start, best.end], is_rough=True)
+        return self._scaled([tied[0].start, best.end], is_rough=True)
 
     def _refuse_start(self) -> None:
         curves = self.predictor.at(self.given[None], slice(None)).curves

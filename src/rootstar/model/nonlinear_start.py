@@ -14,6 +14,7 @@ from rootstar.numerics import Array
 _FACTORS = 10 ** np.arange(-9, 9.1, 0.5)
 _SEARCHED_ROWS = 200
 _MOST_STEPS = 30
+_PROBES = 200
 
 
 class Scoring(Objective):
@@ -57,6 +58,26 @@ def natural_scale(model: NonlinearRegression, head: Array) -> Array:
     unit = family.unit(response, (family.rough_location(response) - local.values[0])[0])
     speeds = np.mean(local.jacobians[:, 0, predictor.named] ** 2, -1)
     return (speeds[0] / max(unit, 1e-13 * np.abs(local.values[0]).max()) ** 2 + speeds[1:].sum(0)) ** -0.5
+
+
+def _means_at(model: NonlinearRegression, values: Array) -> Array:
+    rows = slice(None, None, 1 + model.nobs // (100 * _SEARCHED_ROWS))
+    return model.predictor.at(values, rows).curves[0]
+
+
+def implied_limits(model: NonlinearRegression, head: Array, limits: Array) -> Array:
+    """For counts: a parameter that is itself the mean of some row, as a control mortality is, shares its range."""
+    nearby = (head + 0.01 * (head == 0)) * np.random.default_rng(0).uniform(0.7, 1, (4, len(head)))
+    is_mean = np.isclose(_means_at(model, nearby)[:, None], nearby[..., None], rtol=1e-14, atol=0).all(0).any(1)
+    return np.where(is_mean, np.clip(limits, 0, model.family.ceiling), limits)
+
+
+def is_confined(model: NonlinearRegression, head: Array, limits: Array) -> bool:
+    """Whether no parameter values within the limits, of the many that are tried, take a mean out of its range."""
+    rng, shape = np.random.default_rng(0), (_PROBES, len(head))
+    probes = head + (np.abs(head) + (head == 0)) * rng.standard_normal(shape) * 10 ** rng.uniform(-1, 3, shape)
+    means = _means_at(model, np.clip(probes, *limits))
+    return not ((means < -1e-12) | (means > model.family.ceiling + 1e-12)).any()
 
 
 def searched(model: NonlinearRegression, head: Array, limits: Array) -> Array:

@@ -69,6 +69,8 @@ class Family(ABC):
     options: ClassVar[tuple[str, ...]] = ()
     """The keywords of `rs.fit` that this family takes. Without "weights", a weight counts identical rows."""
     discrete: ClassVar[bool] = False
+    ceiling: ClassVar[float] = np.inf
+    """For counts, the greatest possible mean."""
     concave = False
     freedom: float | None = None
     """For Student errors, whose heavy tails call for resistant starts and allow several modes."""
@@ -144,7 +146,7 @@ class Family(ABC):
 
     def margin(self, response: Response, predictors: Predictors) -> Array | None:
         """Each row's distance from a wall of the parameter space that the estimate may reach."""
-        return None
+        return self.link.margin(predictors[0], self.ceiling) if self.discrete else None
 
     def event_variance(self, response: Response, predictors: Predictors) -> Array | None:
         """The variance of each row's count of events."""

@@ -61,6 +61,7 @@ class Binomial(_Counts):
     name = "binomial"
     links = links("logit", "probit", "cloglog", "log", "identity")
     options = ("trials", "weights")
+    ceiling = 1.0
 
     def read(self, observed: Observed) -> Response:
         if "weights" in observed.extras:
@@ -105,12 +106,6 @@ class Binomial(_Counts):
         successes, trials = response
         return _log_gamma(trials + 1) - _log_gamma(successes + 1) - _log_gamma(trials - successes + 1)
 
-    def margin(self, response: Response, predictors: Predictors) -> Array | None:
-        if not self.link.walls:
-            return None
-        probability = self.link.inverse(predictors[0])[0]
-        return np.minimum(1 - probability, probability if 0 in self.link.walls else 1)
-
     def event_variance(self, response: Response, predictors: Predictors) -> Array:
         probability = self._probability(predictors)
         return response[1] * probability * (1 - probability)
@@ -141,7 +136,7 @@ class Poisson(_Counts):
 
     def terms(self, response: Response, predictors: Predictors) -> Iterator[Any]:
         (events, exposure), (eta,) = response, predictors
-        events = events if self.is_canonical else np.maximum(events, WALL * exposure)
+        events = np.maximum(events, WALL * exposure) if 0 in self.link.walls else events
         log, mean = self.link.log_mean(eta), self.link.inverse(eta)
         yield events * log[0] - exposure * mean[0]
         yield [events * log[1] - exposure * mean[1]]
@@ -162,9 +157,6 @@ class Poisson(_Counts):
 
     def constant(self, response: Response) -> Array:
         return response[0] * np.log(response[1]) - _log_gamma(response[0] + 1)
-
-    def margin(self, response: Response, predictors: Predictors) -> Array | None:
-        return None if self.is_canonical else predictors[0]
 
     def event_variance(self, response: Response, predictors: Predictors) -> Array:
         return response[1] * np.maximum(self.link.inverse(predictors[0])[0], 0)

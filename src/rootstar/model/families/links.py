@@ -50,6 +50,26 @@ class Link:
     def log_complement(self, eta: Array) -> Jet:
         return _walled_log(_complement(self.inverse(eta)))
 
+    def margin(self, eta: Array, ceiling: float) -> Array | None:
+        """How far each mean is inside the walls that it can reach."""
+        if not (0 in self.walls or ceiling in self.walls):
+            return None
+        mean = self.inverse(eta)[0]
+        return np.minimum(mean if 0 in self.walls else np.inf, ceiling - mean)
+
+
+class Confined(Link):
+    """The identity, for a nonlinear mean that can touch the edges of its range but never cross them."""
+
+    walls = ()
+
+    def log_mean(self, eta: Array) -> Jet:
+        mean = np.maximum(eta, 1e-100)
+        return np.log(mean), 1 / mean, -1 / mean**2
+
+    def log_complement(self, eta: Array) -> Jet:
+        return _mirrored(self.log_mean(np.maximum(1 - eta, 1e-16)))
+
 
 class Log(Link):
     walls = (1,)

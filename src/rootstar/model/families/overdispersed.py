@@ -10,7 +10,7 @@ import numpy as np
 from rootstar.errors import InputError
 from rootstar.model.families.averaging import Outcomes, count_rule, widened
 from rootstar.model.families.base import Family, Matrix, Observed, Predictors, Response, Vector
-from rootstar.model.families.counts import Binomial, Poisson, read_successes
+from rootstar.model.families.counts import Binomial, read_successes
 from rootstar.model.families.links import WALL, Jet, links
 from rootstar.model.families.series import log1p_ratio, log_rising
 from rootstar.model.parameters import WORKING
@@ -126,9 +126,6 @@ class NegativeBinomial(_Overdispersed):
     def constant(self, response: Response) -> Array:
         return -special("gammaln")(response[0] + 1)
 
-    def margin(self, response: Response, predictors: Predictors) -> Array | None:
-        return Poisson(self.link_name).margin(response, predictors)
-
     def event_variance(self, response: Response, predictors: Predictors) -> Array:
         mean, _, scale = self.moments(response, predictors)
         return mean / scale
@@ -142,6 +139,7 @@ class BetaBinomial(_Overdispersed):
     others: ClassVar = {"precision": number(1) / WORKING}
     floors: ClassVar = {"precision": 0.0}
     options = ("trials",)
+    ceiling = 1.0
 
     def read(self, observed: Observed) -> Response:
         successes, trials = read_successes(observed)
@@ -219,9 +217,6 @@ class BetaBinomial(_Overdispersed):
 
     def constant(self, response: Response) -> Array:
         return Binomial().constant(response)
-
-    def margin(self, response: Response, predictors: Predictors) -> Array | None:
-        return Binomial(self.link_name).margin(response, predictors)
 
     def event_variance(self, response: Response, predictors: Predictors) -> Array:
         success, failure, inflation = self._shares(response, predictors)
