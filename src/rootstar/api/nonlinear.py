@@ -12,7 +12,7 @@ from rootstar.model.families.base import Family, Response
 from rootstar.model.families.links import Confined
 from rootstar.model.linear import linear_predictor, named_parameters
 from rootstar.model.nonlinear import NonlinearPredictor, NonlinearRegression, compiled
-from rootstar.model.nonlinear_start import Scoring, implied_limits, is_confined, natural_scale, searched
+from rootstar.model.nonlinear_start import Scoring, implied_limits, is_confined, is_peak, natural_scale, searched
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.expression import symbol
 from rootstar.optimum.result import Status
@@ -43,7 +43,7 @@ def _read_start(design: Design, family: Family, options: Mapping[str, Any]) -> d
     trees = [tree for tree in (design.mean, design.expressions.get("variance")) if tree is not None]
     if not trees:
         raise InputError(
-            "start= and bounds= are for a nonlinear formula, such as `y ~ a * exp(-b * x)` with start={'a': 1, 'b': 1}, "
+            "start= and bounds= are for a nonlinear formula, such as `y ~ a * x**b` with start={'a': 1, 'b': 1}, "
             "and variance= needs rs.fit. This model uses no parameter named in start=."
         )
     try:
@@ -164,8 +164,10 @@ class _Builder:
         best = next((climb for climb in tied if climb.converged), tied[0])
         rivals = [climb.end for climb in climbs if climb.converged and highest - 8 < climb.height < highest - 0.02]
         model = self._scaled([best.end, *rivals], is_rough=False)
-        if best.converged or maximise(model, model.start()).status[0] == Status.CONVERGED:
-            return model
+        top = maximise(model, model.start())
+        if top.status[0] == Status.CONVERGED and is_peak(model, top.theta[0]):
+            polished = [top.theta[0, : model.predictor.named.stop], *model.predictor.starts[1:]]
+            return self._model(dataclasses.replace(model.predictor, starts=polished))
         # The estimate may be infinite, and the plateau on the way there is no place to start other fits from.
         return self._scaled([tied[0].start, best.end], is_rough=True)
 

@@ -10,11 +10,13 @@ import numpy as np
 from rootstar.model.base import Objective
 from rootstar.model.nonlinear import NonlinearRegression
 from rootstar.numerics import Array
+from rootstar.numerics.linalg import spectrum
 
 _FACTORS = 10 ** np.arange(-9, 9.1, 0.5)
 _SEARCHED_ROWS = 200
 _MOST_STEPS = 30
 _PROBES = 200
+_NUDGE = 0.003
 
 
 class Scoring(Objective):
@@ -58,6 +60,18 @@ def natural_scale(model: NonlinearRegression, head: Array) -> Array:
     unit = family.unit(response, (family.rough_location(response) - local.values[0])[0])
     speeds = np.mean(local.jacobians[:, 0, predictor.named] ** 2, -1)
     return (speeds[0] / max(unit, 1e-13 * np.abs(local.values[0]).max()) ** 2 + speeds[1:].sum(0)) ** -0.5
+
+
+def is_peak(model: NonlinearRegression, theta: Array) -> bool:
+    """Whether the likelihood falls away as its curvature says. On a plateau, scaling hides that it does not."""
+    low, high = model.bounds or (-np.inf, np.inf)
+    free = (theta > low + 1e-2) & (theta < high - 1e-2) & np.isfinite(theta)
+    height, _, information = model.derivatives(theta[None])
+    values, vectors = spectrum(information[0][np.ix_(free, free)])
+    steps = np.zeros((len(values), len(theta)))
+    steps[:, free] = (vectors / np.sqrt(values)).T * _NUDGE
+    drops = (height - model.loglik(theta + np.vstack([steps, -steps]))) / (_NUDGE**2 / 2)
+    return bool((np.abs(np.log(drops)) < 2).all())
 
 
 def _means_at(model: NonlinearRegression, values: Array) -> Array:

@@ -78,8 +78,9 @@ class MinimumErrors(Censorable):
     tails = LINKS["cloglog"]
 
     def log_density(self, z: Array) -> Jet:
-        log_survival = self.tails.log_complement(z)[0]
-        return z + log_survival, 1 + log_survival, log_survival
+        capped = np.minimum(z, 300)
+        hazard = np.exp(capped)
+        return capped - hazard, 1 - hazard, -hazard
 
     def survival(self, z: Node) -> Node:
         return (-z.apply("exp")).apply("exp")

@@ -1,0 +1,234 @@
+"""Every family and link through the same checks, and the numbers of SciPy and R."""
+
+import functools
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+from scipy import integrate, special, stats
+
+import rootstar as rs
+from rootstar.curve.point import Point
+from rootstar.curve.remedy import auto
+from rootstar.model.families import FAMILIES, family_class
+from rootstar.model.families.series import log_rising
+from rootstar.numerics import differences, quietly
+from rootstar.optimum.estimate import estimate
+from rootstar.optimum.profile import Profile
+
+ROWS = 24
+X = np.linspace(-1, 1, ROWS)
+LIFETIMES = ("weibull", "lognormal", "loglogistic", "exponential")
+INVERSE_LINKS = {
+    "identity": lambda eta: eta,
+    "log": np.exp,
+    "inverse": np.reciprocal,
+    "logit": special.expit,
+    "probit": special.ndtr,
+    "cloglog": lambda eta: -np.expm1(-np.exp(eta)),
+}
+
+
+class Huber(stats.rv_continuous):
+    @staticmethod
+    def kernel(z):
+        return np.exp(-special.huber(1.345, z))
+
+    def _pdf(self, z):
+        return self.kernel(z) / integrate.quad(self.kernel, -np.inf, np.inf)[0]
+
+    def _rvs(self, size, random_state):
+        return random_state.standard_t(5, size)
+
+
+# From the mean or location, and the family's other parameters.
+DISTRIBUTIONS = {
+    "normal": stats.norm,
+    "binomial": lambda mean: stats.binom(15, mean),
+    "poisson": stats.poisson,
+    "gamma": lambda mean, shape: stats.gamma(shape, scale=mean / shape),
+    "inverse_gaussian": lambda mean, shape: stats.invgauss(mean / shape, scale=shape),
+    "negative_binomial": lambda mean, alpha: stats.nbinom(1 / alpha, 1 / (1 + alpha * mean)),
+    "beta": lambda mean, precision: stats.beta(mean * precision, (1 - mean) * precision),
+    "beta_binomial": lambda mean, precision: stats.betabinom(15, mean * precision, (1 - mean) * precision),
+    "student_t": lambda location, sigma: stats.t(4, location, sigma),
+    "cauchy": stats.cauchy,
+    "logistic_errors": stats.logistic,
+    "gumbel": stats.gumbel_r,
+    "huber": Huber(),
+    "gev": lambda location, sigma, xi: stats.genextreme(-xi, location, sigma),
+    "weibull": lambda location, sigma: stats.weibull_min(1 / sigma, scale=np.exp(location)),
+    "lognormal": lambda location, sigma: stats.lognorm(sigma, scale=np.exp(location)),
+    "loglogistic": lambda location, sigma: stats.fisk(1 / sigma, scale=np.exp(location)),
+    "exponential": lambda location: stats.expon(scale=np.exp(location)),
+}
+OTHERS = {"sigma": 0.5, "shape": 20, "alpha": 0.4, "precision": 5, "xi": 0.2}
+OPTIONS = {"binomial": {"trials": 15}, "beta_binomial": {"trials": 15}, "student_t": {"df": 4}}
+CASES = [(name, link, "") for name in FAMILIES for link in family_class(name).links]
+CASES += [(name, "identity", form) for name in LIFETIMES for form in ("right", "interval", "mixed")]
+CASES += [(name, next(iter(family_class(name).links)), "nonlinear") for name in FAMILIES]
+every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(filter(None, case)))
+
+
+@pytest.fixture(autouse=True)
+def engine_is_quiet():
+    with quietly():
+        yield
+
+
+@functools.cache
+def sample(name, form):
+    """The response, and for censored lifetimes the upper ends."""
+    mean = 0.45 + 0.15 * X if "bet" in name or name == "binomial" else 6 + 2 * X
+    truth = DISTRIBUTIONS[name](mean / 4 if name in LIFETIMES else mean, *map(OTHERS.get, family_class(name).others))
+    y = truth.rvs(ROWS, random_state=np.random.default_rng(3))
+    if form == "right":
+        return np.minimum(y, 6), np.where(y < 6, y, np.inf)
+    if form == "interval":
+        visits = np.array([0, 2, 4, 7, np.inf])
+        return visits[np.searchsorted(visits, y) - 1], visits[np.searchsorted(visits, y)]
+    if form == "mixed":
+        return np.where(y < 2.5, 0, np.minimum(y, 7)), np.where(y < 7, np.maximum(y, 2.5), np.inf)
+    return y, None
+
+
+@functools.cache
+def fitted(case, stretch=1.0, shift=0.0):
+    name, link, form = case
+    y, upper = sample(name, form)
+    options, formula = {**OPTIONS.get(name, {}), "upper": upper}, "y ~ x"
+    if form == "nonlinear":
+        formula = f"y ~ Intercept + (exp(b) - 1) * (x - {shift}) / {stretch}"
+        options["start"] = {"Intercept": 0.5, "b": 0.1}
+    return rs.fit(formula, {"y": y, "x": X * stretch + shift}, family=name, link=link, **options)
+
+
+def distribution(case, x):
+    fit = fitted(case)
+    intercept, slope, *others = fit.params.values()
+    slope = np.expm1(slope) if case[2] == "nonlinear" else slope
+    return DISTRIBUTIONS[case[0]](INVERSE_LINKS[case[1]](intercept + slope * x), *others)
+
+
+def nearby(fit):
+    return fit.estimate.best.theta + 0.2 * np.sqrt(fit.estimate.covariance[0].diagonal())
+
+
+def slopes(function, theta):
+    def stacked(points):
+        return function(points[:, 0])[:, None]
+
+    return differences.jacobian(stacked, theta, np.full(theta.shape[1], 1e-5))[1]
+
+
+@every_case
+def test_loglik_is_scipys(case):
+    (y, upper), law = sample(case[0], case[2]), distribution(case, X)
+    logs = law.logpmf(y) if fitted(case).model.discrete else law.logpdf(y)
+    if upper is not None:
+        logs = np.where(y == upper, logs, np.log(law.cdf(upper) - law.cdf(y)))
+    assert fitted(case).loglik == pytest.approx(logs.sum(), abs=1e-5)
+
+
+@every_case
+def test_derivatives_and_phis_jacobian(case):
+    fit = fitted(case)
+    model, theta = fit.model, nearby(fit)
+    _, score, information = model.derivatives(theta)
+    close = functools.partial(pytest.approx, rel=1e-5, abs=1e-5)
+    assert score == close(slopes(model.loglik, theta))
+    assert information == close(-slopes(lambda points: model.derivatives(points)[1], theta))
+    phi = model.canonical(fit.estimate.best.theta)
+    assert phi(theta)[1] == close(slopes(lambda points: phi(points)[0], theta))
+
+
+@every_case
+def test_simulator_density_and_expected_information_agree(case):
+    """The score has mean 0 only under the density's own distribution, and then its variance is the information."""
+    model, theta, size = fitted(case).model, fitted(case).estimate.best.theta, 4000
+    _, scores, _ = model.simulate(theta[0], size, np.random.default_rng(0)).derivatives(np.tile(theta, (size, 1)))
+    white = scores @ np.linalg.inv(np.linalg.cholesky(model.expected_information(theta)[0])).T
+    assert white.mean(0) == pytest.approx(0, abs=4 / size**0.5)
+    assert np.cov(white.T) == pytest.approx(np.eye(theta.shape[1]), abs=0.12)
+
+
+@every_case
+def test_batched_equals_single(case):
+    fit = fitted(case)
+    interest, theta = fit.infer(fit.names[1]).interest, fit.estimate.best.theta
+    batch = fit.model.simulate(theta[0], 3, np.random.default_rng(1))
+
+    def scores(model, count):
+        return auto(Point(Profile(estimate(model), interest), np.repeat(interest.position(theta), count))).values
+
+    singles = [scores(batch.take(np.array([row])), 1)[0] for row in range(3)]
+    assert scores(batch, 3) == pytest.approx(singles, abs=1e-3)
+
+
+@every_case
+def test_units_of_a_column_do_not_matter(case):
+    plain, wild = fitted(case), pickle.loads(pickle.dumps(fitted(case, 1e-6, 0.03)))
+    limits, others = (fit.infer(fit.names[1]).interval() for fit in (plain, wild))
+    factor = 1 if case[2] == "nonlinear" else 1e-6
+    assert [others.lower * factor, others.upper * factor] == pytest.approx([limits.lower, limits.upper], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["student_t", "cauchy", "logistic_errors", "gumbel", "huber", "gev", *LIFETIMES])
+def test_quantiles_are_scipys(name):
+    case = name, "identity", ""
+    for probability in (0.02, 0.6):
+        quantile = fitted(case).infer(rs.quantile_at(probability, {"x": 0.3})).estimate
+        assert distribution(case, 0.3).cdf(quantile) == pytest.approx(probability, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["logistic_errors", "gumbel", "gev", *LIFETIMES])
+def test_survival_probabilities_and_means_are_scipys(name):
+    fit, law = fitted((name, "identity", "")), distribution((name, "identity", ""), 0.3)
+    assert fit.infer(rs.survival_at(7, {"x": 0.3})).estimate == pytest.approx(law.sf(7))
+    if name != "gev":
+        assert fit.infer(rs.mean_at({"x": 0.3})).estimate == pytest.approx(law.mean())
+
+
+@pytest.mark.parametrize("step", [0, 1e-12, 1e-5, 0.0999, 0.1001, 30])
+def test_rising_sum_keeps_its_digits(step):
+    before = np.arange(50_000.0)
+    share = before / (1 + step * before)
+    exact = [np.log1p(step * before).sum(), share.sum(), -(share**2).sum()]
+    assert np.ravel(log_rising(np.array([50_000.0]), np.array([step]))) == pytest.approx(exact, rel=1e-9, abs=1e-9)
+
+
+@pytest.mark.parametrize(("mean", "alpha"), [(0.2, 3), (40, 0.01), (40, 2), (3e3, 1e-4), (3e3, 0.05), (3e3, 4)])
+def test_expected_information_of_large_counts(mean, alpha):
+    family, y = family_class("negative_binomial")(), np.arange(400_000.0)[None]
+    predictors = [np.log([[mean]]), np.array([[alpha]])]
+    *_, second = family.terms((y,), predictors)
+    exact = np.vecdot(np.array(second), DISTRIBUTIONS["negative_binomial"](mean, alpha).pmf(y)).diagonal()[0]
+    assert np.array(family.expected((y[:, :1],), predictors)).diagonal().ravel() == pytest.approx(exact, rel=2e-3)
+
+
+@pytest.mark.parametrize(("mean", "precision"), [(0.5, 0.8), (0.5, 60), (0.03, 10), (0.98, 300), (0.4, 1e6)])
+def test_expected_information_of_many_trials(mean, precision):
+    family, response = family_class("beta_binomial")(), (np.arange(2001.0)[None], np.array([[2000.0]]))
+    predictors = [special.logit([[mean]]), np.array([[1 / precision]])]
+    *_, second = family.terms(response, predictors)
+    probabilities = stats.betabinom(2000, mean * precision, (1 - mean) * precision).pmf(response[0])
+    exact = np.vecdot(np.array(second), probabilities).diagonal()[0]
+    assert np.array(family.expected(response, predictors)).diagonal().ravel() == pytest.approx(exact, rel=5e-3)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_outcomes_reproduce_any_expectation(link):
+    fit = rs.fit("y ~ x", {"y": [0, 1, 2, 2], "x": [1, 2, 2, 3]}, family="binomial", link=link, trials=3)
+    theta = fit.estimate.best.theta
+    outcomes, probabilities = fit.model.outcomes(theta[0], 1000)
+    every = np.array(list(itertools.product(range(4), repeat=4)), dtype=float)
+    chances = stats.binom(3, INVERSE_LINKS[link](fit.model.predictors(theta)[0])).pmf(every).prod(1)
+
+    def statistic(model, count):
+        return np.cos(model.derivatives(np.tile(theta, (count, 1)))[1][:, 1])
+
+    exact = chances @ statistic(fit.model.with_response((every, fit.model.response[1])), len(every))
+    assert probabilities @ statistic(outcomes, len(probabilities)) == pytest.approx(exact)
+    assert len(probabilities) == (len({(sum(y), y @ [1, 2, 2, 3]) for y in every}) if link == "logit" else 4 * 7 * 4)
+    assert fit.model.outcomes(theta[0], 20) is None
