@@ -38,7 +38,7 @@ def fit(formula: str, data: Any, family: str = "normal", link: str | None = None
             families a weight divides its row's variance; for the others it counts identical rows, as `frequencies`
             does for all.
     """
-    distribution, options = _family(family, link, options)
+    distribution, options = chosen_family(family, link, options)
     return _fit(formula_design(formula, data, options), distribution, options)
 
 
@@ -49,12 +49,12 @@ def fit_arrays(
 
     The coefficients are called `names`, or after a frame's columns, or `x0`, `x1` and so on.
     """
-    distribution, options = _family(family, link, options)
+    distribution, options = chosen_family(family, link, options)
     extras = {name: options[name] for name in _ROW_WISE if name in options}
     return _fit(array_design(X, y, names, options.get("offset"), extras), distribution, options)
 
 
-def _family(name: str, link: str | None, options: Mapping[str, Any]) -> tuple[Family, dict[str, Any]]:
+def chosen_family(name: str, link: str | None, options: Mapping[str, Any]) -> tuple[Family, dict[str, Any]]:
     kind = family_class(name)
     given = {option: value for option, value in options.items() if value is not None}
     allowed = dict.fromkeys([*_FOR_EVERY_FAMILY, *kind.options, *(_FOR_NORMAL if name == "normal" else ())])

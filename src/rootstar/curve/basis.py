@@ -24,7 +24,7 @@ class Basis(IntEnum):
     SEVERAL_MODES = 12
     NO_CORRECTION = 13
     POSTERIOR = 14
-    SHARP_BEND = 15
+    STEADIED = 15
     # The rest come with a score of NaN.
     NO_ESTIMATE = 100
     NO_CONSTRAINED_FIT = 101
@@ -34,6 +34,7 @@ class Basis(IntEnum):
     INVALID_FORMULA = 105
     NOT_A_PROBABILITY = 106
     IMPROPER = 107
+    IRREGULAR = 108
 
     @property
     def method(self) -> str:
@@ -68,7 +69,10 @@ _METHODS = {
     ),
     Basis.BOUNDARY: ("profile", "A parameter is on the boundary of its range, where r* does not hold."),
     Basis.SEVERAL_MODES: ("profile", "The likelihood has several modes, and r* would describe only one of them."),
-    Basis.SHARP_BEND: ("profile", "The interest bends too sharply at the estimate for r*, whose correction is damped."),
+    Basis.STEADIED: (
+        "smoothed_rstar",
+        "r* does not change smoothly along this profile, so a straight line in r that follows it is used.",
+    ),
     Basis.NO_CORRECTION: ("profile", "The correction to r does not exist this far from the estimate."),
 }
 _CAUSES = {
@@ -79,6 +83,7 @@ _CAUSES = {
     Basis.ON_BOUNDARY: "the estimate is on the boundary of the parameter space",
     Basis.INVALID_FORMULA: "q has the wrong sign there, or the information is not positive",
     Basis.NOT_A_PROBABILITY: "the Lugannani-Rice formula leaves [0, 1] there",
+    Basis.IRREGULAR: "the estimate lies where likelihood theory does not apply, so the fit would be refused",
     Basis.IMPROPER: "the posterior is improper",
 }
 

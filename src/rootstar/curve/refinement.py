@@ -1,4 +1,4 @@
-"""r* for a regular estimate, mended where it drifts (many nuisance parameters) or turns round."""
+"""r* for a regular estimate, mended where it drifts (many nuisance parameters), turns round or jumps about."""
 
 from collections.abc import Callable
 
@@ -7,15 +7,13 @@ import numpy as np
 from rootstar.curve.basis import Basis, Scores
 from rootstar.curve.peak import polish, zoom
 from rootstar.curve.point import Point
+from rootstar.curve.steadiness import steadied
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import times
 
 # Between these sizes of the nuisance part, r* gives way to the root of the modified profile likelihood.
 _BLEND = (0.8, 1.2)
 # r* cannot have turned round unless it has first fallen this far short of r.
 _SUSPECT = 0.6
-# Between these rates of change of r* - r with r, at the estimate, r* gives way to r.
-_UNSTEADY = (0.5, 1.0)
 _LADDER = np.arange(-6.0, 7.0)
 
 
@@ -85,28 +83,11 @@ def held(point: Point, scores: Scores, score: Callable[[Point], Array], wanted: 
     return scores
 
 
-def _trust(point: Point) -> Array:
-    """1 unless the correction changes as fast as r itself at the estimate, as it does for a * b around (0, 0)."""
-    profile = point.profile
-    if "trust" not in profile.row_cache:
-        profile.row_cache["trust"] = trust = np.ones(len(profile))
-        hessian = profile.interest.constraint(profile.estimate.best.theta, profile.centre, 2)[2]
-        covariance, normal = profile.estimate.covariance, profile.normal
-        bend = covariance @ hessian
-        # Only sharply curved level sets can cause it, which saves most data sets two fits.
-        is_curved = np.vecdot(bend, bend.mT).sum(1) > 0.2 * np.vecdot(normal, times(covariance, normal))
-        if (rows := np.flatnonzero(is_curved & profile.is_determined)).size:
-            beside = point.beside(rows, profile.centre[rows, None] + profile.spread[rows, None] * np.array([-0.1, 0.1]))
-            rate = np.abs(np.diff(beside.correction.reshape(-1, 2)) / np.diff(beside.root.reshape(-1, 2)))[:, 0]
-            trust[rows] = np.clip((_UNSTEADY[1] - np.nan_to_num(rate)) / np.ptp(_UNSTEADY), 0, 1)
-    return profile.row_cache["trust"]
-
-
-def refined_rstar(point: Point, wanted: Array | bool = True) -> Scores:
+def refined_rstar(point: Point, wanted: Array) -> Scores:
     """NaN where the formula does not apply. Extra fits are spent only on the rows that are `wanted`."""
-    trust = 1.0 if point.profile.interest.is_flat else point.each(_trust(point))
-    wanted = wanted & (trust > 0)
+    line = steadied(point, wanted)
+    erratic = np.isfinite(line)
+    wanted = wanted & ~erratic
     scores = held(point, _blended(point, wanted), lambda other: _blended(other).values, wanted)
-    if np.any(rows := trust < 1):
-        scores.put(rows, (point.root + np.nan_to_num(trust * (scores.values - point.root)))[rows], Basis.SHARP_BEND)
+    scores.put(erratic, line[erratic], Basis.STEADIED)
     return scores

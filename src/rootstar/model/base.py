@@ -32,6 +32,8 @@ class Objective(ABC):
     """Roughly the seconds that `derivatives` takes for each row. Cheap models are evaluated in wider batches."""
     tolerance = 1e-6
     """The distance from an optimum, in standard errors, that counts as none."""
+    vanishing_gain = 1e-10
+    """Towards an infinite estimate the gain falls by a steady factor while the steps stay long. Stop at this gain."""
     noise = 2e-16
     """The relative rounding error of the function."""
 
@@ -68,6 +70,13 @@ class Model(Objective):
     is_full_exponential = False
     """If so, phi is the canonical parameter, and every version of r* is the same."""
     discrete = False
+    kinked = False
+    """Whether the information jumps as theta moves, as it does for Huber's errors."""
+
+    @property
+    def rugged(self) -> bool:
+        """Whether a small sample's profile may be so uneven that r* has to be checked along it."""
+        return not self.concave
 
     @abstractmethod
     def start(self) -> Array:

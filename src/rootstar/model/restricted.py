@@ -21,7 +21,7 @@ class Restricted(Model):
         self._held = point.copy()
         self._held[self._free] = 0
         self._start = point[self._free]
-        for name in ("nobs", "description", "phi_version", "discrete", "cost", "tolerance", "noise"):
+        for name in ("nobs", "description", "phi_version", "discrete", "cost", "tolerance", "vanishing_gain", "noise"):
             setattr(self, name, getattr(whole, name))
         if whole.bounds is not None:
             self.bounds = whole.bounds[0][self._free], whole.bounds[1][self._free]

@@ -17,8 +17,6 @@ from rootstar.optimum.result import Optimum, Status
 _MOST_ITERATIONS = 200
 _MOST_BACKTRACKS = 30
 _SHRINK = 0.35
-# Towards an infinite estimate the gain falls by a steady factor while the steps stay long. Stop at this gain.
-_VANISHING_GAIN = 1e-10
 _WALL = 1e-7
 
 
@@ -118,16 +116,16 @@ def _record(result: Optimum, batch: _Batch, proposal: _Proposal, status: Array, 
 def _verdict(batch: _Batch, proposal: _Proposal, iteration: int) -> Array | None:
     """A status for each row that is done and -1 for the others, or None if every row should go on."""
     step, gain, enough = proposal.step, proposal.gain, batch.objective.tolerance**2
-    short = np.vecdot(step, step) < 1e-5
+    short, vanishing = np.vecdot(step, step) < 1e-5, batch.objective.vanishing_gain
     converged = (gain < enough) & short
     if (done := np.count_nonzero(converged)) == len(gain):
         return np.zeros(done, int)
     is_quiet = iteration < _MOST_ITERATIONS and np.minimum.reduce(batch.last_gain) >= 0
     # Another step for a few cheap rows costs less than taking them out of the batch.
-    if is_quiet and done * batch.objective.cost < 5e-5 and np.logical_and.reduce(short | (gain > _VANISHING_GAIN)):
+    if is_quiet and done * batch.objective.cost < 5e-5 and np.logical_and.reduce(short | (gain > vanishing)):
         return None
     status = np.where(converged, Status.CONVERGED, -1 if iteration < _MOST_ITERATIONS else Status.UNFINISHED)
-    if (rows := np.flatnonzero(~short & (gain < _VANISHING_GAIN))).size:
+    if (rows := np.flatnonzero(~short & (gain < vanishing))).size:
         steady = (gain[rows] > 0.02 * batch.last_gain[rows]) | (gain[rows] < 1e-16)
         status[rows[steady]] = Status.INFINITE
     stuck = (status < 0) & ((batch.last_gain < 0) | ~np.isfinite(gain))

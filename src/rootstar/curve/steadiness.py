@@ -1,0 +1,76 @@
+"""Whether r* behaves along the whole profile of a data set, and a steady stand-in where it does not.
+
+Heavy tails, a nearby wall or a sharply curved interest can make r* jump about while r stays smooth. The verdict is one
+for the data set, from a fixed ladder of positions, so that every test and every limit gets the same one.
+"""
+
+import numpy as np
+
+from rootstar.curve.point import Point
+from rootstar.numerics import Array
+from rootstar.numerics.linalg import times
+
+_RUNGS = np.array([0.15, 0.5, 0.9, 1.3, 1.7, 2.1, 2.6, 3.2, 4.2, 6.0])
+_RELEVANT_ROOT = 3.3
+_MOST_ROWS = 300
+# In a batch, only data sets whose correction is at least this large are examined.
+_SYMPTOM = 0.35
+
+
+def steadied(point: Point, wanted: Array) -> Array:
+    """A straight line in r where r* is erratic, and NaN elsewhere."""
+    profile = point.profile
+    if profile.interest.is_flat and not (profile.model.rugged or profile.model.kinked):
+        return np.full(len(point), np.nan)
+    lines = profile.row_cache.setdefault("steady line", np.full((len(profile), 2), np.inf))
+    unknown = np.isinf(lines[:, 0])
+    if len(profile) > 1 and not profile.model.kinked:
+        unknown &= ~(np.abs(point.correction) < _SYMPTOM)
+    if (rows := np.flatnonzero(unknown & (wanted if len(profile) > 1 else wanted.any()))).size:
+        lines[rows] = np.nan
+        if (rows := rows[_is_at_risk(point)[rows]]).size:
+            lines[rows] = _lines(point, rows)
+    shift, slope = np.where(np.isinf(lines), np.nan, lines).T
+    return shift + slope * point.root
+
+
+def _is_at_risk(point: Point) -> Array:
+    profile, model = point.profile, point.profile.model
+    if model.kinked or (model.rugged and model.nobs <= _MOST_ROWS):
+        return profile.is_determined
+    hessian = profile.interest.constraint(profile.estimate.best.theta, profile.centre, 2)[2]
+    if hessian is None:
+        return np.zeros(len(profile), bool)
+    covariance, normal = profile.estimate.covariance, profile.normal
+    bend = covariance @ hessian
+    is_curved = np.vecdot(bend, bend.mT).sum(1) > 0.1 * np.vecdot(normal, times(covariance, normal))
+    return is_curved & profile.is_determined
+
+
+def _lines(point: Point, rows: Array) -> Array:
+    """The shift and slope of the line through r* near the two usual limits. NaN where r* is steady."""
+    profile, shape = point.profile, (len(rows), 2, len(_RUNGS))
+    reach = np.minimum(profile.spread[rows], 0.25) if profile.interest.circular else profile.spread[rows]
+    positions = profile.centre[rows, None] + reach[:, None] * np.concatenate([-_RUNGS, _RUNGS])
+    ladder = point.beside(rows, np.clip(positions, profile.interest.low, profile.interest.high))
+    # Each side is turned so that both r and r* should rise outwards.
+    outward = np.array([1, -1])[:, None]
+    root, rstar = (outward * values.reshape(shape) for values in (ladder.root, ladder.root + ladder.correction))
+    counts = np.logical_and.accumulate(
+        (root >= 0) & (root < _RELEVANT_ROOT) & ~ladder.fits.on_boundary.reshape(shape), 2
+    )
+
+    gain = np.diff(root)
+    rates = np.where(counts[..., 1:] & (np.abs(gain) > 0.02), np.diff(rstar) / gain, np.nan)
+    # One last turn is for `held` to deal with. A turn that comes back is not.
+    has_turned = np.logical_or.accumulate(rates < 0, 2)
+    jumps = ((has_turned & (rates > 0)) | (rates > 3) | (counts[..., 1:] & (gain < -0.02))).any((1, 2))
+    across = rstar[..., 0].sum(1) / root[..., 0].sum(1)
+    erratic = jumps | (counts & np.isnan(rstar)).any((1, 2)) | (across < 0.3) | (across > 2) | profile.model.kinked
+
+    weights = np.where(counts & (root > 1.2) & (rstar > 0), np.exp(-((root - 2.2) ** 2)), 0)
+    anchors = np.nansum(weights * np.stack([root, rstar]), 3) / weights.sum(2)
+    (below_root, above_root), (below, above) = np.where(np.isnan(anchors), anchors[..., ::-1], anchors).mT
+    slope = np.clip(np.nan_to_num((below + above) / (below_root + above_root), nan=0.75), 0.55, 1.1)
+    shift = np.clip(np.nan_to_num(below - above - slope * (below_root - above_root)) / 2, -1, 1)
+    return np.where(erratic[:, None], np.column_stack([shift, slope]), np.nan)
