@@ -18,6 +18,7 @@ class Problem:
     units: Callable
     start: np.ndarray
     positive: tuple = ()
+    """The parameters that are sampled, and maximised, on the log scale."""
     prior: dict = field(default_factory=dict)
     """SciPy distributions by index, for the priors that are not flat."""
 
@@ -63,7 +64,7 @@ class Problem:
         top_jacobian, top_units = top_scores.T @ top_scores, self.units(self.natural(top))[0]
         for side in (-1, 1):
             fit, drop, distance = top, 0, 0.15
-            while drop < 4 and distance < 12:
+            while drop < 3 and distance < 12:
                 fit = self.maximise(np.append(top[0] + side * distance * spread, fit[1:]), 1)
                 drop, distance = (self.loglik(top) - self.loglik(fit))[0], distance + 0.3
                 scores, information = self.derivatives(fit)
@@ -160,7 +161,7 @@ def bacteria(name, scale_index):
             total = total + weight * np.exp(-np.log1p(np.exp(-predictor.clip(-600))) @ members)
         return np.log(total)
 
-    return Problem(name, units, np.zeros(8), (scale_index,))
+    return Problem(name, units, np.ones(8), prior={scale_index: stats.uniform(0, 100)})
 
 
 def problems():
@@ -171,6 +172,8 @@ def problems():
     wide = np.column_stack([rng.standard_normal((300, 20)), np.ones(300)])
     outcome = rng.random(300) < special.expit(wide @ np.append(0.5, rng.normal(0, 0.2, 20)))
 
+    gamma_priors = {0: stats.gamma(3, scale=0.5), 1: stats.gamma(4, scale=1)}
+
     def regression(coefficients, sigma):
         return -np.log(sigma) - ((normal - coefficients @ design.T) / sigma) ** 2 / 2
 
@@ -180,12 +183,13 @@ def problems():
     return [
         urine("urea"),
         urine("calc"),
-        urine("urea", "urine, N(0, 2.5²) priors", prior=dict.fromkeys(range(7), stats.norm(0, 2.5))),
+        urine("urea", "urine, N(0, 8²) priors", prior=dict.fromkeys(range(7), stats.norm(0, 8))),
         bacteria("bacteria, SD", 0),
         bacteria("bacteria, treatment", 7),
         Problem("exponential rate", lambda p: np.log(p) - p * times[:8], np.zeros(1), (0,)),
         Problem("Weibull shape", lambda p: weibull(p[:, :1], p[:, 1:]), np.zeros(2), (0, 1)),
         Problem("Weibull scale", lambda p: weibull(p[:, 1:], p[:, :1]), np.zeros(2), (0, 1)),
+        Problem("Weibull, gamma priors", lambda p: weibull(p[:, :1], p[:, 1:]), np.zeros(2), (0, 1), gamma_priors),
         Problem("normal slope", lambda p: regression(p[:, :4], p[:, 4:]), np.zeros(5), (4,)),
         Problem("normal sigma", lambda p: regression(p[:, 1:], p[:, :1]), np.zeros(5), (0,)),
         logistic("logistic, 20 nuisance", wide, outcome),

@@ -6,6 +6,8 @@ from rootstar.numerics import Array
 from rootstar.numerics.expression import special
 
 BLOCKS = 16
+# Splines through the nodes, and rounding in the stored values, are good to about this.
+_LEAST_ERROR = 0.002
 
 
 def block_numbers(count: int) -> Array:
@@ -23,7 +25,17 @@ def interleaved_block_numbers(runs: Array) -> Array:
 def half_width(replicates: Array, level: float) -> Array:
     """From estimates (block, ...) that each leave out one block."""
     count = len(replicates)
-    return special("stdtrit")(count - 1, (1 + level) / 2) * np.sqrt((count - 1) * replicates.var(0))
+    variance = (count - 1) * replicates.var(0) + (_LEAST_ERROR / 2) ** 2
+    return special("stdtrit")(count - 1, (1 + level) / 2) * np.sqrt(variance)
+
+
+def widened(heights: Array) -> Array:
+    """An estimate and its replicates, twice as far apart.
+
+    The jackknife of an interpolation misses the part of its error that all replicates share, which in trials on known
+    likelihoods was up to about as large as the rest.
+    """
+    return heights[0] + 2 * (heights - heights[0])
 
 
 def effective_size(values: Array) -> float:

@@ -23,7 +23,7 @@ def check_enough_draws(position: Array, weights: Array, parameters: int) -> floa
             "chains are short, mix slowly or disagree. Run them for longer, drop the warm-up, or store log-likelihoods."
         )
     weighted = float(weights.sum() ** 2 / (weights**2).sum())
-    if weighted < max(needed, 0.05 * len(weights)):
+    if weighted < max(needed, 0.1 * len(weights)):
         raise NotAvailableError(
             f"The prior is too informative to divide out: that leaves about {weighted:.0f} effective draws of "
             f"{len(weights):,}. Sample under a vaguer prior, or store log-likelihoods."

@@ -96,16 +96,16 @@ class Conditional:
     log_determinant: Array
 
 
-def conditional(nuisance: Array, position: Array, interest: Array, weights: Array) -> Conditional:
-    """Weighted regression of the nuisance draws' mean and covariance on the interest."""
+def conditional(nuisance: Array, position: Array, interest: Array, weights: Array, degree: int = 2) -> Conditional:
+    """Weighted regression of the nuisance draws' mean and covariance on the interest. `degree` is the log variance's."""
     count = nuisance.shape[1]
     if count == 0:
-        return Conditional(nuisance, np.zeros(3))
+        return Conditional(nuisance, np.zeros(degree + 1))
     weights = weights / weights.sum()
     basis = _mean_basis(position, (interest - interest.mean()) / interest.std())
     centred = (nuisance - weights @ nuisance) / nuisance.std(0)
-    powers = basis[:, :3]
-    log_variance = np.zeros(3)
+    powers = polyvander(position, degree)
+    log_variance = np.zeros(degree + 1)
     for _ in range(2):
         precision = weights * np.exp(-powers @ log_variance)
         weighted = basis.T * precision
@@ -121,7 +121,7 @@ def conditional(nuisance: Array, position: Array, interest: Array, weights: Arra
     residuals = residuals @ _whitener(covariance)
     remainder = log_linear_fit(powers, (residuals**2).mean(1), weights)
     residuals *= np.exp(-powers @ remainder / 2)[:, None]
-    return Conditional(residuals, count * (log_variance + remainder) + np.array([0, rates.sum(), 0]))
+    return Conditional(residuals, count * (log_variance + remainder) + rates.sum() * np.eye(degree + 1)[1])
 
 
 def _whitener(covariance: Array) -> Array:
@@ -152,3 +152,9 @@ def log_linear_fit(basis: Array, squares: Array, weights: Array) -> Array:
         if size < 1e-5:
             break
     return coefficients
+
+
+def linear_residuals(nuisance: Array, interest: Array) -> Array:
+    """Whitened residuals of a straight-line regression, which leave a nearly quadratic log-likelihood so."""
+    columns = np.column_stack([interest, nuisance])
+    return np.linalg.qr(columns - columns.mean(0))[0][:, 1:] * np.sqrt(len(columns))

@@ -6,11 +6,14 @@ By Laplace's approximation the flat-prior marginal is the profile likelihood tim
 import numpy as np
 from numpy.polynomial.polynomial import polyval, polyvander
 
+from rootstar.draws.bands import effective_size
 from rootstar.draws.coordinates import InterestScale, conditional, unbounded
 from rootstar.numerics import Array
 
 _BINS = 60
-_DEGREE = 4
+_DEGREES = (4, 6)
+# The drop in deviance that earns the higher degree, as the tail of a variance component near 0 does.
+_EVIDENCE = 3.0
 
 
 class DensityEstimator:
@@ -22,21 +25,35 @@ class DensityEstimator:
         self._nuisance, log_jacobian = unbounded(nuisance, self._position, interest)
         log_prior = log_prior + log_jacobian
         # The part of the prior that follows the interest is divided out of the curve. Only the rest needs weights.
-        basis = polyvander(self._position, _DEGREE)
+        basis = polyvander(self._position, _DEGREES[0])
         self._prior_trend = np.linalg.lstsq(basis, log_prior)[0]
         log_weights = basis @ self._prior_trend - log_prior
         self.weights = np.exp(log_weights - log_weights.max())
         self._edges = np.linspace(self._position.min(), self._position.max(), _BINS + 1)
         self._bins = np.digitize(self._position, self._edges[1:-1])
+        self._degree = self._chosen_degree()
+
+    def _marginal(self, used: Array | slice, degree: int) -> tuple[Array, float]:
+        weights = self.weights[used]
+        counts = np.bincount(self._bins[used], weights / weights.mean(), _BINS)
+        basis = polyvander((self._edges[1:] + self._edges[:-1]) / 2, degree)
+        coefficients = _poisson_fit(basis, counts)
+        return coefficients, float(counts @ basis @ coefficients)
+
+    def _chosen_degree(self) -> int:
+        low, high = (self._marginal(slice(None), degree)[1] for degree in _DEGREES)
+        efficiency = (
+            effective_size(self._position) / len(self._position) / np.mean((self.weights / self.weights.mean()) ** 2)
+        )
+        return _DEGREES[bool(2 * (high - low) * efficiency > _EVIDENCE)]
 
     def profile(self, nodes: Array, used: Array) -> Array:
         """The log profile, up to a constant, at these values of t, from the draws that `used` marks."""
         weights = self.weights[used]
-        counts = np.bincount(self._bins[used], weights / weights.mean(), _BINS)
-        log_marginal = _poisson_fit(polyvander((self._edges[1:] + self._edges[:-1]) / 2, _DEGREE), counts)
+        log_marginal = polyval(nodes, self._marginal(used, self._degree)[0]) - self._scale.log_stretch(nodes)
         spread = conditional(self._nuisance[used], self._position[used], self._interest[used], weights)
         log_volume = polyval(nodes, spread.log_determinant) / 2
-        return polyval(nodes, log_marginal - self._prior_trend) - self._scale.log_stretch(nodes) - log_volume
+        return log_marginal - polyval(nodes, self._prior_trend) - log_volume
 
 
 def _poisson_fit(basis: Array, counts: Array) -> Array:

@@ -11,12 +11,12 @@ from rootstar.draws import bands, checks, screening
 from rootstar.draws.coordinates import InterestScale
 from rootstar.draws.curves import Heights
 from rootstar.draws.density import DensityEstimator
-from rootstar.draws.prior import foreign_names, log_prior_at, refuse_foreign
+from rootstar.draws.prior import foreign_names, log_prior_at
 from rootstar.draws.readers import read
 from rootstar.draws.result import DrawsInference
 from rootstar.draws.stored import StoredEstimator
 from rootstar.draws.variables import choose_log_likelihood, choose_parameters
-from rootstar.errors import NotAvailableError
+from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.numerics import Array, quietly
 
 _NODES = 41
@@ -56,7 +56,10 @@ def from_draws(
         grid = _grid_runs(chosen.interest, interest, units is not None)
         if units is None:
             if foreign:
-                raise refuse_foreign(foreign, chosen.names)
+                raise InputError(
+                    f"The prior is stated for {listed(foreign)}, but the parameters are {listed(chosen.names)}. Write "
+                    "the interest as an expression of the variables that have priors, and list the rest in nuisance=."
+                )
             heights = _from_draws_alone(chosen.interest, chosen.nuisance, log_prior + chosen.log_jacobian)
         else:
             columns, loglik, blocks = sample.columns(chosen.names), units.sum(1), bands.block_numbers(len(sample))
@@ -114,9 +117,9 @@ def _from_log_likelihoods(interest: Array, nuisance: Array, units: Array, grid: 
     nodes, fits = nodes[found], fits[found]
     profiles, top = estimator.profiles(fits), estimator.free_fit(fits)
     if units.shape[1] <= fits.shape[1] or not np.isfinite(top).all():
-        return Heights(scale, nodes, profiles)
+        return Heights(scale, nodes, bands.widened(profiles))
     modifications, corrections = zip(*(path.adjustments() for path in estimator.paths(top, fits, units)))
-    return Heights(scale, nodes, profiles, profiles + modifications, corrections[0])
+    return Heights(scale, nodes, bands.widened(profiles), bands.widened(profiles + modifications), corrections[0])
 
 
 def _longest_run(found: Array) -> slice:

@@ -6,9 +6,9 @@ The draws serve only as places where the log-likelihood is known, so neither the
 import numpy as np
 from numpy.polynomial.polynomial import polyvander
 
-from rootstar.draws.coordinates import conditional, unbounded
+from rootstar.draws.coordinates import conditional, linear_residuals, unbounded
 from rootstar.draws.path import Path
-from rootstar.draws.surface import Smoother, quadratic_parts, quadratic_terms
+from rootstar.draws.surface import Smoother, quadratic_parts, quadratic_terms, tuned
 from rootstar.errors import NotAvailableError
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import positive_inverse, solve_positive, times
@@ -31,11 +31,13 @@ class StoredEstimator:
         chosen = _near_path(points, loglik)
         self.rows = distinct[chosen]
         self._values = loglik[chosen] - loglik.max()
-        self._smoother = Smoother(points[chosen], self._values)
+        options = [points[chosen], np.column_stack([position, linear_residuals(mapped, interest)])[chosen]]
+        trials = [(option, tuned(option, self._values)) for option in options[: points.shape[1]]]
+        self._smoother = Smoother(*min(trials, key=lambda trial: trial[1].misfit))
         self._blocks = [np.flatnonzero(blocks[self.rows] == block) for block in np.unique(blocks[self.rows])]
         self._replicates = [self._smoother.without(self._values, block) for block in self._blocks]
         self._surface = self._smoother.coefficients(self._values)
-        self._reach = np.quantile((points[chosen, 1:] ** 2).sum(1), 0.9)
+        self._reach = np.quantile((self._smoother.points[:, 1:] ** 2).sum(1), 0.95)
 
     @property
     def unexplained(self) -> float:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 
 from rootstar.numerics import Array
 
-_LENGTHS = [(1.5, 2.5), (3.0, 3.0), (3.0, 6.0), (6.0, 6.0), (5.0, 12.0)]
+_LENGTHS = [(2.0, 3.0), (3.0, 6.0), (6.0, 6.0), (5.0, 12.0)]
 _JITTERS = [1e-10, 1e-8, 1e-6, 1e-4, 1e-2]
-_TUNING_POINTS = 350
+_TUNING_POINTS = 250
 
 
 def quadratic_terms(points: Array) -> Array:
@@ -40,33 +41,38 @@ def _inverse(kernel: Array, jitter: float) -> Array:
     return upper + np.triu(upper, 1).T
 
 
-def _tuned(points: Array, values: Array) -> tuple[Array, float]:
-    """The kernel lengths, along the interest and across it, and the jitter that best predict left-out values.
+class Tuning(NamedTuple):
+    misfit: float
+    lengths: Array
+    jitter: float
+    """It absorbs rounding: samplers write six digits, or work in single precision."""
 
-    The jitter absorbs rounding: samplers write six digits, or work in single precision.
-    """
-    some = np.linspace(0, len(points) - 1, min(len(points), _TUNING_POINTS)).astype(int)
-    terms = quadratic_terms(points)
-    residuals = (values - terms @ np.linalg.lstsq(terms.T @ terms, terms.T @ values)[0])[some]
+
+def tuned(points: Array, values: Array) -> Tuning:
+    """The kernel lengths, along the interest and across it, and the jitter that best predict left-out values."""
+    dimension = points.shape[1]
+    count = (dimension + 1) * (dimension + 2) // 2
+    some = np.linspace(0, len(points) - 1, min(len(points), count + _TUNING_POINTS)).astype(int)
+    contrasts = np.linalg.qr(quadratic_terms(points[some]), mode="complete")[0][:, count:]
     trials = []
     for along, across in _LENGTHS:
-        lengths = np.array([along, *itertools.repeat(across, points.shape[1] - 1)])
-        eigenvalues, vectors = np.linalg.eigh(_kernel(points[some] / lengths, points[some] / lengths))
+        lengths = np.array([along, *itertools.repeat(across, dimension - 1)]) * max(1, np.sqrt(dimension / 6))
+        kernel = _kernel(points[some] / lengths, points[some] / lengths)
+        eigenvalues, vectors = np.linalg.eigh(contrasts.T @ kernel @ contrasts)
+        vectors = contrasts @ vectors
         for jitter in _JITTERS:
             scaled = vectors / (eigenvalues + jitter)
-            left_out = scaled @ (residuals @ vectors) / (scaled * vectors).sum(1)
-            trials.append((np.sqrt(np.abs(left_out)).mean(), jitter, lengths))
-    _, jitter, lengths = min(trials, key=lambda trial: trial[0])
-    return lengths, jitter
+            left_out = scaled @ (values[some] @ vectors) / (scaled * vectors).sum(1)
+            trials.append(Tuning(np.sqrt(np.abs(left_out)).mean(), lengths, jitter))
+    return min(trials, key=lambda trial: trial.misfit)
 
 
 class Smoother:
-    """The linear map from values at `points` to a surface. It is tuned on `values`, and serves any others."""
+    """The linear map from values at `points` to a surface."""
 
-    def __init__(self, points: Array, values: Array) -> None:
-        self.points = points
-        self.lengths, jitter = _tuned(points, values)
-        inverse = _inverse(_kernel(points / self.lengths, points / self.lengths), jitter)
+    def __init__(self, points: Array, tuning: Tuning) -> None:
+        self.points, self.lengths = points, tuning.lengths
+        inverse = _inverse(_kernel(points / self.lengths, points / self.lengths), tuning.jitter)
         self._terms = quadratic_terms(points)
         self._rough_trend = np.linalg.solve(self._terms.T @ self._terms, self._terms.T)
         weighted = self._terms.T @ inverse
