@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
-from rootstar.curve.basis import Scores
+import numpy as np
+
+from rootstar.curve.basis import Basis, Scores
 from rootstar.curve.limits import Method
 from rootstar.curve.results import score_range
 from rootstar.errors import NotAvailableError
 from rootstar.interest.base import Interest
 from rootstar.model.base import Model
 from rootstar.study.coverage import Coverage, CoverageRow
-from rootstar.study.samples import Chunk, Samples, scored
+from rootstar.study.samples import Samples, refused, scored
 from rootstar.study.tally import Tally
 from rootstar.study.truths import Truth
-from rootstar.study.workers import run
+from rootstar.study.workers import Task, run
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,43 @@ class Procedure:
     """About what it takes for a data set, beyond the two fits."""
     note: str = ""
 
-    def checked(self, samples: Samples, interest: Interest, thresholds: tuple[float, ...]) -> Procedure:
+    def checked(self, samples: Samples, thresholds: tuple[float, ...]) -> Procedure:
         """The procedure to run on these samples, where only the side of each threshold matters."""
         return self
+
+
+@dataclass(frozen=True, eq=False)
+class _Judge:
+    """Everything that a worker needs to count the misses at one true value."""
+
+    truth: Truth
+    samples: Samples
+    procedures: Mapping[str, Procedure]
+    limits: tuple[float, float]
+
+    def __call__(self, rows: range) -> list[Tally]:
+        point, weights = self.samples.point(rows), self.samples.weights(rows)
+        irregular, direction = refused(point.profile.estimate), self.samples.interest.scale.direction
+        tallies = []
+        for scores in scored(point, [procedure.method for procedure in self.procedures.values()]):
+            scores.put(irregular, np.nan, Basis.IRREGULAR)
+            tallies.append(Tally.of(Scores(direction * scores.values, scores.bases), weights, *self.limits))
+        return tallies
+
+    def rows(self, tallies: Sequence[Tally]) -> Iterator[CoverageRow]:
+        is_exact = self.samples.is_exact
+        for (name, procedure), tally in zip(self.procedures.items(), tallies):
+            replicates = self.samples.replicates if is_exact else round(tally.total)
+            coverage, too_high, too_low = (
+                part / tally.answered if tally.answered else None for part in (tally.inside, tally.above, tally.below)
+            )
+            causes = {basis.note: weight * replicates / tally.total for basis, weight in tally.causes.most_common()}
+            formulas: defaultdict[str, float] = defaultdict(float)
+            for basis, weight in tally.bases.items():
+                formulas[basis.method] += weight / tally.answered
+            where = self.truth.value, self.truth.stated
+            how = replicates, is_exact, causes, dict(formulas), procedure.note
+            yield CoverageRow(name, procedure.label, *where, coverage, too_high, too_low, *how)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,81 +82,45 @@ class Audit:
     side: str
     replicates: int
     seed: int
-    may_enumerate: bool
+    exact: bool
 
     def run(self, truths: Sequence[Truth], executor: Executor | None) -> Coverage:
         """Every true value gets the same random numbers, which keeps a curve over them smooth."""
         rows: list[CoverageRow] = []
-        notes: list[str] = []
+        unfinished: list[CoverageRow] = []
+        totals: list[Tally] = []
         interrupted = False
-        for index, truth in enumerate(truths):
-            label = "Coverage" + f" {index + 1}/{len(truths)}" * (len(truths) > 1)
-            try:
-                self._run_at(truth, executor, label, rows, notes)
-            except KeyboardInterrupt:
-                if not rows:
-                    raise
-                interrupted = True
-                break
+        tasks = (task for truth in truths for task in self._tasks(truth))
+        try:
+            with contextlib.closing(run(tasks, len(truths) * self.replicates, executor, "Coverage")) as results:
+                for task, tallies in results:
+                    judge = task.shared.function
+                    assert isinstance(judge, _Judge)
+                    totals = [mine + more for mine, more in zip(totals, tallies)] if task.rows.start else tallies
+                    if task.rows.stop == len(judge.samples):
+                        rows, unfinished = [*rows, *judge.rows(totals)], []
+                    # The first outcomes of a list are no random sample, so half an enumeration says nothing.
+                    elif not judge.samples.is_exact:
+                        unfinished = list(judge.rows(totals))
+        except KeyboardInterrupt:
+            if not rows and not unfinished:
+                raise
+            rows, interrupted = rows + unfinished, True
         _check_answered(rows)
-        distinct = tuple(dict.fromkeys(notes))
-        return Coverage(self.interest.name, self.level, self.side, tuple(rows), distinct, interrupted)
+        return Coverage(self.interest.name, self.level, self.side, tuple(rows), interrupted)
 
-    def _run_at(
-        self, truth: Truth, executor: Executor | None, label: str, rows: list[CoverageRow], notes: list[str]
-    ) -> None:
-        """Add to `rows` and `notes`, even if interrupted."""
-        samples = Samples.of(self.model, truth.theta, self.replicates, self.seed, self.may_enumerate)
+    def _tasks(self, truth: Truth) -> Iterator[Task]:
+        samples = Samples.of(self.model, self.interest, truth.theta, self.replicates, self.seed, self.exact)
         limits, direction = score_range(self.level, self.side), self.interest.scale.direction
         thresholds = tuple(sorted(direction * limit for limit in limits if math.isfinite(limit)))
-        procedures = [procedure.checked(samples, self.interest, thresholds) for procedure in self.procedures.values()]
-        judge = _Judge(self.interest, [procedure.method for procedure in procedures], *limits)
-        chunks = samples.chunks(sum(procedure.seconds for procedure in procedures))
-        totals, done = [Tally() for _ in procedures], 0
-        try:
-            with contextlib.closing(run(judge, chunks, samples.count, executor, label)) as results:
-                for size, tallies in results:
-                    totals, done = [total + tally for total, tally in zip(totals, tallies)], done + size
-        finally:
-            # The first outcomes of a list are no random sample, so half an enumeration says nothing.
-            if done == samples.count or (done and not samples.is_exact):
-                for name, procedure, total in zip(self.procedures, procedures, totals):
-                    rows.append(self._row(name, procedure.label, truth, total, samples.is_exact))
-                    notes += [f"{name}: {procedure.note}"] * bool(procedure.note)
-
-    def _row(self, name: str, label: str, truth: Truth, tally: Tally, is_exact: bool) -> CoverageRow:
-        replicates = self.replicates if is_exact else round(tally.total)
-        scale = replicates / tally.total
-        too_low, coverage, too_high = (
-            part / tally.answered if tally.answered else None for part in (tally.below, tally.inside, tally.above)
-        )
-        causes = {basis.note: weight * scale for basis, weight in tally.causes.most_common()}
-        shares: dict[str, float] = {}
-        for basis, weight in tally.bases.most_common():
-            shares[basis.method] = shares.get(basis.method, 0) + weight / tally.answered
-        return CoverageRow(
-            name, label, truth.value, truth.stated, coverage, too_high, too_low, replicates, is_exact, causes, shares
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class _Judge:
-    interest: Interest
-    methods: Sequence[Method]
-    floor: float
-    ceiling: float
-
-    def __call__(self, chunk: Chunk) -> tuple[int, list[Tally]]:
-        direction = self.interest.scale.direction
-        return len(chunk), [
-            Tally.of(Scores(direction * values, bases), chunk.weights, self.floor, self.ceiling)
-            for values, bases in scored(chunk.point(self.interest), self.methods)
-        ]
+        procedures = {name: procedure.checked(samples, thresholds) for name, procedure in self.procedures.items()}
+        seconds = sum(procedure.seconds for procedure in procedures.values())
+        return samples.tasks(_Judge(truth, samples, procedures, limits), seconds)
 
 
 def _check_answered(rows: Sequence[CoverageRow]) -> None:
     if all(row.coverage is None for row in rows):
         raise NotAvailableError(
             f"No replicate has an answer by {rows[0].name!r}: {next(iter(rows[0].causes))}. "
-            'State other true parameters with at=, or audit the method "auto".'
+            "State other true parameters with at=, or audit another method or prior."
         )

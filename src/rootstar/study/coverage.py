@@ -33,6 +33,7 @@ class CoverageRow(NamedTuple):
     """The number of replicates with no answer, by cause."""
     formulas: dict[str, float]
     """The share of the answers that each formula gave."""
+    note: str
 
     @property
     def unanswered(self) -> int:
@@ -53,7 +54,6 @@ class Coverage(Readable):
     level: float
     side: str
     rows: tuple[CoverageRow, ...]
-    remarks: tuple[str, ...] = ()
     interrupted: bool = False
 
     @property
@@ -98,7 +98,7 @@ class Coverage(Readable):
             notes += _notes_on(name, [row for row in self.rows if row.name == name])
         if any(row.exact and row.unanswered for row in self.rows):
             notes.append(f"For an enumeration, counts are those expected in {self.rows[0].replicates:,} replicates.")
-        return (*notes, *self.remarks)
+        return tuple(notes)
 
     @property
     def title(self) -> str:
@@ -150,6 +150,7 @@ def _notes_on(name: str, rows: list[CoverageRow]) -> list[str]:
         causes.update(row.causes)
         formulas.update(row.formulas)
     notes = [f"{name} has no answer in {count:,.0f}: {cause}." for cause, count in causes.items() if round(count)]
+    notes += [f"{name}: {note}" for note in dict.fromkeys(row.note for row in rows) if note]
     if name == "auto":
         shares = [(formula, share / formulas.total()) for formula, share in formulas.most_common()]
         used = [f"{formula} ({100 * share:.4g}%)" for formula, share in shares if share >= 1e-5]

@@ -2,92 +2,98 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from rootstar.curve.basis import Basis, Scores
 from rootstar.curve.limits import Method
 from rootstar.curve.point import Point
+from rootstar.errors import RootstarError
 from rootstar.interest.base import Interest
 from rootstar.model.base import Model
 from rootstar.numerics import Array
-from rootstar.optimum.estimate import estimate, with_mode
+from rootstar.optimum.estimate import Estimate, estimate, with_mode
 from rootstar.optimum.profile import Profile
+from rootstar.study.workers import Shared, Task
 
-# A block of data sets shares one random stream. Its size follows from the model's shape alone, so that a seed gives
-# the same data sets whatever is asked of them, and on whatever machine.
-_LARGEST_BLOCK = 2048
-_BLOCK_CELLS = 2**17
-# A chunk is a block, or for slow work a part of one.
+# A block of data sets shares one random stream. Its size follows from the model alone, so that a seed gives the same
+# data sets whatever is asked of them, and on whatever machine. A chunk is a block, or for slow methods a part of one.
+_LARGEST_BLOCK = 4096
+_BLOCK_CELLS = 2**19
 _CHUNK_SECONDS = 0.5
-_MOST_CHUNKS_IN_BLOCK = 32
 _EVALUATIONS_IN_REPLICATE = 20
 _MOST_REFITS = 4
-
-
-@dataclass(frozen=True, eq=False)
-class Chunk:
-    """Some data sets from `theta`, each with its weight: 1 if it was drawn, its probability if it was enumerated."""
-
-    model: Model
-    theta: Array
-    weights: Array
-    draw: tuple[np.random.SeedSequence, int, int] | None = None
-    """The seed and size of the block to draw, and where this chunk starts in it. None if `model` holds the data."""
-
-    def __len__(self) -> int:
-        return len(self.weights)
-
-    def point(self, interest: Interest) -> Point:
-        """The data sets fitted, and ready to test the true value."""
-        model = self.model
-        if self.draw is not None:
-            seed, size, first = self.draw
-            model = model.simulate(self.theta, size, np.random.default_rng(seed))
-            if len(self) < size:
-                model = model.take(np.arange(first, first + len(self)))
-        fitted = estimate(model, np.tile(self.theta, (len(self), 1)))
-        return Point(Profile(fitted, interest), np.repeat(interest.position(self.theta[None]), len(self)))
+_PASSES_TO_STOP = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Every data set that a study takes at one true value."""
+    """Every data set that a study takes at one true value, numbered from 0."""
 
     model: Model
+    interest: Interest
     theta: Array
-    count: int
+    replicates: int
     seed: int
     probabilities: Array | None = None
     """Given if `model` holds every possible data set."""
 
     @staticmethod
-    def of(model: Model, theta: Array, replicates: int, seed: int, may_enumerate: bool = True) -> Samples:
-        """Every outcome if that is no more work than `replicates` random ones."""
-        listed = model.outcomes(theta, replicates) if may_enumerate else None
-        if listed is None:
-            return Samples(model, theta, replicates, seed)
-        return Samples(listed[0], theta, len(listed[1]), seed, listed[1])
+    def of(model: Model, interest: Interest, theta: Array, replicates: int, seed: int, exact: bool = True) -> Samples:
+        """Every outcome, if `exact` allows it and that is no more work than `replicates` random ones."""
+        holder, probabilities = (exact and model.outcomes(theta, replicates)) or (model, None)
+        return Samples(holder, interest, theta, replicates, seed, probabilities)
+
+    def __len__(self) -> int:
+        return self.replicates if self.probabilities is None else len(self.probabilities)
 
     @property
     def is_exact(self) -> bool:
         return self.probabilities is not None
 
-    def chunks(self, extra_seconds: float = 0.0) -> Iterator[Chunk]:
-        """`extra_seconds` is about what each data set will take beyond its two fits."""
-        block = _power_of_two(min(_BLOCK_CELLS / (self.model.nobs + len(self.theta) ** 2), _LARGEST_BLOCK))
-        affordable = _CHUNK_SECONDS / (_EVALUATIONS_IN_REPLICATE * self.model.cost + extra_seconds + 1e-9)
-        step = _power_of_two(np.clip(affordable, block / _MOST_CHUNKS_IN_BLOCK, block))
-        for first in range(0, self.count, step):
-            rows = np.arange(first, min(first + step, self.count))
-            if self.probabilities is not None:
-                yield Chunk(self.model.take(rows), self.theta, self.probabilities[rows])
-                continue
-            index, offset = divmod(first, block)
-            seed, size = np.random.SeedSequence(self.seed, spawn_key=[index]), min(block, self.count - index * block)
-            yield Chunk(self.model, self.theta, np.ones(len(rows)), (seed, size, offset))
+    @property
+    def _seconds(self) -> float:
+        return _EVALUATIONS_IN_REPLICATE * self.model.cost + _CHUNK_SECONDS / _LARGEST_BLOCK / 2
+
+    @property
+    def block(self) -> int:
+        fitting = _BLOCK_CELLS / (self.model.nobs + len(self.theta) ** 2)
+        return _power_of_two(min(fitting, _CHUNK_SECONDS / self._seconds, _LARGEST_BLOCK))
+
+    def tasks(self, work: Callable[[range], Any], extra_seconds: float = 0.0) -> Iterator[Task]:
+        """`work` on each chunk. `extra_seconds` is about what it takes for a data set beyond the two fits."""
+        step = min(self.block, _power_of_two(_CHUNK_SECONDS / (self._seconds + extra_seconds)))
+        shared, everything = Shared(work), range(len(self))
+        for first in everything[::step]:
+            rows = everything[first : first + step]
+            yield Task(shared, rows, len(rows) * self.replicates / len(self))
+
+    def weights(self, rows: range) -> Array:
+        """1 for a data set that was drawn, and its probability for one that was enumerated."""
+        return np.ones(len(rows)) if self.probabilities is None else self.probabilities[rows.start : rows.stop]
+
+    def point(self, rows: range) -> Point:
+        """The data sets of one chunk, fitted and ready to test the true value."""
+        if self.is_exact:
+            return self._fitted(self.model.take(np.array(rows)), len(rows))
+        index, offset = divmod(rows.start, self.block)
+        size = min(self.block, len(self) - index * self.block)
+        rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[index]))
+        drawn = self.model.simulate(self.theta, size, rng)
+        return self._fitted(drawn if len(rows) == size else drawn.take(offset + np.arange(len(rows))), len(rows))
+
+    def pilot(self, size: int) -> Point:
+        """Up to `size` data sets for trying a method out, from a random stream of their own."""
+        size = min(size, len(self) // 2, 16 * self.block)
+        return self._fitted(self.model.simulate(self.theta, size, np.random.default_rng(self.seed)), size)
+
+    def _fitted(self, model: Model, size: int) -> Point:
+        fitted = estimate(model, np.tile(self.theta, (size, 1)))
+        return Point(Profile(fitted, self.interest), np.repeat(self.interest.position(self.theta[None]), size))
 
 
 def _power_of_two(size: float) -> int:
@@ -98,11 +104,36 @@ def scored(point: Point, methods: Sequence[Method], refits: int = _MOST_REFITS) 
     """Each method's scores. A data set whose constrained fit beats its estimate is fitted again from there."""
     results = [method(point) for method in methods]
     beaten = np.array([scores.bases == int(Basis.HIGHER_MODE) for scores in results])
-    for row in np.flatnonzero(beaten.any(0)) if refits else ():
-        rows = np.array([row])
-        higher = with_mode(point.profile.estimate.take(rows), point.fits.theta[row])
+    if refits and (rows := np.flatnonzero(beaten.any(0))).size:
+        higher = with_mode(point.profile.estimate.take(rows), point.fits.theta[rows])
         again = scored(Point(Profile(higher, point.profile.interest), point.positions[rows]), methods, refits - 1)
-        for scores, mended, wanted in zip(results, again, beaten[:, row]):
-            if wanted:
-                scores.put(rows, *mended)
+        for scores, mended, wanted in zip(results, again, beaten[:, rows]):
+            scores.put(rows[wanted], mended.values[wanted], mended.bases[wanted])
     return results
+
+
+def refused(fitted: Estimate) -> Array:
+    """The data sets whose fit a user would be refused.
+
+    A model checks one estimate at a time, and objects only to extreme ones. So each coordinate is searched from both
+    ends inwards, until a few estimates in a row pass.
+    """
+    theta, rows = fitted.best.theta, np.flatnonzero(fitted.best.found)
+    verdicts = np.zeros(len(fitted), bool)
+
+    @functools.cache
+    def fails(row: int) -> bool:
+        try:
+            fitted.model.take(np.array([row])).check(theta[row])
+        except RootstarError:
+            verdicts[row] = True
+        return bool(verdicts[row])
+
+    for order in () if fitted.model.concave else rows[theta[rows].argsort(0).T]:
+        for inwards in (order, order[::-1]):
+            passes = 0
+            for row in inwards:
+                passes = 0 if fails(row) else passes + 1
+                if passes == _PASSES_TO_STOP:
+                    break
+    return verdicts

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rootstar.curve.limits import positions_of
-from rootstar.errors import InputError, NotAvailableError, listed
+from rootstar.errors import InputError, NotAvailableError, RootstarError, listed
 from rootstar.interest.base import Interest
 from rootstar.model.base import Model
 from rootstar.numerics import Array
+from rootstar.optimum.level_set import clipped
 from rootstar.optimum.profile import Profile
 from rootstar.optimum.result import Status
 
@@ -51,17 +52,32 @@ def _choices(name: str, value: Any, model: Model) -> Sequence[Any]:
     return list(value) if is_grid else [value]
 
 
-def stated_theta(model: Model, stated: Mapping[str, float], default: Array) -> Array:
-    """The solver's coordinates, checked against the parameter space."""
+def stated_theta(
+    model: Model, stated: Mapping[str, float], default: Array, shown: Mapping[str, float] | None = None
+) -> Array:
+    """The solver's coordinates, checked against the parameter space. A refusal quotes `shown`, if that is given."""
     theta = model.parameters.theta(stated, default)
-    low, high = (-np.inf, np.inf) if model.bounds is None else model.bounds
-    margin = model.margin(theta[None])
-    if (np.abs(np.clip(theta, low, high) - theta) > 1e-9).any() or (margin is not None and margin[0] < -_WALL_SLACK):
+    inside = clipped(theta, model.bounds)
+    if np.abs(inside - theta).max() > 1e-9 or not _is_possible(model, inside):
         raise InputError(
-            f"The true parameters ({setting_text(stated)}) are outside the model's range: a bound is broken, or some "
-            "row has an impossible mean. Give values inside it."
+            f"The true parameters ({setting_text(shown or stated) or 'the estimates'}) are outside the model's range: "
+            "a bound is broken, or some row has an impossible mean. Give values inside it with at=."
         )
-    return np.clip(theta, low, high)
+    return inside
+
+
+def _is_possible(model: Model, theta: Array) -> bool:
+    margin = model.margin(theta[None])
+    if margin is not None and margin[0] < -_WALL_SLACK:
+        return False
+    try:
+        drawn = model.simulate(theta, 1, np.random.default_rng(0))
+    except RootstarError:
+        raise
+    except ValueError:
+        # This is how NumPy's and SciPy's samplers refuse a parameter.
+        return False
+    return margin is not None or bool(np.isfinite(drawn.loglik(theta[None])).all())
 
 
 def setting_text(stated: Mapping[str, float]) -> str:
