@@ -195,7 +195,7 @@ def test_rising_sum_keeps_its_digits(step):
     before = np.arange(50_000.0)
     share = before / (1 + step * before)
     exact = [np.log1p(step * before).sum(), share.sum(), -(share**2).sum()]
-    assert np.ravel(log_rising(np.array([50_000.0]), np.array([step]))) == pytest.approx(exact, rel=1e-9, abs=1e-9)
+    assert np.ravel([*log_rising(np.array([50_000.0]), np.array([step]))]) == pytest.approx(exact, rel=1e-9, abs=1e-9)
 
 
 @pytest.mark.parametrize(("mean", "alpha"), [(0.2, 3), (40, 0.01), (40, 2), (3e3, 1e-4), (3e3, 0.05), (3e3, 4)])

@@ -23,10 +23,9 @@ class Outcomes:
     """The scores times the probabilities, so that a weighted sum is a covariance with the score."""
 
     @staticmethod
-    def of(family: Family, response: Response, predictors: Predictors, probabilities: Array) -> "Outcomes":
+    def of(family: Family, response: Response, scores: Vector, probabilities: Array) -> "Outcomes":
         """The probabilities need not sum to 1. Centring the scores cancels most of the error of a quadrature."""
         probabilities = probabilities / probabilities.sum(-1, keepdims=True)
-        _, scores = islice(family.terms(response, widened(predictors)), 2)
         scores = [np.where(probabilities > 0, score, 0) for score in scores]
         scores = [score - np.vecdot(score, probabilities)[..., None] for score in scores]
         return Outcomes(family, response, scores, [score * probabilities for score in scores])

@@ -124,7 +124,8 @@ class Gamma(_Dispersion):
         return 2 * (ratio - 1 - np.log(ratio))
 
     def normaliser(self, precision: Array) -> Jet:
-        return gamma_normaliser(precision)
+        value, slope, bend = gamma_normaliser(precision)
+        return value, slope, bend
 
     def drift(self, response: Response, predictors: Predictors) -> Vector:
         y, shape = response[0], self._precision(response, predictors)

@@ -55,7 +55,7 @@ class GeneralisedExtremeValue(Family):
         """1 / sigma, z, 1 + xi z, and w with its two derivatives in xi."""
         rate = np.exp(-predictors[1])
         z = (response[0] - predictors[0]) * rate
-        ratio, square = log1p_ratio(predictors[2] * z), z * z
+        ratio, square = list(log1p_ratio(predictors[2] * z)), z * z
         return rate, z, 1 + predictors[2] * z, (z * ratio[0], square * ratio[1], square * z * ratio[2])
 
     def terms(self, response: Response, predictors: Predictors) -> Iterator[Any]:

@@ -5,6 +5,7 @@ A response is (lower, upper, visits, watched): the logarithms of each row's ends
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
@@ -126,7 +127,8 @@ class Lifetime(LocationScale):
         # An outcome that cannot happen, or is certain, carries no weight. A harmless time stands in for it.
         real = (shares > 1e-300) & ((lower > -np.inf) | (upper < np.inf))
         lower, upper = np.where(real, lower, location), np.where(real, upper, location)
-        return Outcomes.of(self, (lower, upper), predictors, shares)
+        _, scores = islice(self.terms((lower, upper), widened(predictors)), 2)
+        return Outcomes.of(self, (lower, upper), scores, shares)
 
     def canonical(self, response: Response, fitted: Predictors) -> Callable[[Predictors], tuple[Vector, Matrix]]:
         # A stop at a failure moves with the data, as a pivot does. A set time does not.

@@ -44,8 +44,8 @@ class _Overdispersed(Family):
     def _outcomes(self, response: Response, predictors: Predictors) -> Outcomes:
         counts, widths = count_rule(*self.likely_range(response, predictors))
         possible = (counts, *widened(response[1:]))
-        log = next(self.terms(possible, widened(predictors))) + self.constant(possible)
-        return Outcomes.of(self, possible, predictors, widths * np.exp(log))
+        log, scores = islice(self.terms(possible, widened(predictors)), 2)
+        return Outcomes.of(self, possible, scores, widths * np.exp(log + self.constant(possible)))
 
     def _own_outcomes(self, response: Response, predictors: Predictors) -> Outcomes:
         """The observed count, and two beside the mean that make its covariance with a straight line exact."""
@@ -85,13 +85,13 @@ class NegativeBinomial(_Overdispersed):
         excess = alpha * mean
         rising, ratio = log_rising(y, alpha), log1p_ratio(excess)
         traced = np.maximum(y, WALL) if 0 in self.link.walls else y
-        yield rising[0] + traced * log - (y * excess + mean) * ratio[0]
+        yield next(rising) + traced * log - (y * excess + mean) * next(ratio)
         shrink = 1 / (1 + excess)
         pull, damped, square = (traced - mean) * shrink, mean * shrink, mean**2
-        yield [pull * first, rising[1] - y * damped - square * ratio[1]]
+        yield [pull * first, next(rising) - y * damped - square * next(ratio)]
         cross = pull * damped * first
         corner = damped * shrink * (1 + alpha * y) * first**2 - pull * second
-        yield [[corner, cross], [cross, square * mean * ratio[2] - y * damped**2 - rising[2]]]
+        yield [[corner, cross], [cross, square * mean * next(ratio) - y * damped**2 - next(rising)]]
 
     def moments(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
         log, first, _ = self.link.log_mean(predictors[0])
@@ -156,11 +156,13 @@ class BetaBinomial(_Overdispersed):
         log, first, second = log_share
         inverse = np.exp(np.minimum(-log, 100))
         step = spread * inverse
-        value, slope, bend = log_rising(count, step)
+        rising = log_rising(count, step)
         traced = np.maximum(count, WALL * trials) if self.link.walls else count
-        yield traced * log + value
+        yield traced * log + next(rising)
+        slope = next(rising)
         pull = traced - step * slope
         yield pull * first, slope * inverse
+        bend = next(rising)
         mixed = slope + step * bend
         yield -step * mixed * first**2 - pull * second, inverse * mixed * first, -bend * inverse**2
 
@@ -171,11 +173,11 @@ class BetaBinomial(_Overdispersed):
             self._side(trials - successes, trials, self.link.log_complement(eta), spread),
         )
         total = log_rising(trials, spread)
-        yield sum(next(sides)) - total[0]
+        yield sum(next(sides)) - next(total)
         location, dispersion = map(np.add, *next(sides))
-        yield [location, dispersion - total[1]]
+        yield [location, dispersion - next(total)]
         corner, cross, far = map(np.add, *next(sides))
-        yield [[corner, cross], [cross, far + total[2]]]
+        yield [[corner, cross], [cross, far + next(total)]]
 
     def _shares(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
         """The probability of a success, that of a failure, and the variance over the binomial's."""

@@ -30,18 +30,16 @@ class Beta(Family):
         return [(np.exp(share[0] + predictors[1]), share) for share in shares]
 
     def terms(self, response: Response, predictors: Predictors) -> Iterator[Any]:
-        sides, whole = self._sides(predictors), gamma_normaliser(np.exp(predictors[1]))
+        sides, whole = self._sides(predictors), _normaliser(np.exp(predictors[1]))
         logs = np.log(response[0]), np.log1p(-response[0])
-        jets = [
-            np.array(gamma_normaliser(shape)) + shape * (log - share[0]) for (shape, share), log in zip(sides, logs)
-        ]
+        jets = [_normaliser(shape) + shape * (log - share[0]) for (shape, share), log in zip(sides, logs)]
         yield jets[0][0] + jets[1][0] - whole[0]
         yield [sum(jet[1] * share[1] for jet, (_, share) in zip(jets, sides)), jets[0][1] + jets[1][1] - whole[1]]
         yield _information(sides, jets, whole)
 
     def expected(self, response: Response, predictors: Predictors) -> Matrix:
-        sides, whole = self._sides(predictors), gamma_normaliser(np.exp(predictors[1]))
-        normalisers = [np.array(gamma_normaliser(shape)) for shape, _ in sides]
+        sides, whole = self._sides(predictors), _normaliser(np.exp(predictors[1]))
+        normalisers = [_normaliser(shape) for shape, _ in sides]
         jets = [jet + np.exp(share[0]) * whole[1] - jet[1] for jet, (_, share) in zip(normalisers, sides)]
         return _information(sides, jets, whole)
 
@@ -82,7 +80,11 @@ class Beta(Family):
         return -np.log(np.sqrt(2 * np.pi) * response[0] * (1 - response[0]))
 
 
-def _information(sides: list[tuple[Array, Jet]], jets: Sequence[Array], whole: Jet) -> Matrix:
+def _normaliser(shape: Array) -> Array:
+    return np.array(list(gamma_normaliser(shape)))
+
+
+def _information(sides: list[tuple[Array, Jet]], jets: Sequence[Array], whole: Array) -> Matrix:
     corner = sum((shape - jet[2]) * share[1] ** 2 - jet[1] * share[2] for jet, (shape, share) in zip(jets, sides))
     cross = -sum(jet[2] * share[1] for jet, (_, share) in zip(jets, sides))
     return [[corner, cross], [cross, whole[2] - jets[0][2] - jets[1][2]]]

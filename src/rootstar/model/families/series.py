@@ -1,97 +1,128 @@
-"""Functions whose textbook forms lose every digit near a limit that estimates do reach, such as a dispersion of 0."""
+"""Functions whose textbook forms lose every digit near a limit that estimates do reach, such as a dispersion of 0.
 
-from collections.abc import Callable
+Each yields its value and then two derivatives, so that a caller pays only for those that it takes.
+"""
+
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from numpy.polynomial.polynomial import polyder, polyval
+from numpy.polynomial.polynomial import polyder
 
-from rootstar.model.families.links import Jet
 from rootstar.numerics import Array
 from rootstar.numerics.expression import special
 
+Lazy = Iterator[Array]
+
 _LOG1P_RATIO = [polyder([(-1) ** power / (power + 1) for power in range(10)], order) for order in range(3)]
-# What log gamma(1 / t) has beyond Stirling's formula, as a series in t that is exact to rounding up to _REACH.
+# What log gamma(1 / t) has beyond Stirling's formula, as a series in t that is exact to rounding up to 1 / _LARGE.
 _STIRLING = np.array([0, 1 / 12, 0, -1 / 360, 0, 1 / 1260, 0, -1 / 1680, 0, 1 / 1188, 0, -691 / 360360])
 _STIRLING_TERMS = _STIRLING[1::2], polyder(_STIRLING)[::2], polyder(_STIRLING, 2)[1::2]
-_REACH = 0.1
+_LARGE = 10
+_TRIGAMMA = np.array([1, 1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730])
 
 
-def piecewise(chosen: Array, if_so: Callable[..., Jet], if_not: Callable[..., Jet], *arguments: Array) -> Jet:
-    """Like `np.where` on two jets, but each function sees only its own entries."""
+def _polynomial(x: Array, coefficients: Array) -> Array:
+    """In place, which makes it three times as fast as `polyval`."""
+    total = x * coefficients[-1]
+    for coefficient in coefficients[-2:0:-1]:
+        total += coefficient
+        total *= x
+    return total + coefficients[0]
+
+
+def _piecewise(chosen: Array, if_so: Callable[..., Lazy], if_not: Callable[..., Lazy], *arguments: Array) -> Lazy:
+    """Like `np.where`, but each function sees only its own entries."""
     if chosen.all() or not chosen.any():
-        return (if_so if chosen.all() else if_not)(*arguments)
+        yield from (if_so if chosen.all() else if_not)(*arguments)
+        return
     chosen, *spread = np.broadcast_arrays(chosen, *arguments)
-    jet = np.empty((3, chosen.size))
-    for function, mask in ((if_so, chosen), (if_not, ~chosen)):
-        entries = np.flatnonzero(mask)
-        for part, values in zip(jet, function(*(argument.ravel()[entries] for argument in spread))):
-            part[entries] = values
-    value, slope, bend = jet.reshape(3, *chosen.shape)
-    return value, slope, bend
+    rest = ~chosen
+    for first, second in zip(if_so(*(part[chosen] for part in spread)), if_not(*(part[rest] for part in spread))):
+        whole = np.empty(chosen.shape)
+        whole[chosen], whole[rest] = first, second
+        yield whole
 
 
-def log1p_ratio(u: Array) -> Jet:
-    """log(1 + u) / u, with two derivatives."""
+def log1p_ratio(u: Array) -> Lazy:
+    """log(1 + u) / u"""
 
-    def series(u: Array) -> Jet:
-        return polyval(u, _LOG1P_RATIO[0]), polyval(u, _LOG1P_RATIO[1]), polyval(u, _LOG1P_RATIO[2])
+    def series(u: Array) -> Lazy:
+        return (_polynomial(u, terms) for terms in _LOG1P_RATIO)
 
-    def direct(u: Array) -> Jet:
-        reciprocal, value = 1 / (1 + u), np.log1p(u) / u
-        slope = (reciprocal - value) / u
-        return value, slope, -(reciprocal**2 + 2 * slope) / u
+    def direct(u: Array) -> Lazy:
+        yield (value := np.log1p(u) / u)
+        reciprocal = 1 / (1 + u)
+        yield (slope := (reciprocal - value) / u)
+        yield -(reciprocal**2 + 2 * slope) / u
 
-    return piecewise(np.abs(u) < 0.02, series, direct, u)
-
-
-def _stirling(t: Array) -> Jet:
-    value, slope, bend = (polyval(t * t, terms) for terms in _STIRLING_TERMS)
-    return t * value, slope, t * bend
+    return _piecewise(np.abs(u) < 0.02, series, direct, u)
 
 
-def gamma_normaliser(shape: Array) -> Jet:
-    """k log k - k - log gamma(k) + log(2 pi) / 2, with two derivatives in log k."""
+def _stirling(t: Array) -> Lazy:
+    square = t * t
+    yield t * _polynomial(square, _STIRLING_TERMS[0])
+    yield _polynomial(square, _STIRLING_TERMS[1])
+    yield t * _polynomial(square, _STIRLING_TERMS[2])
 
-    def series(k: Array) -> Jet:
-        value, slope, bend = _stirling(1 / k)
-        return np.log(k) / 2 - value, 0.5 + slope / k, -(slope + bend / k) / k
 
-    def direct(k: Array) -> Jet:
+def _trigamma(x: Array) -> Array:
+    """SciPy's goes through Hurwitz's zeta function, which on a long array takes many times as long."""
+    if x.size < 100:
+        return special("zeta")(2, x)
+    t = 1 / (x + _LARGE)
+    return sum(1 / (x + shift) ** 2 for shift in range(_LARGE)) + t * (_polynomial(t * t, _TRIGAMMA) + t / 2)
+
+
+def gamma_normaliser(shape: Array) -> Lazy:
+    """k log k - k - log gamma(k) + log(2 pi) / 2. Its derivatives are in log k."""
+
+    def series(k: Array) -> Lazy:
+        remainder = _stirling(1 / k)
+        yield np.log(k) / 2 - next(remainder)
+        yield 0.5 + (slope := next(remainder)) / k
+        yield -(slope + next(remainder) / k) / k
+
+    def direct(k: Array) -> Lazy:
         log = np.log(k)
-        first = k * (log - special("digamma")(k))
-        value = k * log - k - special("gammaln")(k) + np.log(2 * np.pi) / 2
-        return value, first, first + k - 1 - k * k * special("zeta")(2, k + 1)
+        yield k * log - k - special("gammaln")(k) + np.log(2 * np.pi) / 2
+        yield (first := k * (log - special("digamma")(k)))
+        yield first + k - 1 - k * k * _trigamma(k + 1)
 
-    return piecewise(shape > 1 / _REACH, series, direct, shape)
+    return _piecewise(shape > _LARGE, series, direct, shape)
 
 
-def log_rising(count: Array, step: Array) -> Jet:
-    """The sum of log(1 + j * step) over j < count, with two derivatives in the step. It is smooth in the count too."""
-    most = int(count.max(initial=0))
-    if step.size * most > 8 * np.broadcast(count, step).size + 2000 or (count != np.rint(count)).any():
-        return piecewise(step <= _REACH, _rising_by_series, _rising_by_gamma, count, step)
+def log_rising(count: Array, step: Array) -> Lazy:
+    """The sum of log(1 + j * step) over j < count, smooth in the count too. Its derivatives are in the step."""
+    most = count.max(initial=0)
+    if step.size * most <= 4 * np.broadcast(count, step).size + 2000 and (count == np.rint(count)).all():
+        return _rising_by_table(count, step, int(most))
+    return _piecewise(step * _LARGE <= 1, _rising_by_series, _rising_by_gamma, count, step)
+
+
+def _rising_by_table(count: Array, step: Array, most: int) -> Lazy:
     steps, before = step.reshape(-1, 1), np.maximum(np.arange(-1.0, most), 0)
-    share = before / (1 + steps * before)
     entries = np.arange(step.size).reshape(step.shape) * (most + 1) + count.astype(int)
-    value, slope, bend = (terms.cumsum(1).ravel()[entries] for terms in (np.log1p(steps * before), share, -(share**2)))
-    return value, slope, bend
+    yield np.log1p(steps * before).cumsum(1).take(entries)
+    share = before / (1 + steps * before)
+    yield share.cumsum(1).take(entries)
+    yield (-(share**2)).cumsum(1).take(entries)
 
 
-def _rising_by_series(count: Array, step: Array) -> Jet:
-    u = count * step
-    ratio, shrink = log1p_ratio(u), 1 / (1 + u)
-    top, bottom, share, square = _stirling(step * shrink), _stirling(step), count * shrink, shrink**2
-    return (
-        count * (ratio[0] - 1) + (count - 0.5) * u * ratio[0] + top[0] - bottom[0],
-        count**2 * ratio[1] + (count - 0.5) * share + top[1] * square - bottom[1],
-        count**2 * count * ratio[2] - (count - 0.5) * share**2 + (top[2] * square - 2 * top[1] * share) * square
-        - bottom[2],
-    )  # fmt: skip
+def _rising_by_series(count: Array, step: Array) -> Lazy:
+    u, half_less = count * step, count - 0.5
+    shrink = 1 / (1 + u)
+    parts = zip(log1p_ratio(u), _stirling(step * shrink), _stirling(step))
+    ratio, top, bottom = next(parts)
+    yield count * (ratio - 1) + half_less * u * ratio + top - bottom
+    (ratio, slope, bottom), share, square = next(parts), count * shrink, shrink**2
+    yield count**2 * ratio + half_less * share + slope * square - bottom
+    ratio, top, bottom = next(parts)
+    yield count**2 * count * ratio - half_less * share**2 + (top * square - 2 * slope * share) * square - bottom
 
 
-def _rising_by_gamma(count: Array, step: Array) -> Jet:
+def _rising_by_gamma(count: Array, step: Array) -> Lazy:
     k = 1 / step
+    yield special("gammaln")(k + count) - special("gammaln")(k) + count * np.log(step)
     gap = k * (special("digamma")(k + count) - special("digamma")(k))
-    bend = k**2 * (special("zeta")(2, k + count) - special("zeta")(2, k))
-    value = special("gammaln")(k + count) - special("gammaln")(k) + count * np.log(step)
-    return value, k * (count - gap), k**2 * (2 * gap + bend - count)
+    yield k * (count - gap)
+    yield k**2 * (2 * gap + k**2 * (_trigamma(k + count) - _trigamma(k)) - count)
