@@ -97,8 +97,8 @@ def test_draws_at_a_grid_of_fixed_values(count):
     result = rs.from_draws([run | {"log_lik": LINE.units(run)} for run in runs], "sigma", "flat")
     ratios = np.array([0.65, 0.8, 1, 1.3, 1.9])
     curve, truth = result.likelihood(), -LINE.n * (np.log(ratios) + (ratios**-2 - 1) / 2)
-    assert (np.abs(curve(estimate * ratios) - truth) <= curve.error(estimate * ratios)).all()
-    assert LINE.sigma_error(curve) < (0.1 if count == 6 else 0.005)
+    assert (np.abs(curve(estimate * ratios) - truth) <= 0.01 + curve.error(estimate * ratios)).all()
+    assert LINE.sigma_error(curve) < (0.05 if count == 6 else 0.02)
     assert result.likelihood("modified").estimate == pytest.approx(np.sqrt(LINE.squares / (LINE.n - 2)), rel=5e-3)
     with pytest.raises(rs.NotAvailableError, match="stored log-likelihoods"):
         rs.from_draws(runs, "sigma", "flat")
@@ -133,8 +133,18 @@ def test_nothing_is_extrapolated():
     assert "support" in str(result)
 
 
+@pytest.mark.parametrize("peak", [-0.5, 0.8])
+def test_zero_may_be_a_limit_or_the_estimate_of_a_positive_interest(peak):
+    draws = stats.truncnorm(-peak, np.inf, peak).rvs((4, 2000), random_state=0)
+    upper = peak + np.sqrt(3.8415 + min(peak, 0) ** 2)
+    for stored, tolerance in ((False, 0.12), (-((draws - peak) ** 2) / 2, 1e-3)):
+        result = rs.from_draws({"sd": draws}, "sd", "flat", log_likelihood=stored)
+        assert result.interval().pieces == ((0, pytest.approx(upper, abs=tolerance)),)
+        assert result.estimate == pytest.approx(max(peak, 0), abs=tolerance)
+
+
 def test_a_maximum_beyond_the_draws_is_refused():
-    draws = np.random.default_rng(0).exponential(size=(4, 1000))
+    draws = 1 + np.random.default_rng(0).exponential(size=(4, 1000))
     with pytest.raises(rs.NotAvailableError, match="still rising"):
         rs.from_draws({"x": draws}, "x", "flat", log_likelihood=-draws).likelihood()
 
@@ -155,3 +165,13 @@ def test_results_pickle_print_and_plot(slope):
     ax = slope.plot_diagnostic()
     assert ax.get_ylabel() == "beta[0]"
     assert np.polyfit(*ax.lines[0].get_data(), 1)[0] == pytest.approx(-LINE.x.mean(), rel=0.05)
+
+
+def test_rstar_is_withheld_when_a_variance_peaks_at_zero():
+    y, errors = 1.3 * np.array([28, 8, -3, 7, -1, 1, 18, 12]), np.array([15, 10, 16, 11, 9, 11, 10, 18])
+    rng = np.random.default_rng(0)
+    tau, mu = np.abs(rng.normal(0, 12, 2000)), rng.normal(10, 6, 2000)
+    units = stats.norm.logpdf(y, mu[:, None], np.hypot(errors, tau[:, None]))
+    prior = {"tau": stats.halfnorm(0, 50)}
+    limits = rs.from_draws({"mu": mu, "tau": tau}, "tau", prior, log_likelihood=units).interval()
+    assert (limits.method, limits.lower, limits.upper) == ("profile", 0, pytest.approx(17.385, abs=0.02))

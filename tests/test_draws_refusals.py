@@ -83,6 +83,7 @@ def test_a_log_posterior_or_a_deviance_is_not_taken_for_a_log_likelihood():
         ({"log_likelihood": np.where(B > 0.6, np.nan, TOTALS)}, "missing or infinite"),
         ({"draws": DRAWS | {"count": np.random.default_rng(0).poisson(3, A.shape)}}, "whole values"),
         ({"draws": {"beta": DRAWS["beta"] + np.arange(4)[:, None, None]}}, "disagree"),
+        ({"draws": {"beta": DRAWS["beta"] + (SIGMA > 1)[..., None] / 2}}, "several modes"),
         ({"draws": {name: values[:, :20] for name, values in DRAWS.items()}}, "longer"),
     ],
 )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rootstar.draws.bands import effective_size
+from rootstar.draws.coordinates import whitened
 from rootstar.errors import InputError, NotAvailableError
 from rootstar.numerics import Array
 
@@ -13,28 +14,33 @@ _MISFIT = 4.0
 _WITHOUT = "or pass log_likelihood=False to use the draws alone."
 
 
-def check_enough_draws(position: Array, weights: Array, parameters: int) -> float:
-    """The effective number of draws, after autocorrelation and after dividing out the prior."""
-    needed = max(_LEAST_EFFECTIVE, _LEAST_EFFECTIVE_EACH * parameters)
-    mixed = effective_size(position)
-    if mixed < needed:
+def _needed(parameters: int) -> int:
+    return max(_LEAST_EFFECTIVE, _LEAST_EFFECTIVE_EACH * parameters)
+
+
+def check_mixing(position: Array, nuisance: Array) -> None:
+    """The nuisance parameters supply only a mean and a variance, for which half as many draws will do."""
+    worth = min([effective_size(position), *(2 * effective_size(column) for column in nuisance.T)])
+    if worth < (needed := _needed(nuisance.shape[1] + 1)):
         raise NotAvailableError(
-            f"The {len(position):,} draws are worth about {mixed:.0f} independent ones, and {needed} are needed. The "
+            f"The {len(position):,} draws are worth about {worth:.0f} independent ones, and {needed} are needed. The "
             "chains are short, mix slowly or disagree. Run them for longer, drop the warm-up, or store log-likelihoods."
         )
-    weighted = float(weights.sum() ** 2 / (weights**2).sum())
-    if weighted < max(needed, 0.1 * len(weights)):
+
+
+def check_weights(weights: Array, parameters: int) -> None:
+    worth = weights.sum() ** 2 / (weights**2).sum()
+    if worth < max(_needed(parameters), 0.1 * len(weights)):
         raise NotAvailableError(
-            f"The prior is too informative to divide out: that leaves about {weighted:.0f} effective draws of "
+            f"The prior is too informative to divide out: that leaves about {worth:.0f} effective draws of "
             f"{len(weights):,}. Sample under a vaguer prior, or store log-likelihoods."
         )
-    return min(mixed, weighted)
 
 
 def check_is_concave(columns: Array, loglik: Array) -> None:
     if np.ptp(loglik) == 0:
         raise InputError(f"The log-likelihood is the same at every draw. Store its value at each one, {_WITHOUT}")
-    if np.corrcoef((_whitened(columns) ** 2).sum(1), loglik)[0, 1] > 0.4:
+    if np.corrcoef((whitened(columns) ** 2).sum(1), loglik)[0, 1] > 0.4:
         raise InputError(
             "The stored values rise away from the centre of the draws, as a deviance or an energy does. "
             f"Pass the log-likelihood itself, which is -deviance / 2, {_WITHOUT}"
@@ -74,7 +80,7 @@ def misfit(columns: Array, log_density: Array, blocks: Array) -> float:
 
     Reweighted from the right density to a truncated normal, the draws have that normal's moments.
     """
-    points, count = _whitened(columns), columns.shape[1]
+    points, count = whitened(columns), columns.shape[1]
     variance, reach = 1 - 0.5 / np.sqrt(count), count + np.sqrt(2 * count)
     target = np.random.default_rng(0).standard_normal((40_000, count)) * np.sqrt(variance)
     unwhitened = target @ np.linalg.lstsq(points, columns - columns.mean(0))[0] + columns.mean(0)
@@ -87,7 +93,3 @@ def misfit(columns: Array, log_density: Array, blocks: Array) -> float:
     gaps = (np.hstack([points, points**2]) - expected.mean(0)) * (weights / weights.sum())[:, None]
     sums = np.array([gaps[blocks == block].sum(0) for block in np.unique(blocks)])
     return float(np.mean(sums.sum(0) ** 2 / (len(sums) * sums.var(0, ddof=1) + expected.var(0) / len(expected))))
-
-
-def _whitened(columns: Array) -> Array:
-    return np.linalg.qr(columns - columns.mean(0))[0] * np.sqrt(len(columns))

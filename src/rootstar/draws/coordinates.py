@@ -38,6 +38,18 @@ class InterestScale:
         raw = np.arcsinh((sample - knee) / width)
         return cls(knee, width, float(raw.mean()), float(raw.std()))
 
+    @classmethod
+    def straightening(cls, grid: Array, heights: Array, degree: int) -> InterestScale:
+        """The shifted logarithm, or line, in which heights on a sorted grid are most nearly a polynomial."""
+        span, trials = grid[-1] - grid[0], []
+        gaps = np.geomspace(100 * span, np.diff(grid).min() / 2, 60)
+        for knee, gap in zip([*(grid[0] - gaps), *(grid[-1] + gaps)], [*gaps, *gaps]):
+            raw = np.arcsinh((grid - knee) / (gap / 100))
+            scale = cls(float(knee), float(gap / 100), float(raw.mean()), float(raw.std()))
+            basis = polyvander(scale.position(grid), degree)
+            trials.append((np.linalg.norm(heights - basis @ np.linalg.lstsq(basis, heights)[0]), scale))
+        return min(trials, key=lambda trial: trial[0])[1]
+
     def position(self, interest: Array) -> Array:
         return (np.arcsinh((interest - self.knee) / self.width) - self.centre) / self.spread
 
@@ -97,7 +109,7 @@ class Conditional:
 
 
 def conditional(nuisance: Array, position: Array, interest: Array, weights: Array, degree: int = 2) -> Conditional:
-    """Weighted regression of the nuisance draws' mean and covariance on the interest. `degree` is the log variance's."""
+    """Weighted regression of the nuisance's mean and covariance on the interest. `degree` is the log variance's."""
     count = nuisance.shape[1]
     if count == 0:
         return Conditional(nuisance, np.zeros(degree + 1))
@@ -156,5 +168,9 @@ def log_linear_fit(basis: Array, squares: Array, weights: Array) -> Array:
 
 def linear_residuals(nuisance: Array, interest: Array) -> Array:
     """Whitened residuals of a straight-line regression, which leave a nearly quadratic log-likelihood so."""
-    columns = np.column_stack([interest, nuisance])
-    return np.linalg.qr(columns - columns.mean(0))[0][:, 1:] * np.sqrt(len(columns))
+    return whitened(np.column_stack([interest, nuisance]))[:, 1:]
+
+
+def whitened(columns: Array) -> Array:
+    """Centred and uncorrelated, each column depending only on those up to it."""
+    return np.linalg.qr(columns - columns.mean(0))[0] * np.sqrt(len(columns))

@@ -44,31 +44,39 @@ class Tabulated:
     nodes: Array
     heights: Array
 
-    def __call__(self, values: Array) -> Array:
-        from scipy.interpolate import CubicSpline
+    def __call__(self, values: Array, degree: int = 3) -> Array:
+        from scipy.interpolate import make_interp_spline
 
         positions = self.scale.position(values)
         inside = (positions > self.nodes[0] - 1e-9) & (positions < self.nodes[-1] + 1e-9)
-        return CubicSpline(self.nodes, self.heights, axis=-1)(np.where(inside, positions, np.nan))
+        spline = make_interp_spline(self.nodes, self.heights, min(degree, len(self.nodes) - 1), axis=-1)
+        return spline(np.where(inside, positions, np.nan))
 
 
 class RecoveredCurve(LikelihoodCurve):
     """A likelihood curve estimated by simulation. `support` is the range of values where it is known."""
 
-    def __init__(self, kind: str, name: str, scale: InterestScale, nodes: Array, heights: Array) -> None:
-        """`heights` holds the log-likelihood at the nodes, and then one row for each jackknife replicate."""
+    def __init__(
+        self, kind: str, name: str, scale: InterestScale, nodes: Array, heights: Array, is_positive: bool = False
+    ) -> None:
+        """`heights` holds the log-likelihood at the nodes, and then one row for each jackknife replicate.
+
+        If the interest `is_positive`, a first node at 0 is the edge of its range, and may be a limit or the maximum.
+        """
         self._replicates = Tabulated(scale, nodes, heights)
-        self.support = low, high = float(scale.value(nodes[0])), float(scale.value(nodes[-1]))
+        low, high = scale.value(nodes[[0, -1]]).tolist()
+        self._starts_at_zero = is_positive and abs(low) < 1e-9 * (high - low)
+        self.support = low, high = 0.0 if self._starts_at_zero else low, high
         self.kind, self.name = kind, name
         best = int(heights[0].argmax())
-        if best in (0, len(nodes) - 1):
+        if best == len(nodes) - 1 or (best == 0 and not self._starts_at_zero):
             raise NotAvailableError(
                 f"The {kind} likelihood of {name} is still rising at {digits(self.support[best > 0])}, where the draws "
                 f"run out, so its maximum is on a boundary or beyond them. {_REACH_FURTHER}"
             )
         centre, beside = scale.value(nodes[best] + np.array([0, 0.5]))
         interest = Interest(name, Scale(), Linear(np.ones(1), 0.0))
-        axis = Axis(float(centre), float(2 * (beside - centre)), low, high)
+        axis = Axis(max(float(centre), low), float(2 * (beside - centre)), low, high)
         super().__init__(kind, Tabulated(scale, nodes, heights[0]), interest, axis)
 
     def _missing(self, position: float | None) -> NotAvailableError:
@@ -83,8 +91,11 @@ class RecoveredCurve(LikelihoodCurve):
         """The half-width of the error band at each value: the simulation's error, not the data's."""
         check_level(level)
         self(values)
-        heights = self._replicates(np.append(np.asarray(values, dtype=float), self._peak))[1:]
-        return half_width(heights[:, :-1] - heights[:, -1:], level).reshape(np.shape(values))[()]
+        points = np.append(np.asarray(values, dtype=float), self._peak)
+        heights, smoother = (x[:, :-1] - x[:, -1:] for x in (self._replicates(points), self._replicates(points, 5)))
+        # Between the nodes of a coarse grid the spline errs too, by about its gap from one of higher degree.
+        error = half_width(heights[1:], level) + 2 * np.abs(heights[0] - smoother[0])
+        return error.reshape(np.shape(values))[()]
 
     def band(self, values: Any, level: float = 0.95) -> tuple[Any, Any]:
         """The lower and upper edges of a pointwise error band."""
@@ -102,18 +113,24 @@ class RecoveredCurve(LikelihoodCurve):
         if not pieces:
             raise self._missing(None)
         ends = {"lower": pieces[0][0], "upper": pieces[-1][1]}
+        notes = []
         for (end, value), edge, other in zip(ends.items(), self.support, ("upper", "lower")):
-            if side != other and np.isclose(value, edge, rtol=0, atol=1e-4 * self._axis.spread):
+            if side == other:
+                continue
+            if abs(value - edge) > 1e-4 * self._axis.spread:
+                notes.append(self._limit_error(end, value))
+            elif end == "lower" and self._starts_at_zero:
+                notes.append(f"The data do not rule out {self.name} = 0, which is taken as the edge of its range.")
+            else:
                 raise NotAvailableError(
                     f"{self._missing(None)} The {end} limit is the one out of reach: a lower level, or "
                     f'side="{other}", may be answered.'
                 )
-        notes = tuple(self._limit_error(end, value) for end, value in ends.items() if side in ("both", end))
         if side == "lower":
             pieces[-1] = pieces[-1][0], np.inf
         elif side == "upper":
-            pieces[0] = -np.inf, pieces[0][1]
-        return ConfidenceSet(tuple(pieces), level, method, notes, self.name)
+            pieces[0] = 0.0 if self._starts_at_zero else -np.inf, pieces[0][1]
+        return ConfidenceSet(tuple(pieces), level, method, tuple(notes), self.name)
 
     def _limit_error(self, end: str, value: float) -> str:
         inner = value + 1e-3 * (self._peak - value)

@@ -8,6 +8,7 @@ from numpy.polynomial.polynomial import polyval, polyvander
 
 from rootstar.draws.bands import effective_size
 from rootstar.draws.coordinates import InterestScale, conditional, unbounded
+from rootstar.errors import NotAvailableError
 from rootstar.numerics import Array
 
 _BINS = 60
@@ -31,21 +32,24 @@ class DensityEstimator:
         self.weights = np.exp(log_weights - log_weights.max())
         self._edges = np.linspace(self._position.min(), self._position.max(), _BINS + 1)
         self._bins = np.digitize(self._position, self._edges[1:-1])
-        self._degree = self._chosen_degree()
+        self._worth = effective_size(self._position) / np.mean((self.weights / self.weights.mean()) ** 2)
+        low, high = (self._marginal(slice(None), degree)[1] for degree in _DEGREES)
+        self._degree = _DEGREES[bool((low - high) * self._worth > _EVIDENCE)]
 
     def _marginal(self, used: Array | slice, degree: int) -> tuple[Array, float]:
+        """The log density of t as a polynomial, and its deviance for each draw."""
         weights = self.weights[used]
         counts = np.bincount(self._bins[used], weights / weights.mean(), _BINS)
         basis = polyvander((self._edges[1:] + self._edges[:-1]) / 2, degree)
         coefficients = _poisson_fit(basis, counts)
-        return coefficients, float(counts @ basis @ coefficients)
+        return coefficients, 2 * counts @ (np.log(counts + 1e-300) - basis @ coefficients) / len(weights)
 
-    def _chosen_degree(self) -> int:
-        low, high = (self._marginal(slice(None), degree)[1] for degree in _DEGREES)
-        efficiency = (
-            effective_size(self._position) / len(self._position) / np.mean((self.weights / self.weights.mean()) ** 2)
-        )
-        return _DEGREES[bool(2 * (high - low) * efficiency > _EVIDENCE)]
+    def check_fit(self) -> None:
+        if self._marginal(slice(None), self._degree)[1] > 0.02 + 3 * _BINS / self._worth:
+            raise NotAvailableError(
+                "The draws of the interest do not follow a smooth curve with one peak: they have several modes or a "
+                "spike, or the chain stuck. The profile cannot be recovered from them alone. Store log-likelihoods."
+            )
 
     def profile(self, nodes: Array, used: Array) -> Array:
         """The log profile, up to a constant, at these values of t, from the draws that `used` marks."""

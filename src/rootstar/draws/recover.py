@@ -25,6 +25,9 @@ _FARTHEST = 4.5
 # How many distinct values of the interest must lie beyond each end of the support.
 _BEYOND_ALONE = 5
 _BEYOND_STORED = 1
+_NEAR_MAXIMUM = 0.8
+_MOST_CORRECTION = 1.5
+_MOST_NOISE = 0.25
 
 
 def from_draws(
@@ -86,9 +89,12 @@ def _grid_runs(interest: Array, name: str, has_loglik: bool) -> Array | None:
     return runs
 
 
-def _even_nodes(position: Array, beyond: int) -> Array:
-    distinct = np.unique(position)
-    return np.linspace(distinct[beyond], distinct[-1 - beyond], _NODES)
+def _even_nodes(scale: InterestScale, position: Array, beyond: int) -> Array:
+    """Across the support. A density that stays level down to 0 and stops, as a variance's may, shows an edge there."""
+    distinct, zero = np.unique(position), scale.position(np.zeros(()))
+    near, further = scale.value(np.quantile(position, [0.005, 0.025]))
+    reaches_zero = distinct[beyond] - 0.15 < zero <= distinct[0] and further > 3 * near
+    return np.linspace(zero if reaches_zero else distinct[beyond], distinct[-1 - beyond], _NODES)
 
 
 def _from_draws_alone(interest: Array, nuisance: Array, log_prior: Array) -> Heights:
@@ -96,38 +102,68 @@ def _from_draws_alone(interest: Array, nuisance: Array, log_prior: Array) -> Hei
     # Conditioning on a range of the interest changes nothing inside it, and a ratio's outliers would sway the fits.
     near = np.abs(scale.position(interest)) < _FARTHEST
     position = scale.position(interest[near])
-    checks.check_enough_draws(position, np.ones(len(position)), nuisance.shape[1] + 1)
+    checks.check_mixing(position, nuisance[near])
     estimator = DensityEstimator(scale, interest[near], nuisance[near], log_prior[near])
-    checks.check_enough_draws(position, estimator.weights, nuisance.shape[1] + 1)
-    nodes, blocks = _even_nodes(position, _BEYOND_ALONE), bands.block_numbers(len(position))
+    checks.check_weights(estimator.weights, nuisance.shape[1] + 1)
+    estimator.check_fit()
+    nodes, blocks = _even_nodes(scale, position, _BEYOND_ALONE), bands.block_numbers(len(position))
     profiles = [estimator.profile(nodes, blocks != block) for block in range(-1, bands.BLOCKS)]
     return Heights(scale, nodes, np.array(profiles))
 
 
 def _from_log_likelihoods(interest: Array, nuisance: Array, units: Array, grid: Array | None) -> Heights:
-    scale = InterestScale.fitted(interest)
+    values = np.unique(interest)
+    scale = (
+        InterestScale.fitted(interest)
+        if grid is None
+        else InterestScale.straightening(values, np.arange(len(values)), 1)
+    )
     near = np.abs(scale.position(interest)) < _FARTHEST
     position, units = scale.position(interest[near]), units if near.all() else units[near]
     blocks = bands.block_numbers(len(position)) if grid is None else bands.interleaved_block_numbers(grid[near])
     estimator = StoredEstimator(position, interest[near], nuisance[near], units.sum(1), blocks)
     checks.check_is_marginal(estimator.unexplained, nuisance.shape[1] + 1)
-    nodes = _even_nodes(position, _BEYOND_STORED) if grid is None else np.unique(position)
+    nodes = _even_nodes(scale, position, _BEYOND_STORED) if grid is None else np.unique(position)
     fits = estimator.constrained_fits(nodes)
-    found = _longest_run(np.isfinite(fits).all(1))
+    found = _run_around(np.isfinite(fits.sum(1)), int(np.abs(nodes - position[units.sum(1).argmax()]).argmin()))
     nodes, fits = nodes[found], fits[found]
     profiles, top = estimator.profiles(fits), estimator.free_fit(fits)
-    if units.shape[1] <= fits.shape[1] or not np.isfinite(top).all():
-        return Heights(scale, nodes, bands.widened(profiles))
+    is_interior = nodes[0] < top[0, 0] < nodes[-1] and 0 < profiles[0].argmax() < len(nodes) - 1
+    if grid is not None:
+        values = scale.value(nodes)
+        scale = InterestScale.straightening(values, profiles[0], min(len(values) - 3, 4))
+        nodes = scale.position(values)
+    heights = Heights(scale, nodes, bands.widened(profiles))
+    if units.shape[1] <= fits.shape[1] or not is_interior:
+        return heights
     modifications, corrections = zip(*(path.adjustments() for path in estimator.paths(top, fits, units)))
-    return Heights(scale, nodes, bands.widened(profiles), bands.widened(profiles + modifications), corrections[0])
+    root = np.sign(top[0, 0] - fits[:, 0]) * np.sqrt(2 * (profiles[0].max() - profiles[0]))
+    steady = _steady_corrections(root, np.array(corrections))
+    if steady.sum() < _LEAST_GRID - 1 or not root[steady].min() < 0 < root[steady].max():
+        return heights
+    sound = (root >= root[steady].min()) & (root <= root[steady].max())
+    modified = np.where(sound, bands.widened(profiles + modifications), np.nan)
+    return dataclasses.replace(heights, modified=modified, correction=np.where(steady, corrections[0], np.nan))
 
 
-def _longest_run(found: Array) -> slice:
+def _steady_corrections(root: Array, corrections: Array) -> Array:
+    """The nodes around the maximum where r* - r is modest and steady.
+
+    A parameter that peaks on a boundary has no score there, which leaves the correction to noise.
+    """
+    is_steady = (np.abs(corrections[0]) < _MOST_CORRECTION) & (bands.half_width(corrections[1:], 0.95) < _MOST_NOISE)
+    stretch = np.cumsum(~is_steady & (np.abs(root) > _NEAR_MAXIMUM))
+    return is_steady & (stretch == stretch[np.abs(root).argmin()])
+
+
+def _run_around(found: Array, best: int) -> slice:
+    """The unbroken run of nodes with a constrained fit that holds the likeliest draw. Any other is a stray maximum."""
     edges = np.flatnonzero(np.diff(found, prepend=False, append=False)).reshape(-1, 2)
-    first, last = max(edges.tolist(), key=lambda run: run[1] - run[0], default=(0, 0))
+    first, last = next((run for run in edges.tolist() if run[0] <= best < run[1]), (0, 0))
     if last - first < _LEAST_GRID:
         raise NotAvailableError(
-            "The likelihood has no maximum over the nuisance parameters among these draws. The prior holds the draws "
-            "away from it, or a nuisance parameter is on a boundary or not identified. Sample under a vaguer prior."
+            "The likelihood has no maximum over the nuisance parameters among these draws. Either the prior holds the "
+            "draws away from it: sample under a vaguer one. Or a nuisance parameter is not identified, or peaks on a "
+            "boundary such as a variance of 0: sample again with it held fixed there."
         )
     return slice(first, last)

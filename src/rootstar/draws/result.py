@@ -44,16 +44,15 @@ class DrawsInference(Readable):
         """The "profile" or "modified" profile log-likelihood, with its error band."""
         check_choice("kind of likelihood", kind, KINDS)
         heights = self._heights.profile if kind == "profile" else self._adjusted("The modified profile likelihood")[0]
-        known = np.isfinite(heights).all(0)
-        return RecoveredCurve(kind, self._name, self._heights.scale, self._heights.nodes[known], heights[:, known])
+        return self._curve(kind, heights, np.isfinite(heights).all(0))
+
+    def _curve(self, kind: str, heights: Array, nodes: Array | slice) -> RecoveredCurve:
+        scale, is_positive = self._heights.scale, bool(self._parameters.interest.min() > 0)
+        return RecoveredCurve(kind, self._name, scale, self._heights.nodes[nodes], heights[:, nodes], is_positive)
 
     def _adjusted(self, what: str) -> tuple[Array, Array]:
         modified, correction = self._heights.modified, self._heights.correction
-        if (
-            modified is not None
-            and correction is not None
-            and np.isfinite(modified[:, np.isfinite(correction)]).all(0).sum() > 3
-        ):
+        if modified is not None and correction is not None:
             return modified, correction
         if self._units > len(self._parameters.names):
             reason = "it needs a regular maximum of the likelihood among the draws, and there is none"
@@ -68,17 +67,13 @@ class DrawsInference(Readable):
 
     def _score(self, method: str) -> tuple[RecoveredCurve, Score, str]:
         check_choice("method", method, METHODS)
-        curve = self.likelihood()
         if method == "profile" or (method == "auto" and self._heights.correction is None):
+            curve = self.likelihood()
             return curve, curve.root, "profile"
         correction = self._adjusted("r*")[1]
-        known = np.isfinite(correction)
-        nodes = self._heights.nodes[known]
-        if not known.all():
-            profile = self._heights.profile[:, known.argmax() : len(known) - known[::-1].argmax()]
-            span = self._heights.nodes[known.argmax() : len(known) - known[::-1].argmax()]
-            curve = RecoveredCurve("profile", self._name, self._heights.scale, span, profile)
-        shift = Tabulated(self._heights.scale, nodes, correction[known])
+        known = np.flatnonzero(np.isfinite(correction))
+        curve = self._curve("profile", self._heights.profile, slice(known[0], known[-1] + 1))
+        shift = Tabulated(self._heights.scale, self._heights.nodes[known], correction[known])
         return curve, lambda values: curve.root(values) + shift(values), "rstar"
 
     def interval(self, level: float = 0.95, method: str = "auto", side: str = "both") -> ConfidenceSet:
@@ -109,8 +104,9 @@ class DrawsInference(Readable):
 
     def __str__(self) -> str:
         source = ("the draws alone", "stored log-likelihoods", f"the log-likelihoods of {self._units:,} units")
+        count = len(self._parameters.interest)
         lines = [
-            f"Likelihood for {self._name}, from {source[min(self._units, 2)]} ({len(self._parameters.interest):,} draws)",
+            f"Likelihood for {self._name}, from {source[min(self._units, 2)]} ({count:,} draws)",
             f"Nuisance parameters: {listed(self.nuisance) or 'none'}",
         ]
         try:

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rootstar.draws.coordinates import whitened
 from rootstar.draws.sample import Sample
-from rootstar.draws.surface import quadratic_terms
+from rootstar.draws.surface import Smoother, Tuning, quadratic_terms
 from rootstar.errors import InputError, listed
 from rootstar.numerics import Array
 
 _MOST_UNSTATED = 30
 _MOST_SCREENED = 100
+_PREDICTED_SHARE = 0.15
 _LATENT_NAME = re.compile(r"[_.](raw|offset|decentered|latent|true|rep|new|pred|mis|miss|missing|unobserved)$")
 _ASK = "List the model's other parameters with nuisance=[...], leaving out latent variables and derived quantities."
 
@@ -23,13 +25,18 @@ def check_parameters(sample: Sample, names: Sequence[str], own: Sequence[str], i
         raise InputError(f"It is unclear which of {listed(variables)} are parameters: {reason}. {_ASK}")
     if len(names) > min(_MOST_SCREENED, len(sample) // 10):
         raise InputError(
-            f"There are {len(names):,} parameters and {len(sample):,} draws. At most {_MOST_SCREENED} parameters can be "
+            f"There are {len(names):,} parameters and {len(sample):,} draws. At most {_MOST_SCREENED} can be "
             f"handled, with ten draws for each at the very least. Run the sampler for longer, or list fewer. {_ASK}"
         )
     if tied := _tied(sample.columns(names)):
         raise InputError(
             f"One of {listed(names[index] for index in tied)} is a function of the rest, so they are not all "
             f"parameters. {_ASK} If the interest is the derived one, write it as an expression of the parameters."
+        )
+    if not is_stated and (predictable := _predictable(sample.columns(names))):
+        raise InputError(
+            f"It is unclear whether {listed(names[index] for index in predictable)} are all parameters: each is very "
+            f"nearly a function of the other variables. {_ASK}"
         )
     if discrete := [name for name in names if name not in own and _is_whole(sample.column(name))]:
         raise InputError(f"{listed(discrete)} take whole values, and parameters must be continuous. {_ASK}")
@@ -47,8 +54,12 @@ def _why_unclear(sample: Sample, names: Sequence[str], own: Sequence[str], varia
 def random_effects(sample: Sample, names: Sequence[str]) -> str | None:
     """Words for a vector among `names` that behaves like normal effects whose scale is another of them."""
     some = slice(None, None, 1 + len(sample) // 2000)
-    for variable in dict.fromkeys(sample.owner(name) for name in names):
-        members = [name for name in names if sample.owner(name) == variable]
+    # A table may hold a vector as the columns u1, u2, ...
+    stems = {
+        name: re.sub(r"[._]?\d+$", "", name) if name == sample.owner(name) else sample.owner(name) for name in names
+    }
+    for variable in dict.fromkeys(stems.values()):
+        members = [name for name in names if stems[name] == variable]
         if len(members) < 3:
             continue
         vector = sample.columns(members)[some]
@@ -70,10 +81,10 @@ def _is_pivotal(effects: Array, scale: Array) -> bool:
     """For k random effects, sum(effects^2) / scale^2 is about chi-square on k, whatever the effects are."""
     count, squares = effects.shape[1], (effects**2).sum(1)
     pivot = squares / scale**2
-    if not (0.6 * count - 1.5 < pivot.mean() < 1.5 * count and pivot.min() > 0):
+    if not (0.6 * count - 2 < pivot.mean() < count + 3 and pivot.min() > 0):
         return False
     log_pivot = np.log(pivot)
-    if not 0.75 * np.sqrt(2 / count) < log_pivot.std() < 1.3 * np.sqrt(2 / (count - 2.5)):
+    if not 0.75 * np.sqrt(2 / count) < log_pivot.std() < 1.3 * np.sqrt(2 / max(count - 3.5, 0.5)):
         return False
     design = np.column_stack([np.ones(len(pivot)), np.log(squares), effects / np.sqrt(squares)[:, None]])
     return bool((log_pivot - design @ np.linalg.lstsq(design, log_pivot)[0]).var() > 0.8 * log_pivot.var())
@@ -81,6 +92,24 @@ def _is_pivotal(effects: Array, scale: Array) -> bool:
 
 def _is_whole(values: Array) -> bool:
     return bool((values == values.round()).all() and np.ptp(values) < 1000)
+
+
+def _predictable(columns: Array) -> list[int]:
+    """The columns that a smooth function of the others predicts far better than a linear one does."""
+    count = columns.shape[1]
+    columns = np.unique(columns[:: 1 + len(columns) // 1500], axis=0)
+    wanted = count * (count + 1) // 2 + 150
+    if count < 3 or len(columns) < wanted:
+        return []
+    columns = columns[np.linspace(0, len(columns) - 1, wanted).astype(int)]
+    found = []
+    for index, values in enumerate((columns - columns.mean(0)).T):
+        others = whitened(np.delete(columns, index, axis=1))
+        linear = values - others @ (values @ others) / wanted
+        errors = Smoother(others, Tuning(0, np.full(count - 1, 2 * np.sqrt(count)), 1e-7)).left_out_errors(linear)
+        if np.median(np.abs(errors)) < _PREDICTED_SHARE * np.median(np.abs(linear - np.median(linear))):
+            found.append(index)
+    return found
 
 
 def _tied(columns: Array) -> list[int]:

@@ -93,6 +93,10 @@ class Smoother:
         altered[block] -= np.linalg.solve(self._to_weights[np.ix_(block, block)], self._to_weights[block] @ rest)
         return altered
 
+    def left_out_errors(self, values: Array) -> Array:
+        """Each value less its prediction from all the others."""
+        return self.coefficients(values)[1] / np.diag(self._to_weights)
+
     def first_order(self, at: Array, coefficients: tuple[Array, Array]) -> tuple[Array, Array]:
         """Values (node, column) and gradients (node, column, coordinate) of several surfaces."""
         trend, weights = coefficients

@@ -99,7 +99,7 @@ def _replaced_parameter(sample: Sample, tree: Node, own: list[str], interest: st
     if not options:
         raise NotAvailableError(
             f"Over these draws {interest} is not monotone in any one parameter, as when a denominator changes sign, so "
-            "its likelihood cannot be recovered from them. Ask about its parts, or fit the model with rs.fit_likelihood."
+            "its likelihood cannot be recovered from them. Ask about its parts, or use rs.fit_likelihood."
         )
     return min(options, key=lambda option: option[:3])[2:]
 
