@@ -1,5 +1,7 @@
 """Coverage studies, beside a loop written for the urine model alone."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from harness import Row, r_seconds, seconds
 from jobs_core import URINE, URINE_IN_R
@@ -82,6 +84,23 @@ def urine_jobs():
     yield Row(job, ours, "R likelihoodAsy", peer and peer * REPLICATES, 300)
     yield Row(job, ours, "a bare NumPy loop", seconds(lambda: bare_loop(X, truth), 2), 1 / 2.5)
 
+    # The parent's clock misses the workers, so a study is kept in this process by running it on one thread.
+    with ThreadPoolExecutor(1) as executor:
+        priors = {"flat": "flat", "sceptical": {"urea": stats.norm(0, 0.02)}}
+        ours = seconds(lambda: urea.coverage(priors=priors, executor=executor))
+    yield Row("The default methods and two priors", ours, "the aim", 3.0, 1)
+
+
+def bacteria_jobs(replicates=1_000):
+    formula = "y ~ trt + C(week) + (1 | ID)"
+    sd = rs.fit(formula, rs.datasets.bacteria(), family="binomial").infer("sd_ID")
+    with ThreadPoolExecutor(1) as executor:
+        ours = seconds(lambda: sd.coverage(replicates=replicates, executor=executor)) / replicates
+    setup = f'bacteria <- read.csv("{rs.datasets.path("bacteria")}", stringsAsFactors = TRUE)'
+    glmer = r_seconds(["lme4"], setup, "glmer(y ~ trt + factor(week) + (1 | ID), bacteria, binomial, nAGQ = 25)", 3)
+    yield Row("Bacteria: one coverage replicate", ours, "R lme4, one fit", glmer, 60)
+
 
 def jobs():
     yield from urine_jobs()
+    yield from bacteria_jobs()

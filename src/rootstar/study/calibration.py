@@ -116,7 +116,7 @@ def _referred(model: Model, interest: Interest, theta: Array, observed: float) -
     if unanswered > _MOST_UNANSWERED * total:
         value = interest.value_at(interest.position(theta[None])[0])
         raise NotAvailableError(
-            f"{unanswered / total:.0%} of the data sets simulated at {interest.name} = {value:.4g} could not be fitted, "
+            f"{unanswered / total:.0%} of the data sets simulated at {interest.name} = {value:.4g} have no fit, "
             'which is too many for a tail area. Use method="auto", or simplify the model.'
         )
     # A replicate with no score may lie on either side, as a tie may, so it counts for half.

@@ -101,13 +101,17 @@ class Coverage(Readable):
         return tuple(notes)
 
     @property
-    def title(self) -> str:
+    def subject(self) -> str:
         kind = "limits" if self.side == "both" else f"{self.side} limits"
-        truth = "" if self.is_grid else f" = {digits(self.rows[0].truth)}"
+        return f"Coverage of {100 * self.level:g}% {kind} for {self.name}"
+
+    @property
+    def title(self) -> str:
+        truth = "" if self.is_grid else f", whose true value is {digits(self.rows[0].truth)}"
         sources = dict.fromkeys(
             "exact, from every possible outcome" if row.exact else f"{row.replicates:,} replicates" for row in self.rows
         )
-        return f"Coverage of {100 * self.level:g}% {kind} for {self.name}{truth} ({' or '.join(sources)})"
+        return f"{self.subject}{truth} ({' or '.join(sources)})"
 
     @property
     def cells(self) -> list[list[str]]:
@@ -127,7 +131,8 @@ class Coverage(Readable):
     def __str__(self) -> str:
         varied = self.varied
         fixed = setting_text({name: value for name, value in self.rows[0].at.items() if name not in varied})
-        return f"{self.title}{f'{chr(10)}at {fixed}' * bool(fixed)}\n{columns(self.cells)}{bullets(self.notes)}"
+        heading = f"{self.title}\nat {fixed}" if fixed else self.title
+        return f"{heading}\n{columns(self.cells)}{bullets(self.notes)}"
 
     def plot(self, ax: Any = None) -> Any:
         """Each tail's misses beside the nominal rate; for a grid, coverage against the truth. Returns the Axes."""

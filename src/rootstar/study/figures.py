@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,8 +23,14 @@ def _percentages(rows: list[CoverageRow], rate: str) -> tuple[Array, Array]:
 
 
 def _plain(text: str) -> str:
-    """Matplotlib would read what lies between two dollar signs as mathematics."""
-    return text.replace("$", r"\$")
+    """Wrapped, and escaped: Matplotlib would read what lies between two dollar signs as mathematics."""
+    return textwrap.fill(text, 55).replace("$", r"\$")
+
+
+def _label(row: CoverageRow) -> str:
+    covered = "" if row.coverage is None else f" ({100 * row.coverage:.1f}%)"
+    share = row.unanswered / row.replicates
+    return _plain(f"{row.name}{covered}") + f"\n{share:.0%} unanswered" * (share >= 0.01)
 
 
 def plot_tails(study: Coverage, ax: Any) -> Any:
@@ -36,11 +43,10 @@ def plot_tails(study: Coverage, ax: Any) -> Any:
             rates, errors = _percentages(rows, rate)
             ax.barh(places, sign * rates, 0.6, xerr=None if rows[0].exact else errors, label=label)
             ax.axvline(sign * 100 * nominal, label="nominal" if sign > 0 or study.side == "upper" else None, **_NOMINAL)
-    covered = ["no answer" if row.coverage is None else f"{100 * row.coverage:.1f}%" for row in rows]
-    ax.set_yticks(places, [_plain(f"{row.name} ({text})") for row, text in zip(rows, covered)])
+    ax.set_yticks(places, [_label(row) for row in rows])
     ax.set_ylim(len(rows) - 0.5, -1.3)
     ax.xaxis.set_major_formatter(lambda value, _: f"{abs(value):g}")
-    ax.set(xlabel="Misses (%)", title=_plain(f"Coverage of {100 * study.level:g}% limits for {study.name}"))
+    ax.set(xlabel="Misses (%)", title=_plain(study.subject))
     ax.legend(loc="upper center", ncols=3, fontsize="small", framealpha=1, edgecolor="none", borderaxespad=0)
     return ax
 
@@ -49,7 +55,9 @@ def plot_grid(study: Coverage, ax: Any) -> Any:
     """A line for each method, and for each value of any further parameter that the grid varies."""
     ax = axes(ax)
     varied = study.varied
-    is_crossed = len({row.truth for row in study.rows}) < len({tuple(row.at.items()) for row in study.rows})
+    truths = np.array([row.truth for row in study.rows])
+    distinct = np.unique(np.round(truths / (np.abs(truths).max() + 1e-6), 8))
+    is_crossed = len(distinct) < len({tuple(row.at.items()) for row in study.rows})
     # One true value of the interest can stand for several settings, and then a stated parameter is the axis.
     axis = max(varied, key=lambda name: len({row.at.get(name) for row in study.rows})) if is_crossed else None
     axis = varied[0] if len(varied) == 1 else axis
@@ -64,7 +72,6 @@ def plot_grid(study: Coverage, ax: Any) -> Any:
         (line,) = ax.plot(places[order], rates, marker="o", markersize=3, label=_plain(label))
         ax.fill_between(places[order], rates - errors, rates + errors, color=line.get_color(), alpha=0.15, linewidth=0)
     ax.axhline(100 * study.level, label="nominal", **_NOMINAL)
-    ax.set(xlabel=_plain(f"True {axis or study.name}"), ylabel="Coverage (%)")
-    ax.set_title(_plain(f"Coverage of {100 * study.level:g}% limits for {study.name}"))
+    ax.set(xlabel=_plain(f"True {axis or study.name}"), ylabel="Coverage (%)", title=_plain(study.subject))
     ax.legend(frameon=False, fontsize="small")
     return ax

@@ -132,4 +132,4 @@ def truth_of(interest: Interest, theta: Array, stated: dict[str, float]) -> Trut
             f"{interest.name} has no finite value at the true parameters ({setting_text(stated) or 'the fit'}), so "
             "there is nothing to cover. State others with at=."
         )
-    return Truth(theta, value, stated)
+    return Truth(theta, stated.get(interest.name, value), stated)
