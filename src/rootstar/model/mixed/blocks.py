@@ -24,6 +24,11 @@ class Blocks:
     units: Array
     """The independent unit that each block belongs to."""
 
+    @property
+    def is_noise(self) -> bool:
+        """Whether these are independent errors, which no random effect touches."""
+        return [name for name, matrix in self.matrices.items() if matrix.any()] == ["identity"]
+
     def take(self, rows: Array | slice) -> Blocks:
         return replace(self, response=rows_of(self.response, rows))  # type: ignore[arg-type]
 

@@ -103,7 +103,7 @@ class Gaussian(Model):
     def pure_noise(self) -> tuple[float, Array]:
         """The degrees of freedom that no coefficient or random effect touches, and their sum of squares."""
         for stack in self.stacks:
-            if [name for name, matrix in stack.matrices.items() if matrix.any()] == ["identity"]:
+            if stack.is_noise:
                 roots = np.sqrt(stack.weights)
                 design, response = stack.design[:, 0] * roots[:, None], stack.response[..., 0] * roots
                 axes, lengths, _ = np.linalg.svd(design, full_matrices=False)
@@ -135,8 +135,14 @@ class Gaussian(Model):
         return [np.where(near[:, [i]], start, np.nan) for i, start in zip(indices, starts) if near[:, i].any()]
 
     def extended(self) -> Model | None:
-        """A variance may be negative, and a correlation beyond 1, while the responses' covariance stays positive."""
+        """A variance may be negative, and a correlation beyond 1, while the responses' covariance stays positive.
+
+        That needs balanced groups. Otherwise one group's variance reaches 0 first, and the likelihood is unbounded.
+        """
         if self.bounds is None or self._is_extended:
+            return None
+        first, *others = (stack for stack in self.stacks if not stack.is_noise)
+        if others or len(first.units) == 1 or any(len(matrix) > 1 for matrix in first.matrices.values()):
             return None
         low, high = (edge.copy() for edge in self.bounds)
         low[self._indices(Role.VARIANCE)] = -np.inf
