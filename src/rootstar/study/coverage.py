@@ -158,6 +158,6 @@ def _notes_on(name: str, rows: list[CoverageRow]) -> list[str]:
     notes += [f"{name}: {note}" for note in dict.fromkeys(row.note for row in rows) if note]
     if name == "auto":
         shares = [(formula, share / formulas.total()) for formula, share in formulas.most_common()]
-        used = [f"{formula} ({100 * share:.4g}%)" for formula, share in shares if share >= 1e-5]
+        used = [f"{formula} ({100 * share:.{4 if share > 0.1 else 2}g}%)" for formula, share in shares if share >= 1e-5]
         notes += [f"auto used {', '.join(used)}."] * bool(used)
     return notes
