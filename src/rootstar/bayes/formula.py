@@ -1,0 +1,47 @@
+"""Reid and Sun's formula: r* with the Bayesian q, whose normal tail area approximates the posterior survivor function."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from rootstar import adjustment
+from rootstar.adjustment.orthogonal import divergence_integral
+from rootstar.bayes.density import Density
+from rootstar.bayes.parts import MatchingPath
+from rootstar.curve.basis import Basis, Scores
+from rootstar.curve.formulas import corrected
+from rootstar.curve.point import Point
+from rootstar.numerics import Array
+from rootstar.numerics.linalg import log_det
+
+
+def log_prior_ratio(density: Density, point: Point) -> Array:
+    """The log of the prior at the estimate over that at each constrained fit."""
+    profile, ratio = point.profile, np.zeros(len(point))
+    if density.rule == "matching":
+        ratio = divergence_integral(profile, point.positions, point.fits, power=1)
+        along = tuple(part for part in density.along if not isinstance(part, MatchingPath))
+        density = dataclasses.replace(density, fields=(), along=along)
+    logs = density(np.concatenate([profile.estimate.best.theta, point.fits.theta]))
+    return ratio + logs[: len(profile)] - logs[len(profile) :]
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A method in the sense of `curve.limits`."""
+
+    density: Density
+
+    def _correction(self, point: Point) -> Array:
+        cache, fits = point.profile.cache, point.fits
+        if "log_information" not in cache:
+            cache["log_information"] = log_det(point.profile.estimate.information)
+        ratio = log_prior_ratio(self.density, point)
+        sign, log_q = adjustment.bayesian_q(cache["log_information"], fits.multiplier, point.log_nuisance, ratio)
+        return adjustment.correction(point.root, point.side if point.profile.interest.circular else sign, log_q)
+
+    def __call__(self, point: Point) -> Scores:
+        return corrected(point, point.root + point.bridged(self._correction), Basis.RSTAR)
