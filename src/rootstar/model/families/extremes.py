@@ -15,7 +15,7 @@ from rootstar.model.parameters import POSITIVE, WORKING
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, special
 
-_POINTS, _WIDTHS = np.polynomial.legendre.leggauss(12)
+_POINTS, _WIDTHS = np.polynomial.legendre.leggauss(9)
 # The closed forms of the information cancel near xi = 0, so there they are interpolated from these shapes.
 _ANCHORS = np.array([-0.06, -0.04, -0.02, 0.02, 0.04, 0.06])
 

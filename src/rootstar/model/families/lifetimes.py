@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rootstar.errors import InputError, check_choice
+from rootstar.errors import FitError, InputError, check_choice
 from rootstar.model.families import censoring as schemes
 from rootstar.model.families import standard
 from rootstar.model.families.averaging import Outcomes, widened
@@ -25,12 +25,23 @@ _MANY_FAILURES = 500
 _POINTS, _WIDTHS = np.polynomial.legendre.leggauss(20)
 _SHARES = 0.5 + (15 * _POINTS - 10 * _POINTS**3 + 3 * _POINTS**5) / 16
 _SHARE_WIDTHS = _WIDTHS * 15 / 16 * (1 - _POINTS**2) ** 2
+_FIX_SIGMA = 'Use family="exponential", which fixes sigma at 1.'
 _NOTES = {
     "failures": "The test is taken to have stopped at a set number of failures. If its times were set instead, "
     'use censoring="time", which changes the limits.',
     "time": "Censoring is taken to be at times set without regard to the failures. If the test stopped at a set number "
     'of failures, use censoring="failures", which changes the limits.',
 }
+
+
+def _why_sigma_is_unknown(lower: Array, upper: Array) -> str:
+    if (upper == np.inf).all():
+        return "No unit failed"
+    if (lower == -np.inf).all():
+        return "Every unit failed before it was first seen"
+    ends = np.concatenate([lower, upper])
+    is_one_visit = np.ptp(ends[np.isfinite(ends)]) == 0 and not (lower == upper).any()
+    return "Every unit was seen once, at the same time" if is_one_visit else ""
 
 
 class Lifetime(LocationScale):
@@ -63,11 +74,8 @@ class Lifetime(LocationScale):
     def read(self, observed: Observed) -> Response:
         lower, upper = self._read_ends(observed)
         failed, exact = upper < np.inf, lower == upper
-        if self.others and not (failed.any() and (lower > -np.inf).any()):
-            raise InputError(
-                f"{'Every' if failed.any() else 'No'} unit failed{' before it was seen' * bool(failed.any())}, so the "
-                'data say nothing about sigma. Use family="exponential", which fixes sigma at 1.'
-            )
+        if self.others and (cause := _why_sigma_is_unknown(lower, upper)):
+            raise InputError(f"{cause}, so the data say nothing about sigma. {_FIX_SIGMA}")
         self._is_censored = not exact.all()
         if (failed & ~exact).any():
             if self.censoring == "failures":
@@ -179,6 +187,14 @@ class Lifetime(LocationScale):
         failed = max(np.mean(response[1] < np.inf), 1 / len(residuals))
         return super().unit(response, residuals) / math.sqrt(failed) if self.others else 1.0
 
+    def check(self, response: Response, predictors: Predictors) -> None:
+        exact = response[0] == response[1]
+        if self.others and exact.any() and np.exp(predictors[1]).max() < 1e-6 * np.ptp(self.rough_location(response)):
+            raise FitError(
+                "The model fits every failure exactly and no unit outlasts its fit, so the likelihood rises as sigma "
+                f"falls to 0. {_FIX_SIGMA}"
+            )
+
     def constant(self, response: Response) -> Array:
         return np.where(response[0] == response[1], -response[0], 0)
 
@@ -189,7 +205,7 @@ class Lifetime(LocationScale):
         return np.maximum(-self.motions(response, predictors[0], np.exp(-self.log_scale(predictors)))[0][3], 0)
 
     def mean(self, location: Node, others: Sequence[Node]) -> Node:
-        return (location + self.errors.cumulant(others[0]) if others else location).apply("exp")
+        return location.apply("exp")
 
     def quantile(self, location: Node, others: Sequence[Node], probability: float) -> Node:
         return super().quantile(location, others, probability).apply("exp")
@@ -204,6 +220,9 @@ class Weibull(Lifetime):
     name = "weibull"
     errors = standard.MinimumErrors()
 
+    def mean(self, location: Node, others: Sequence[Node]) -> Node:
+        return (location + (others[0] + 1).apply("gamma").apply("log")).apply("exp")
+
 
 class Exponential(Lifetime):
     name = "exponential"
@@ -215,7 +234,16 @@ class Lognormal(Lifetime):
     name = "lognormal"
     errors = standard.NormalErrors()
 
+    def mean(self, location: Node, others: Sequence[Node]) -> Node:
+        return (location + others[0] ** 2 / 2).apply("exp")
+
 
 class Loglogistic(Lifetime):
     name = "loglogistic"
     errors = standard.LogisticErrors()
+
+    def mean(self, location: Node, others: Sequence[Node]) -> Node:
+        # The mean is infinite from sigma = 1 on. Its reciprocal passes smoothly through 0 there, and a logarithm cuts
+        # off what lies beyond.
+        angle = others[0] * math.pi
+        return (-((-location).apply("exp") * angle.apply("sin") / angle).apply("log")).apply("exp")

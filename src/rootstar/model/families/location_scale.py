@@ -1,6 +1,5 @@
 """y = location + sigma * e for a standard error distribution. A response is (y,)."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, ClassVar
@@ -164,9 +163,9 @@ class StudentT(LocationScale):
 
     def check(self, response: Response, predictors: Predictors) -> None:
         y, sigma = response[0], np.exp(predictors[1])
-        close = np.abs(y - predictors[0]) < 1e-6 * np.abs(y - predictors[0]).max()
-        spacing = np.abs(y - predictors[0])[~close].min(initial=math.inf)
-        if close.sum() >= self.freedom * (~close).sum() and sigma.max() < 1e-4 * spacing and np.ptp(y):
+        misses = np.abs(y - predictors[0])
+        close = misses < 1e-3 * sigma + 1e-13 * np.abs(y).max()
+        if close.sum() >= self.freedom * (~close).sum() and (close | (misses > 1e3 * sigma)).all():
             raise FitError(
                 f"The model can fit {close.sum()} of the {y.size} rows exactly. With tails this heavy the likelihood "
                 "then rises as sigma falls to 0, and has no maximum. Drop terms, or use student_t with a larger df."

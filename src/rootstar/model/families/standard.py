@@ -42,10 +42,6 @@ class Censorable(Errors):
     def quantile(self, probability: Any) -> Any:
         return self.tails(probability)
 
-    @abstractmethod
-    def cumulant(self, sigma: Node) -> Node:
-        """log E exp(sigma * e)"""
-
 
 class NormalErrors(Censorable):
     information = (1, 0, 2)
@@ -53,9 +49,6 @@ class NormalErrors(Censorable):
 
     def log_density(self, z: Array) -> Jet:
         return -(z**2) / 2 - _LOG_ROOT_TWO_PI, -z, -1.0
-
-    def cumulant(self, sigma: Node) -> Node:
-        return sigma**2 / 2
 
 
 class LogisticErrors(Censorable):
@@ -65,9 +58,6 @@ class LogisticErrors(Censorable):
     def log_density(self, z: Array) -> Jet:
         log, complement, bend = self.tails.log_mean(z)
         return 2 * log - z, 2 * complement - 1, 2 * bend
-
-    def cumulant(self, sigma: Node) -> Node:
-        return (sigma + 1).apply("gamma").apply("log") + (-sigma + 1).apply("gamma").apply("log")
 
 
 class MinimumErrors(Censorable):
@@ -84,9 +74,6 @@ class MinimumErrors(Censorable):
 
     def survival(self, z: Node) -> Node:
         return (-z.apply("exp")).apply("exp")
-
-    def cumulant(self, sigma: Node) -> Node:
-        return (sigma + 1).apply("gamma").apply("log")
 
 
 class MaximumErrors(Errors):
