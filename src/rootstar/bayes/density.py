@@ -39,6 +39,8 @@ class Density:
     """Functions of the interest's position."""
     landmarks: tuple[float, ...] = ()
     """Positions at which `along` may have a peak or an edge."""
+    factors: tuple[Factor, ...] = ()
+    """Every factor that is a function of the named values, whole, wherever it is kept."""
     rule: str | None = None
     """Jeffreys' and the matching prior are densities in theta. The others need the Jacobian of the named values."""
 
@@ -117,7 +119,7 @@ class Binder:
         return lone_parameter(self.parameters, self.interest)
 
     def __call__(self, prior: Prior) -> Density:
-        parts: dict[str, list[Any]] = {"named": [], "fields": [], "along": [], "landmarks": []}
+        parts: dict[str, list[Any]] = {"named": [], "fields": [], "along": [], "landmarks": [], "factors": []}
         rules = [factor.name for factor in prior.factors if isinstance(factor, Rule)]
         if len(rules) > 1:
             raise InputError(f"{listed(rules)} are each a whole prior. Choose one of them.")
@@ -143,10 +145,12 @@ class Binder:
 
     def _add_named(self, factor: Factor, parts: dict[str, list[Any]]) -> None:
         self._check_aliases(factor)
+        parts["factors"].append(factor)
         lone = self.lone
         if lone and isinstance(factor, Stated) and factor.names == lone.name:
             parts["along"].append(functools.partial(lone.under, factor.distribution))
-            parts["landmarks"] += lone.position(factor.distribution.landmarks).tolist()
+            if not factor.distribution.is_normal:
+                parts["landmarks"] += lone.position(factor.distribution.landmarks).tolist()
         elif lone and isinstance(factor, Written) and (halves := split(factor, lone, self._natural)):
             parts["along"].append(halves[0])
             parts["named"] += halves[1]

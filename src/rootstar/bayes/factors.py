@@ -25,6 +25,7 @@ class Reciprocal:
 class Standardised:
     scale: float
     df: float
+    is_proper = True
 
     def logpdf(self, values: Array) -> Array:
         squares = (values / self.scale) ** 2

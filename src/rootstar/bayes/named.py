@@ -75,15 +75,23 @@ class Distribution:
             return -math.inf, math.inf if (self._normal[1] > 0).all() else math.nan
         return self.source.support() if hasattr(self.source, "support") else (-math.inf, math.inf)
 
+    @property
+    def is_normal(self) -> bool:
+        return self._normal is not None
+
+    @property
+    def is_proper(self) -> bool:
+        return hasattr(self.source, "cdf") or hasattr(self.source, "rvs") or getattr(self.source, "is_proper", False)
+
+    @functools.cached_property
+    def median(self) -> Any:
+        """Or failing that, some ordinary value."""
+        return self.source.median() if hasattr(self.source, "median") else float(np.all(self.support[0] == 0))
+
     @functools.cached_property
     def landmarks(self) -> Array:
-        """Where a density that is narrow or has edges might otherwise be overlooked."""
-        if self._normal is not None:
-            return self._normal[0].ravel()
-        quantile = getattr(self.source, "ppf", None) or getattr(self.source, "icdf", None)
-        if quantile is None or np.ndim(self.support[0]):
-            return np.empty(0)
-        return np.ravel(quantile(np.array([0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1])))
+        """Where a density that is narrow or has edges might otherwise be overlooked. A parabola shows from afar."""
+        return np.empty(0) if self.is_normal else np.ravel([*self.support, self.median])
 
     def __str__(self) -> str:
         if not hasattr(self.source, "args"):
@@ -188,7 +196,9 @@ def read_prior(prior: Any) -> Prior:
         check_choice("prior", prior, ("flat", "jeffreys", "matching"))
         return Prior(() if prior == "flat" else (Rule(prior),))
     if isinstance(prior, Mapping):
-        stated = {names: source for names, source in prior.items() if not (isinstance(source, str) and source == "flat")}
+        stated = {
+            names: source for names, source in prior.items() if not (isinstance(source, str) and source == "flat")
+        }
         return Prior(tuple(Stated(names, Distribution(source)) for names, source in stated.items()))
     if isinstance(prior, Sequence):
         parts = [read_prior(part) for part in prior]

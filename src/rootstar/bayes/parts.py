@@ -102,7 +102,7 @@ def split(factor: Factor, lone: Lone, trials: Array) -> tuple[Callable[[Array], 
 
 @dataclass(frozen=True, eq=False)
 class OfValue:
-    """A distribution of the user's value, as a density of the core."""
+    """A distribution of the user's value, as a density of the position."""
 
     interest: Interest
     distribution: Distribution
@@ -110,12 +110,17 @@ class OfValue:
     def __call__(self, positions: Array) -> Array:
         core = self.interest.core_at(positions)
         slope = self.interest.scale.slope(core, np.clip(np.abs(core), 1e-3, None))
-        return self.distribution(self.interest.scale(core)) + np.log(slope)
+        return self.distribution(self.interest.scale(core)) + np.log(slope) + _log_stretch(self.interest, positions)
+
+
+def _log_stretch(interest: Interest, positions: Array) -> Array | float:
+    """log |d core / d position|, up to a constant."""
+    return -2 * np.log(np.cos(positions)) if interest.circular else 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class InPlaceOf:
-    """log |d core / d parameter|: the Jacobian of putting the core in that parameter's place."""
+    """log |d position / d parameter|: the Jacobian of putting the position in that parameter's place."""
 
     parameters: Parameters
     interest: Interest
@@ -126,7 +131,8 @@ class InPlaceOf:
         name = self.parameters.names[self.index]
         own = {key: transform for key, transform in self.parameters.transforms.items() if key == name}
         alone = Parameters(self.parameters.names, self.parameters.basis, self.parameters.origin, own)
-        return np.log(np.abs(slope)) - alone.log_jacobian(theta)
+        stretch = _log_stretch(self.interest, self.interest.position(theta))
+        return np.log(np.abs(slope)) - stretch - alone.log_jacobian(theta)
 
     @staticmethod
     def fields(parameters: Parameters, interest: Interest, name: str | None, trials: Array) -> list[InPlaceOf]:
@@ -168,8 +174,7 @@ class MatchingPath:
                 'Use "jeffreys", or interval() for limits with the right coverage.'
             )
         reach = np.array([(end - axis.centre) / axis.spread for end in axis.ends]).clip(-60, 60)
-        sides = [np.linspace(0, 1, 14) ** 2 * end for end in reach]
-        steps = np.unique([*sides[0], *sides[1], *(end * (1 - 0.5 ** np.arange(3, 9)) for end in reach[:1])][:28])
+        steps = np.unique(np.sinh(np.arcsinh(reach / 2)[:, None] * np.linspace(0, 0.999, 17)) * 2)
         fits = profile.at(axis.centre + axis.spread * steps)
         rates = np.full(len(steps), np.nan)
         rates[fits.found] = divergence(profile.model, profile.interest, fits.theta[fits.found], power=1)

@@ -1,0 +1,106 @@
+"""The marginal of a curved interest. Its level sets cut across the planes, so points are spread between them too."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rootstar.bayes.marginal import TOLERANCE, Marginal, checked, grown, most_points
+from rootstar.bayes.planes import WIDTH, Ruler
+from rootstar.bayes.proposal import BLOCKS, relative, uniforms
+from rootstar.bayes.slices import Slices
+from rootstar.bayes.table import Table
+from rootstar.errors import NotAvailableError
+from rootstar.interest.base import Interest
+from rootstar.numerics import Array
+from rootstar.numerics.batching import chunks
+from rootstar.numerics.expression import special
+
+_STRATA = 64
+_SCORES = np.arange(-7, 7.1, 0.5)
+_CHECKED = np.array([0.005, 0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975, 0.995])
+_FINE = np.arange(16) / 16
+
+
+def _draw(slices: Slices, across: Table, interest: Interest, count: int) -> tuple[Array, Array, Array]:
+    """The position, weight and block of each point, in order of position."""
+    # A flattened marginal puts more of the points in the tails.
+    spread = Table.of(across.edges, 0.5 * across.heights)
+    uniform = uniforms(slices.target.size, count)
+    order = uniform[:, 0].argsort().reshape(_STRATA, -1)
+    parts = []
+    for rows in chunks(_STRATA, order.shape[1] * slices.target.size, 2**19):
+        chosen = uniform[order[rows]]
+        u, z = spread.ppf(chosen[..., 0]), slices.shape.stretched(chosen[..., 1:])
+        layers = [
+            slices.nearest(u[:, u.shape[1] // 2], index)._replace(mean=slices.between(u, layer))
+            for index, layer in enumerate(slices.layers)
+        ]
+        x, logs = slices.weigh(u, layers, z, slices.shape.log_density(z))
+        positions = interest.position(slices.target.theta(x.reshape(-1, x.shape[-1])))
+        blocks = np.broadcast_to(order[rows, None] * BLOCKS // count, logs.shape)
+        parts.append((positions, (logs - spread.log_density(u)[:, None]).ravel(), blocks.ravel()))
+    positions, logs, blocks = (np.concatenate(arrays) for arrays in zip(*parts))
+    weights = relative(np.where(np.isfinite(logs), logs, -np.inf))[0]
+    _check_defined(interest, weights[np.isnan(positions)].sum() / weights.sum())
+    kept = np.flatnonzero(np.isfinite(positions) & (weights > 0))
+    kept = kept[positions[kept].argsort()]
+    return positions[kept], weights[kept] / weights[kept].sum(), blocks[kept]
+
+
+def _check_defined(interest: Interest, share: float) -> None:
+    if share > 2e-4:
+        raise NotAvailableError(
+            f"{interest.name} is undefined for {100 * share:.2g}% of the posterior. Use a prior that is zero there."
+        )
+
+
+def _error(weights: Array, blocks: Array) -> float:
+    bins = np.searchsorted(_CHECKED, weights.cumsum())
+    below = np.bincount(bins * BLOCKS + blocks, weights, (len(_CHECKED) + 1) * BLOCKS).reshape(-1, BLOCKS).cumsum(0)
+    moved = BLOCKS * (below[:-1] - _CHECKED[:, None] * below[-1])
+    errors = np.sqrt(np.vecdot(moved, moved) / (BLOCKS * (BLOCKS - 1)) / (_CHECKED * (1 - _CHECKED)))
+    # The largest of nine noisy estimates would overstate it.
+    return float(np.sort(errors)[-2])
+
+
+def _smoothed(positions: Array, weights: Array) -> tuple[Table, Ruler]:
+    """A monotone curve through the points' normal scores, with as few knots as follow them to within the tolerance."""
+    from scipy.interpolate import PchipInterpolator
+
+    positions, first = np.unique(positions, return_index=True)
+    if len(positions) < 10:
+        raise NotAvailableError("The interest takes only a few values. Ask about a smooth function of the parameters.")
+    weights = np.add.reduceat(weights, first)
+    below, above = weights.cumsum() - weights / 2, weights[::-1].cumsum()[::-1] - weights / 2
+    scores = np.clip(np.sign(below - above) * -special("ndtri")(np.minimum(below, above)), -9, 9)
+    low, centre, high = np.interp([-0.7, 0, 0.7], scores, positions)
+    ruler = Ruler(centre, WIDTH * (high - low) / 1.4, positions[0], positions[-1])
+    u = ruler.index(positions)
+    knots = np.unique([0, *np.searchsorted(scores, _SCORES).clip(0, len(u) - 1), len(u) - 1])
+    for _ in range(12):
+        knots = knots[np.diff(u[knots], prepend=-np.inf) > 0]
+        curve = PchipInterpolator(u[knots], scores[knots])
+        probes = np.linspace(knots[:-1], knots[1:], 9).astype(int).T
+        gaps = np.abs(special("ndtr")(curve(u[probes])) - below[probes]) - weights[probes]
+        gaps /= np.sqrt(np.maximum(below * above, 0.002)[probes])
+        if not (rough := gaps.max(1) > 1.5 * TOLERANCE).any():
+            break
+        knots = np.union1d(knots, probes[rough, 4])
+    edges = np.unique(np.append((curve.x[:-1, None] + np.diff(curve.x)[:, None] * _FINE).ravel(), curve.x[-1]))
+    fitted, slopes = curve(edges), curve(edges, 1)
+    masses = np.where(fitted[1:] < 0, np.diff(special("ndtr")(fitted)), -np.diff(special("ndtr")(-fitted))).clip(0)
+    heights = np.log(np.maximum(slopes, 1e-300)) - fitted**2 / 2 - np.log(2 * np.pi) / 2
+    return Table(edges, heights, masses / masses.sum()), ruler
+
+
+def curved_marginal(slices: Slices, across: Table, interest: Interest) -> Marginal:
+    """`across` is the marginal across the planes."""
+    most = max(most_points(slices, 1), 4096)
+    count = min(most, 8192 if slices.target.model.cost < 2e-4 else 1024)
+    while True:
+        positions, weights, blocks = _draw(slices, across, interest, count)
+        if (error := _error(weights, blocks)) <= TOLERANCE or count >= most:
+            return Marginal(*_smoothed(positions, weights), checked(error))
+        count = grown(count, error, most)
+        if count >= 2**17 and not slices.is_adapted.any() and slices.planes.size:
+            slices.resample(max(slices.count, 1024), adapt=True)

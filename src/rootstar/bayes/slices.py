@@ -1,0 +1,178 @@
+"""The joint posterior integrated within each of a growing set of planes.
+
+Every plane uses the same quasi-random points, placed by a proposal of its own. Their errors are then nearly the same
+from plane to plane, and cancel when the marginal density is normalised.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rootstar.bayes.anchors import Anchor
+from rootstar.bayes.planes import Planes
+from rootstar.bayes.proposal import BLOCKS, Proposals, Shape, efficiency, mirrored, relative, stacked
+from rootstar.bayes.summits import climb, lower_root
+from rootstar.bayes.table import Interpolant
+from rootstar.bayes.target import Target
+from rootstar.numerics import Array
+from rootstar.numerics.batching import chunks
+
+_MOST_ADAPTATIONS = 14
+
+
+class Sums:
+    """What a marginal density is made from: the log of each plane's integral, and each block's share of it."""
+
+    def __init__(self, nodes: Array, logs: Array, blocks: Array, efficiencies: Array) -> None:
+        self.nodes, self.logs, self.blocks, self.efficiencies = nodes, logs, blocks, efficiencies
+
+    @staticmethod
+    def of(nodes: Array, log_weights: Array) -> Sums:
+        """The weights are shaped (plane, layer, point)."""
+        weights, top = relative(log_weights.reshape(len(nodes), -1))
+        blocks = weights.reshape(len(nodes), log_weights.shape[1], BLOCKS, -1).sum((1, 3))
+        total = blocks.sum(1)
+        shares = np.where(total[:, None] > 0, BLOCKS * blocks / total[:, None], 1)
+        return Sums(nodes, top + np.log(total), shares, efficiency(weights))
+
+    @staticmethod
+    def joined(parts: list[Sums], order: Any = slice(None)) -> Sums:
+        fields = ("nodes", "logs", "blocks", "efficiencies")
+        return Sums(*(np.concatenate([getattr(part, name) for part in parts])[order] for name in fields))
+
+    @functools.cached_property
+    def interpolant(self) -> Interpolant:
+        return Interpolant(self.nodes, self.logs)
+
+
+class Slices:
+    """A workspace. Its methods replace its arrays and never write into them, so a shallow copy is independent."""
+
+    def __init__(self, target: Target, planes: Planes, anchors: list[Anchor]) -> None:
+        self.target, self.planes, self._anchors = target, planes, anchors if planes.size else anchors[:1]
+        self.shape = Shape(planes.size, planes.size <= 2 or len(anchors) > 1)
+        is_cheap = target.model.cost < 2e-4
+        self.count = BLOCKS if not planes.size else 32 if not is_cheap else 128 if planes.size == 1 else 256
+        self.nodes = np.empty(0)
+        self.layers: list[Proposals] = []
+        """One proposal in each plane for each mode. Together they are a mixture."""
+        self.is_adapted = np.empty(0, bool)
+
+    def weigh(self, u: Array, layers: list[Proposals], z: Array, log_z: Array) -> tuple[Array, Array]:
+        """x and the log weight of each point, shaped (plane, layer, point). u is (plane, 1 or point)."""
+        points, logs = [], []
+        for layer in layers:
+            y, log_volume = layer.place(z)
+            x = self.planes.point(u, y)
+            if len(layers) == 1:
+                log_proposal = log_z - log_volume
+            else:
+                log_proposal = np.logaddexp.reduce([other.log_density(y, self.shape) for other in layers])
+            density = self.target(x.reshape(-1, x.shape[-1])).reshape(x.shape[:-1])
+            points.append(x)
+            logs.append(density + self.planes.log_measure(u, y) - log_proposal)
+        weights = np.stack(logs, axis=1)
+        return np.stack(points, axis=1), np.where(np.isfinite(weights), weights, -np.inf)
+
+    def _sum(self, nodes: Array, layers: list[Proposals]) -> Sums:
+        parts = []
+        for rows in chunks(len(nodes), self.count * self.target.size, 2**20):
+            part = [layer.take(rows) for layer in layers]
+            parts.append(
+                Sums.of(nodes[rows], self.weigh(nodes[rows, None], part, *mirrored(self.shape, self.count))[1])
+            )
+        return Sums.joined(parts)
+
+    def add(self, nodes: Array) -> None:
+        layers = [self._propose(nodes, index) for index in range(len(self._anchors))]
+        is_adapted = np.full(len(nodes), self.is_adapted.any())
+        if is_adapted.any():
+            layers = self._adapted(nodes, layers)
+        sums = self._sum(nodes, layers)
+        if self.nodes.size:
+            order = np.concatenate([self.nodes, nodes]).argsort()
+            sums = Sums.joined([self.sums, sums], order)
+            layers = [stacked(pair).take(order) for pair in zip(self.layers, layers)]
+            is_adapted = np.concatenate([self.is_adapted, is_adapted])[order]
+        self.sums: Sums = sums
+        self.nodes, self.layers, self.is_adapted = sums.nodes, layers, is_adapted
+
+    def resample(self, count: int, adapt: bool) -> None:
+        """With more points, and if asked, with heavier tails and proposals that are fitted to the weights."""
+        self.count = count
+        if adapt:
+            self.shape, self.is_adapted = Shape(self.planes.size, True), np.ones(len(self.nodes), bool)
+            self.layers = self._adapted(self.nodes, self.layers)
+        self.sums = self._sum(self.nodes, self.layers)
+
+    def _adapted(self, nodes: Array, layers: list[Proposals]) -> list[Proposals]:
+        count = 2 ** int(np.log2(max(min(self.count // 2, 2048), 48 * self.shape.size, 128)))
+        z, log_z = mirrored(self.shape, count)
+        layers = [layer.take(np.arange(len(nodes))) for layer in layers]
+        rows, settled = np.arange(len(nodes)), np.zeros(len(nodes), int)
+        for _ in range(_MOST_ADAPTATIONS):
+            parts = [layer.take(rows) for layer in layers]
+            log_weights = self.weigh(nodes[rows, None], parts, z, log_z)[1]
+            heaviest = log_weights.max(2).argmax(1)
+            for index, (layer, part) in enumerate(zip(layers, parts)):
+                moved, is_whole = part.adapted(z, log_weights[:, index], self.shape)
+                layer.mean[rows], layer.root[rows] = moved.mean, moved.root
+                settled[rows] += (is_whole | np.isinf(log_weights.max((1, 2)))) & (heaviest == index)
+            if not (rows := np.flatnonzero(settled < 2)).size:
+                break
+        return layers
+
+    def _propose(self, nodes: Array, index: int) -> Proposals:
+        """The normal density at the highest point of each plane, from the best of a few guesses."""
+        planes = self.planes
+        if not planes.size:
+            return Proposals(np.zeros((len(nodes), 1, 0)), np.zeros((len(nodes), 0, 0)))
+        mean, root = planes.conditional(nodes, self._anchors[index])
+        guesses = [mean]
+        if self.nodes.size:
+            guesses, root = [mean, *self._from_neighbours(nodes, self.layers[index])], self.nearest(nodes, index).root
+        start = self._best(nodes, np.stack(guesses, axis=1), root)
+        summits = climb(self.target, start, planes.frame(nodes) @ root, planes.lean)
+        return Proposals(planes.within(nodes, summits.x)[:, None], lower_root(root @ summits.root), planes.funnel)
+
+    def _alive(self) -> Array:
+        alive = np.flatnonzero(np.isfinite(self.sums.logs))
+        return alive if alive.size > 1 else np.resize(alive if alive.size else 0, 2)
+
+    def nearest(self, u: Array, index: int) -> Proposals:
+        alive = self._alive()
+        return self.layers[index].take(alive[np.abs(u[:, None] - self.nodes[alive]).argmin(1)])
+
+    def between(self, u: Array, layer: Proposals, scale: Callable[[Array], Array] = np.sinh) -> Array:
+        """The proposals' means, joined up and continued by straight lines on some scale of u."""
+        alive = self._alive()
+        known, means, wanted = scale(self.nodes[alive]), layer.mean[alive, 0], scale(u)
+        left = np.searchsorted(known[1:-1], wanted)
+        share = np.nan_to_num((wanted - known[left]) / (known[left + 1] - known[left]), posinf=0, neginf=0)
+        return means[left] + share[..., None] * (means[left + 1] - means[left])
+
+    def _from_neighbours(self, nodes: Array, layer: Proposals) -> list[Array]:
+        # Far out, a coefficient moves in step with t but the log of a scale moves in step with u.
+        with_t, with_u = self.between(nodes, layer), self.between(nodes, layer, np.positive)
+        return [with_t, with_u, np.where(np.abs(with_t - with_u) < 30, with_u, with_t)]
+
+    def _best(self, nodes: Array, guesses: Array, root: Array) -> Array:
+        """x at the highest of each plane's guesses, or where all are impossible, at some point around the first."""
+        x = self.planes.point(nodes[:, None], guesses)
+        if guesses.shape[1] == 1 and not self.target.has_prior:
+            return x[:, 0]
+        logs = self.target(x.reshape(-1, x.shape[-1])).reshape(x.shape[:-1])
+        best = x[np.arange(len(x)), logs.argmax(1)]
+        if guesses.shape[1] < 10 and (rows := np.flatnonzero(np.isinf(logs.max(1)))).size:
+            z = mirrored(Shape(self.planes.size, True), 256)[0] * np.geomspace(0.5, 30, 256)[:, None]
+            best[rows] = self._best(nodes[rows], guesses[rows, :1] + z @ root[rows].mT, root[rows])
+        return best
+
+    def points(self, count: int) -> tuple[Array, Array]:
+        """So many in each plane: every theta, and the log weights shaped (plane, layer, point)."""
+        x, logs = self.weigh(self.nodes[:, None], self.layers, *mirrored(self.shape, count))
+        return self.target.theta(x.reshape(-1, x.shape[-1])), logs

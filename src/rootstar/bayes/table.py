@@ -1,0 +1,136 @@
+"""A distribution on a line, as cells within each of which the log density is straight."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rootstar.numerics import Array
+
+_SPLIT = np.arange(1, 8) / 8
+_CELL_ERROR = 3e-5
+_DEGREE = 5
+
+
+def _log_mean_exp(rise: Array) -> Array:
+    """The mean of exp(-|rise| s) for s from 0 to 1, which is 0 across an edge of the support."""
+    size = np.abs(rise) + 1e-12
+    return np.fmax(-np.expm1(-size) / size, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    edges: Array
+    heights: Array
+    """The log density at each edge."""
+    masses: Array
+    """They add up to 1."""
+
+    @staticmethod
+    def of(edges: Array, logs: Array) -> Table:
+        """From a log density that is known up to a constant."""
+        logs = logs - logs.max()
+        left, right = logs[:-1], logs[1:]
+        masses = (edges[1:] - edges[:-1]) * np.exp(np.maximum(left, right)) * _log_mean_exp(right - left)
+        total = masses.sum()
+        return Table(edges, logs - np.log(total), masses / total)
+
+    @functools.cached_property
+    def _below(self) -> Array:
+        return np.concatenate([[0], self.masses.cumsum()])
+
+    @functools.cached_property
+    def mirror(self) -> Table:
+        """The same for -u, so that the upper tail keeps its digits too."""
+        return Table(-self.edges[::-1], self.heights[::-1], self.masses[::-1])
+
+    def _rise(self, cells: Array) -> Array:
+        rise = self.heights[cells + 1] - self.heights[cells]
+        return np.fmin(np.fmax(rise, -600), 600) + 1e-12
+
+    def cells(self, u: Array) -> tuple[Array, Array]:
+        """The cell of each point, and how far through it the point is."""
+        cells = np.searchsorted(self.edges[1:-1], u)
+        left = self.edges[cells]
+        return cells, np.minimum(np.maximum((u - left) / (self.edges[cells + 1] - left), 0), 1)
+
+    def cdf(self, u: Array) -> Array:
+        cells, share = self.cells(u)
+        rise = self._rise(cells)
+        return np.minimum(self._below[cells] + self.masses[cells] * np.expm1(rise * share) / np.expm1(rise), 1)
+
+    def ppf(self, probabilities: Array) -> Array:
+        cells = np.searchsorted(self._below[1:-1], np.maximum(probabilities, 1e-300))
+        part = np.fmin((probabilities - self._below[cells]) / self.masses[cells], 1)
+        rise, left = self._rise(cells), self.edges[cells]
+        return left + (self.edges[cells + 1] - left) * np.minimum(np.log1p(part * np.expm1(rise)) / rise, 1)
+
+    def log_density(self, u: Array) -> Array:
+        cells, share = self.cells(u)
+        logs = self.heights[cells] * (1 - share) + self.heights[cells + 1] * share
+        return np.where((self.edges[0] <= u) & (u <= self.edges[-1]) & ~np.isnan(logs), logs, -np.inf)
+
+
+def tabulate(function: Callable[[Array], Array], edges: Array, logs: Array) -> Table:
+    """Split the cells in which the log density is not straight enough for the mass that they may hold."""
+    for _ in range(16):
+        logs = np.where(logs < np.inf, logs, -np.inf)
+        widths = edges[1:] - edges[:-1]
+        slopes = (logs[1:] - logs[:-1]) / widths
+        bends = np.abs(slopes[1:] - slopes[:-1]) / (widths[1:] + widths[:-1])
+        bulges = np.concatenate([bends[:1], np.maximum(bends[1:], bends[:-1]), bends[-1:]]) * widths**2 / 6
+        most = widths * np.exp(np.maximum(logs[1:], logs[:-1]) - logs.max())
+        rough = np.flatnonzero((most * np.fmin(bulges, 1) > _CELL_ERROR * most.sum()) & (widths > 1e-14))
+        if not rough.size:
+            break
+        fresh = (edges[rough, None] + widths[rough, None] * _SPLIT).ravel()
+        edges, order = np.unique(np.concatenate([edges, fresh]), return_index=True)
+        logs = np.concatenate([logs, function(fresh)])[order]
+    return Table.of(edges, np.where(logs < np.inf, logs, -np.inf))
+
+
+class Interpolant:
+    """A polynomial for each gap between nodes, through the neighbours on whichever side is smoother.
+
+    So a kink, a jump or a stretch of -inf spoils only the gap that holds it, and `errors` shows which that is.
+    Beyond the nodes it continues in a straight line.
+    """
+
+    def __init__(self, nodes: Array, values: Array) -> None:
+        self._nodes, count = nodes, len(nodes)
+        gaps, middles = np.arange(count - 1), (nodes[1:] + nodes[:-1]) / 2
+        differences = (values[1:] - values[:-1]) / (nodes[1:] - nodes[:-1])
+        is_known = np.isfinite(differences)
+        self._roots, self._terms = np.zeros((2, _DEGREE + 1, count + 1))
+        roots, terms = self._roots[:, 1:-1], self._terms[:, 1:-1]
+        terms[0], terms[1] = np.where(is_known, values[:-1], np.maximum(values[1:], values[:-1])), differences
+        roots[0], roots[1], first = nodes[:-1], nodes[1:], gaps
+        product = ((nodes[1:] - nodes[:-1]) / 2) ** 2
+        self.errors = np.full(count - 1, np.inf)
+        for order in range(2, min(_DEGREE + 1, count)):
+            differences = (differences[1:] - differences[:-1]) / (nodes[order:] - nodes[:-order])
+            padded = np.concatenate([[np.inf], differences, np.full(order, np.inf)])
+            sizes = np.fmin(np.abs(padded), np.inf)
+            # Where both sides are about as smooth, a centred stencil is the more accurate.
+            favour = np.where(2 * (gaps - first) < order - 2, 3, 1 / 3) if order % 2 else 1
+            leftwards = sizes[first] < favour * sizes[first + 1]
+            term = padded[first + ~leftwards]
+            first = first - leftwards
+            roots[order] = nodes[np.minimum(first + order * ~leftwards, count - 1)]
+            terms[order] = term
+            self.errors = np.where(np.isfinite(term), np.abs(term * product), self.errors)
+            product = product * (middles - roots[order])
+        self._terms[1:][~np.isfinite(self._terms[1:])] = 0
+        self._roots[0, [0, -1]], self._terms[0, [0, -1]] = nodes[[0, -1]], values[[0, -1]]
+        self._terms[1, [0, -1]] = self._terms[1, [1, -2]]
+
+    def __call__(self, u: Array) -> Array:
+        gaps = np.searchsorted(self._nodes, u)
+        distances, terms = u - self._roots[:, gaps], self._terms[:, gaps]
+        total = terms[-1]
+        for order in range(_DEGREE - 1, -1, -1):
+            total = terms[order] + distances[order] * total
+        return total
