@@ -14,7 +14,7 @@ from rootstar.optimum.result import Status
 
 # A second mode within this many log-likelihood units of the first holds a share of the tail that r* would miss.
 _RIVAL_MODE = 4.0
-# Past a boundary the likelihood can shrink a confidence set to nothing, so the score stays this close to r.
+# Past a boundary the likelihood can shrink a confidence set to nothing, so the score may exceed r by no more than this.
 _MOST_EXTENSION = 1.0
 
 
@@ -83,7 +83,7 @@ def _on_boundary(point: Point) -> Scores:
         values = refined_rstar(Point(wider, point.positions), regular).values
         # Counts that vary less than their model allows are a sign of a wrong model, not of more information.
         rows = np.isfinite(values) & regular & (involved | (not profile.model.discrete))
-        lifted = point.root + np.clip(values - point.root, -_MOST_EXTENSION, _MOST_EXTENSION)
+        lifted = point.side * np.minimum(point.side * values, np.abs(point.root) + _MOST_EXTENSION)
         scores.put(rows, np.where(best.on_boundary, lifted, values)[rows], Basis.EXTENDED)
     return scores
 
