@@ -30,12 +30,14 @@ _FEWEST_STEPS = 15
 _STEPS_PER_DETAIL = 1.9
 # Edges lie near the ends, so the steps widen inwards: they have doubled at this distance on the link's scale.
 _DOUBLING = 40.0
+_MOST_ROUNDS = 200
 
 
 def roughness(link: str, most_trials: float) -> float:
-    """The inverse width of the likelihood's sharpest edge on the link's scale. A Poisson count's is 1."""
+    """The inverse width of the likelihood's sharpest edge on the link's scale."""
     size = np.log(max(most_trials, 1))
-    return {"logit": min(0.4 + 0.125 * size, 1), "probit": 0.55 + 0.32 * size, "cloglog": 1 + 0.6 * size}.get(link, 1)
+    by_link = {"logit": min(0.5 + 0.09 * size, 1.05), "probit": 0.55 + 0.3 * size, "cloglog": 1 + 0.5 * size}
+    return by_link.get(link, 1.1)
 
 
 @functools.cache
@@ -73,7 +75,9 @@ def place(integrand: Integrand, sd: Array, start: Array, rough: float) -> Placem
         return Placement(mode, spread, None, _HERMITE_SIZES[np.searchsorted(_HERMITE_WIDTHS, widest)])
     below, above = _reaches(integrand, mode, peak, spread)
     stretch = np.log1p((below + above) * sd / _DOUBLING) / 2 + 1e-6
-    steps = np.fmax.reduce(stretch, axis=1, initial=0).clip(max=15) * (2 * _DOUBLING * _STEPS_PER_DETAIL * rough)
+    # The length that the rule would span if every step were as short as the first.
+    most = np.fmax.reduce(stretch, axis=1, initial=1e-6).clip(max=10)
+    steps = 2 * most * (1 + np.tanh(most)) * (_DOUBLING * _STEPS_PER_DETAIL * rough)
     return Placement(mode + (above - below) / 2, (above + below) / 2, stretch, (_FEWEST_STEPS + steps).astype(int))
 
 
@@ -104,26 +108,31 @@ def _reaches(integrand: Integrand, mode: Array, peak: Array, spread: Array) -> A
 
 
 class _Search:
-    """Newton's steps towards the root of a monotone function, cell by cell, with bisection where they are slow."""
+    """Newton's steps towards the root of a monotone function, cell by cell.
+
+    Where they shrink slowly, as they do on an exponential, the moves double until they pass the root, and then bisect.
+    """
 
     def __init__(self, start: Array) -> None:
         self.point, self._rounds = start, 0
-        self._last: Array | float = np.inf
+        self._last_step: Array | float = np.inf
+        self._last_move: Array | float = np.inf
         self._low: Array | float = -np.inf
         self._high: Array | float = np.inf
 
     def is_over(self, step: Array, unsettled: Array, longest: Array | float) -> bool:
         """Move on, unless every cell has settled."""
         self._rounds += 1
-        if not unsettled.any() or self._rounds > 100:
+        if not unsettled.any() or self._rounds > _MOST_ROUNDS:
             return True
+        move, size = step, np.abs(step)
         if self._rounds > 2:
             self._low = np.where(step > 0, self.point, self._low)
             self._high = np.where(step < 0, self.point, self._high)
             middle = (self._low + self._high) / 2 - self.point
-            bolder = np.where(np.isfinite(middle), middle, np.copysign(np.maximum(np.abs(step), 2 * self._last), step))
+            bolder = np.where(np.isfinite(middle), middle, np.copysign(np.maximum(size, 2 * self._last_move), step))
             strays = (self.point + step > self._high) | (self.point + step < self._low)
-            step = np.where(unsettled & (strays | (np.abs(step) > 0.6 * self._last)), bolder, step)
-        step = np.minimum(np.maximum(step, -longest), longest)
-        self.point, self._last = self.point + step, np.abs(step)
+            move = np.where(unsettled & (strays | (size > 0.6 * self._last_step)), bolder, step)
+        move = np.minimum(np.maximum(move, -longest), longest)
+        self.point, self._last_step, self._last_move = self.point + move, size, np.abs(move)
         return False
