@@ -25,6 +25,7 @@ class Basis(IntEnum):
     NO_CORRECTION = 13
     POSTERIOR = 14
     STEADIED = 15
+    EDGE = 16
     # The rest come with a score of NaN.
     NO_ESTIMATE = 100
     NO_CONSTRAINED_FIT = 101
@@ -60,12 +61,17 @@ _METHODS = {
     Basis.HELD: ("held_rstar", "r* turns round this far from the estimate, so it is held at its most extreme value."),
     Basis.SEPARATED: (
         "separation",
-        "Some outcomes are fitted perfectly (separation, or no events), so r* does not exist. The tail area is half "
+        "Some outcomes are fitted perfectly (separation, or no events in some rows), so r* does not exist. The tail area is half "
         "the conditional probability of so extreme an outcome, which approximates the exact mid-p value.",
     ),
     Basis.EXTENDED: (
         "extended_rstar",
         "A parameter is on the boundary of its range. r* is computed with that boundary lifted, and then clipped.",
+    ),
+    Basis.EDGE: (
+        "boundary_rstar",
+        "A parameter is on the boundary of its range. r* uses the expected information there, and the slope of the "
+        "likelihood shows how far past it the data lie.",
     ),
     Basis.BOUNDARY: ("profile", "A parameter is on the boundary of its range, where r* does not hold."),
     Basis.SEVERAL_MODES: ("profile", "The likelihood has several modes, and r* would describe only one of them."),

@@ -19,6 +19,8 @@ class Crossing(NamedTuple):
     position: float
     wanted: list[float]
     """Empty once the position is accurate."""
+    width: float = 0.0
+    """Of the bracket, while positions are still wanted."""
 
 
 def locate(
@@ -36,19 +38,19 @@ def locate(
     if is_edge:
         # The edge of a range is nearly always a round number, such as 0 or 1.
         edge = _simplest(left, right)
-        return Crossing(edge, [*divided, edge, edge - 4e-7 * axis.spread, edge + 4e-7 * axis.spread])
+        return Crossing(edge, [*divided, edge, edge - 4e-7 * axis.spread, edge + 4e-7 * axis.spread], width)
     guess, error = _interpolate(positions, scores, index, target)
     if min(abs(scores[index] - target), abs(scores[index + 1] - target)) < axis.tolerance / 10:
         return Crossing(left + width * (target - scores[index]) / rise, [])
     if not left < guess < right:
-        return Crossing(left, divided)
+        return Crossing(left + width / 2, divided, width)
     if error * abs(rise) < axis.tolerance * width:
         return Crossing(guess, [])
     wanted = [guess]
     if axis.breadth > 1:
         wanted += [position for position in (guess - error, guess + error) if left < position < right]
     is_slow = rounds > 3 or (error > width / 4 and abs(rise) > (1 if axis.breadth > 1 else 6))
-    return Crossing(guess, wanted + divided if is_slow else wanted)
+    return Crossing(guess, wanted + divided if is_slow else wanted, width)
 
 
 def _interpolate(positions: list[float], scores: list[float], index: int, target: float) -> tuple[float, float]:

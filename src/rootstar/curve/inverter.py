@@ -19,6 +19,7 @@ from rootstar.numerics import Array
 Score = Callable[[Array], Array]
 _MOST_ROUNDS = 80
 _FARTHEST = 1e12
+_NARROW_ARC = 0.6
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class _Search:
     def __init__(self, score: Score, axis: Axis, floor: float, ceiling: float) -> None:
         self.score, self.axis, self.floor, self.ceiling = score, axis, floor, ceiling
         self.targets = [target for target in (ceiling, floor) if math.isfinite(target)]
-        self.scans = axis.circular or bool(axis.modes)
+        self.scans = bool(axis.modes)
         self.known: dict[float, float] = {}
         self.failed: list[float] = []
 
@@ -68,10 +69,10 @@ class _Search:
             self._add(self.axis.centre + self.axis.spread * step for step in (-0.3, -0.05, 0, 0.05, 0.3))
         if not self.known:
             raise UnansweredError(self.failed[0])
-        while not self.axis.circular and self._add([*self._further(-1), *self._further(1)]):
+        while self._add([*self._further(-1), *self._further(1)]):
             pass
-        for _ in range(2 * self.axis.circular):
-            self._add(self._around_antipode())
+        if self.axis.circular and not self._is_narrow():
+            self._scan_circle()
         for rounds in range(_MOST_ROUNDS):
             positions, scores = self._nodes()
             first, last = self._span(positions, scores)
@@ -79,9 +80,24 @@ class _Search:
             wanted = [position for crossing in crossings for position in crossing.wanted]
             if not wanted:
                 return self._pieces(crossings, scores[first])
-            if not self._add(wanted) or len(self.failed) > 60:
+            if not self._add(wanted) or len(self.failed) > 20 + 4 * self.axis.breadth:
                 break
+        # A profile can jump, as a separated one does at a dose, and fits fail beside the jump.
+        if all(crossing.width < 1e-2 * self.axis.spread for crossing in crossings if crossing.wanted):
+            return self._pieces(crossings, scores[first])
         raise UnansweredError(min(self.failed, key=lambda failure: abs(failure - wanted[0]), default=None))
+
+    def _is_narrow(self) -> bool:
+        """Whether a ratio is so well determined that the rest of its circle is surely outside the set."""
+        scores = self._nodes()[1]
+        both_passed = self._passed(scores[0], -1) and self._passed(scores[-1], 1)
+        return both_passed and len(self.targets) == 2 and self.axis.spread < _NARROW_ARC / 4
+
+    def _scan_circle(self) -> None:
+        self.scans, pole = True, math.copysign(math.pi / 2, self.axis.centre)
+        self._add([*np.linspace(*self.axis.ends, 17).tolist(), pole - 1e-10, pole + 1e-10])
+        for _ in range(2):
+            self._add(self._around_antipode())
 
     def _add(self, positions: Iterable[float]) -> bool:
         low, high = self.axis.ends
@@ -101,9 +117,6 @@ class _Search:
         axis = self.axis
         steps = [0.3 * (index - (axis.breadth - 1) / 2) for index in range(axis.breadth)]
         positions = [axis.centre + axis.spread * (step - 1.05 * target) for target in self.targets for step in steps]
-        if axis.circular:
-            pole = math.copysign(math.pi / 2, axis.centre)
-            positions += [*np.linspace(*axis.ends, 17).tolist(), pole - 1e-10, pole + 1e-10]
         if axis.modes:
             for centre, spread in ((axis.centre, axis.spread), *axis.modes):
                 positions += np.linspace(centre - 3 * spread, centre + 3 * spread, 19).tolist()
@@ -122,9 +135,12 @@ class _Search:
         if any(self._passed(self.known[position], side) for position in (run[-1:] if self.scans else run)):
             return []
         distance = max(abs(last - axis.centre), 0.25 * axis.spread)
-        if last == axis.ends[side > 0] or distance > _FARTHEST * axis.spread or self._levels_off(run, side):
+        farthest = _NARROW_ARC if axis.circular else _FARTHEST * axis.spread
+        if last == axis.ends[side > 0] or distance > farthest or self._levels_off(run, side):
             return []
         if blocked := [abs(failure - last) for failure in self.failed if side * (failure - last) > 0]:
+            if axis.circular:
+                return []
             if min(blocked) < 0.01 * distance:
                 raise UnansweredError(last + side * min(blocked))
             return [last + side * min(blocked) * share for share in (0.25, 0.5, 0.75)]

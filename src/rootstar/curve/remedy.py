@@ -4,9 +4,11 @@ import numpy as np
 
 from rootstar.curve import formulas
 from rootstar.curve.basis import Basis, Scores
+from rootstar.curve.edge import edge_score
 from rootstar.curve.point import Point
 from rootstar.curve.refinement import refined_rstar
 from rootstar.curve.separation import separated_score, share_of_perfect_units
+from rootstar.errors import NotAvailableError
 from rootstar.numerics import Array
 from rootstar.optimum.estimate import estimate
 from rootstar.optimum.profile import Profile
@@ -45,7 +47,7 @@ def auto(point: Point) -> Scores:
     _settle(scores, pending, np.isfinite(refined.values), refined.values, refined.bases)
     _settle(scores, pending, pending.copy(), point.root, Basis.NO_CORRECTION)
 
-    if (extreme := answered & (profile.estimate.is_infinite | best.on_boundary)).any():
+    if (extreme := answered & (profile.estimate.is_infinite | (best.on_boundary & profile.model.discrete))).any():
         rows = np.flatnonzero(extreme)
         scores.put(rows, *_partly_separated(point.take(rows), Scores(scores.values[rows], scores.bases[rows])))
     return scores
@@ -74,17 +76,22 @@ def _on_boundary(point: Point) -> Scores:
     if bounds is None:
         return Scores.of(point.root, Basis.BOUNDARY)
     scores = Scores.of(np.where(best.on_boundary, point.root, np.nan), Basis.BOUNDARY)
-    involved = point.each((((best.theta <= bounds[0]) | (best.theta >= bounds[1])) & (profile.normal != 0)).any(1))
-    # Unlike r* itself, its nuisance part needs no stationary point.
-    shift = np.clip(np.nan_to_num(-point.modification / point.root), -_MOST_EXTENSION, _MOST_EXTENSION)
-    scores.put(involved, (point.root + shift)[involved], Basis.BOUNDARY)
+    held = (best.theta <= bounds[0]) | (best.theta >= bounds[1])
+    involved, reach = point.each((held & (profile.normal != 0)).any(1)), np.abs(point.root) + _MOST_EXTENSION
+    if (rows := point.each(held.any(1))).any():
+        try:
+            shift = edge_score(point, held, involved) - point.root
+        except NotAvailableError:
+            # Unlike r* itself, its nuisance part needs no stationary point.
+            shift = np.where(involved, -point.modification / point.root, 0)
+        shift = np.clip(np.nan_to_num(shift), -_MOST_EXTENSION, _MOST_EXTENSION)
+        scores.put(rows, (point.root + shift)[rows], Basis.EDGE)
     if (wider := _extended(profile)) is not None:
         regular = (wider.estimate.best.status == Status.CONVERGED) & ~wider.estimate.best.on_boundary
         values = refined_rstar(Point(wider, point.positions), regular).values
         # Counts that vary less than their model allows are a sign of a wrong model, not of more information.
         rows = np.isfinite(values) & regular & (involved | (not profile.model.discrete))
-        lifted = point.side * np.minimum(point.side * values, np.abs(point.root) + _MOST_EXTENSION)
-        scores.put(rows, np.where(best.on_boundary, lifted, values)[rows], Basis.EXTENDED)
+        scores.put(rows, np.where(best.on_boundary, np.clip(values, -reach, reach), values)[rows], Basis.EXTENDED)
     return scores
 
 

@@ -13,8 +13,8 @@ from rootstar.numerics.linalg import times
 _RUNGS = np.array([0.15, 0.5, 0.9, 1.3, 1.7, 2.1, 2.6, 3.2, 4.2, 6.0])
 _RELEVANT_ROOT = 3.3
 _MOST_ROWS = 300
-# In a batch, only data sets whose correction is at least this large are examined.
-_SYMPTOM = 0.35
+# In a batch, only data sets with an information part of r* - r this large are examined.
+_SYMPTOM = 0.25
 
 
 def steadied(point: Point, wanted: Array) -> Array:
@@ -25,7 +25,7 @@ def steadied(point: Point, wanted: Array) -> Array:
     lines = profile.row_cache.setdefault("steady line", np.full((len(profile), 2), np.inf))
     unknown = np.isinf(lines[:, 0])
     if len(profile) > 1 and not profile.model.kinked:
-        unknown &= ~(np.abs(point.correction) < _SYMPTOM)
+        unknown &= ~(np.abs(point.correction - point.nuisance_part) < _SYMPTOM)
     if (rows := np.flatnonzero(unknown & (wanted if len(profile) > 1 else wanted.any()))).size:
         lines[rows] = np.nan
         if (rows := rows[_is_at_risk(point)[rows]]).size:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rootstar.model.base import Model
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import from_spectrum, positive_inverse, spectrum, times
+from rootstar.numerics.linalg import from_spectrum, outer, positive_inverse, spectrum, times
 from rootstar.optimum.result import Optimum, Status
 from rootstar.optimum.solver import maximise
 
@@ -56,7 +56,12 @@ class Estimate:
 
     @functools.cached_property
     def covariance(self) -> Array:
-        return positive_inverse(self.information)
+        information, bounds = self.information, self.model.bounds
+        if bounds is not None and self.best.on_boundary.any():
+            # A parameter that its bound holds still adds nothing to the variance of the others.
+            free = (self.best.theta > bounds[0]) & (self.best.theta < bounds[1])
+            information = np.where(outer(free, free), information, np.abs(information) * np.eye(free.shape[1]))
+        return positive_inverse(information)
 
     @functools.cached_property
     def foothold(self) -> tuple[Array, Array]:
