@@ -51,3 +51,9 @@ def test_its_coverage_can_be_audited():
     masses = stats.binom.pmf(counts, 6, 0.3)
     mid_p = masses.cumsum() - masses / 2
     assert [row.too_low, row.too_high] == pytest.approx([masses @ (mid_p < 0.1), masses @ (mid_p > 0.9)])
+
+
+def test_an_exact_pivot_stays_exact():
+    y = [9.1, 10.4, 11.9, 9.7]
+    result = rs.fit("y ~ 1", {"y": y}).infer("Intercept").test(9, "calibrated")
+    assert result.pvalue == pytest.approx(stats.ttest_1samp(y, 9).pvalue)

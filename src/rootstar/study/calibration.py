@@ -46,7 +46,10 @@ _ladders: weakref.WeakKeyDictionary[Estimate, dict[Interest, _Ladder]] = weakref
 def calibrated(point: Point) -> Scores:
     """The normal score of the mid-p tail area among 50,000 seeded replicates, or among all outcomes if fewer."""
     scores = auto(point)
-    usable = np.flatnonzero(np.isfinite(scores.values))
+    # An exact pivot's score is standard normal, so simulating it could only add noise.
+    is_pivot = scores.bases == int(Basis.EXACT)
+    scores.bases[is_pivot] = Basis.CALIBRATED
+    usable = np.flatnonzero(np.isfinite(scores.values) & ~is_pivot)
     for rows in [usable] if len(point.profile) == 1 else usable[:, None]:
         if rows.size:
             profile = point.profile.take(rows)
