@@ -11,11 +11,11 @@ import numpy as np
 
 from rootstar.model.families.base import Family
 from rootstar.model.mixed.clusters import Clusters
-from rootstar.model.mixed.quadrature import place
+from rootstar.model.mixed.quadrature import Placement, place
 from rootstar.numerics import Array
 
 _SEARCH_CELLS = 2**14
-_NODE_CELLS = 2**15
+_NODE_CELLS = 2**16
 _LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 
 
@@ -85,10 +85,10 @@ class Integrals:
             location, others = part.location(points[:, :size]), list(points.T[size:-1, :, None])
             integrand = _Integrand(self.family, part, location, others, sd)
             placement = place(integrand, sd, np.zeros(location.shape[1:]), self.roughness)
-            run = max(1, _NODE_CELLS // (clusters.present.size * placement.sizes.max()))
+            run = max(1, _NODE_CELLS // (clusters.present.size * len(placement.rule(slice(None))[0])))
             for begin in range(0, len(rows), run):
                 some = slice(begin, begin + run)
-                yield _Posterior(rows[some], sd[some], *integrand.summed(some, *placement.nodes(some)))
+                yield _Posterior(rows[some], sd[some], *integrand.summed(some, placement))
 
 
 @dataclass
@@ -105,7 +105,9 @@ class _Integrand:
         total = self.clusters.total
         return total(loglik) - z * z / 2, self.sd * total(first[0]) - z, self.sd**2 * total(second[0][0]) + 1
 
-    def summed(self, rows: slice, nodes: Array, log_weights: Array) -> tuple[Array, Array, Array, Iterator[Any]]:
+    def summed(self, rows: slice, placement: Placement) -> tuple[Array, Array, Array, Iterator[Any]]:
+        (standard, log_weights), width = placement.rule(rows), placement.width[rows]
+        nodes = placement.centre[rows, :, None] + width[..., None] * standard
         response = tuple(part[..., None] for part in self.clusters.take(rows).response)
         shifted = self.location[:, rows, :, None] + self.sd[rows, :, None] * nodes
         terms = self.family.terms(response, [shifted, *(other[rows, :, None] for other in self.others)])
@@ -113,7 +115,7 @@ class _Integrand:
         top = heights.max(2)
         weights = np.exp(heights - top[..., None])
         mass = weights.sum(2)
-        return top + np.log(mass) - _LOG_ROOT_TWO_PI, nodes, weights / mass[..., None], terms
+        return top + np.log(mass * width) - _LOG_ROOT_TWO_PI, nodes, weights / mass[..., None], terms
 
 
 def _over_rows(clusters: Clusters, by_row: Array) -> Array:

@@ -30,6 +30,7 @@ _DRAWS, _DRAWS_IN_STUDY = 6000, 900
 _ATTENUATION = {"logit": 0.3, "probit": 1.0, "log": 0.0}
 # Past this standard deviation on the link's scale, a binomial likelihood has all but reached its limit.
 _HUGE_SD = 30.0
+_MANY_CLUSTERS = 12
 
 
 class RandomIntercept(Model):
@@ -47,6 +48,7 @@ class RandomIntercept(Model):
         self, fixed: Regression, group: str, codes: Array, kinds: Array, locate: Callable[[Model], Array]
     ) -> None:
         self.fixed, self.group, self._codes, self._kinds, self._locate = fixed, group, codes, kinds, locate
+        self._clusters = int(codes.max()) + 1
         self._layout = list(stack_rows(codes, kinds))
         self.nobs, self.constant = fixed.nobs, fixed.loglik_constant
         self.description = f"{fixed.description}, random intercept for {group}"
@@ -65,6 +67,10 @@ class RandomIntercept(Model):
     @property
     def family(self) -> Family:
         return self.fixed.family
+
+    @property
+    def rugged(self) -> bool:
+        return self._clusters < _MANY_CLUSTERS
 
     def _rough_levels(self) -> tuple[Array, float]:
         """Roughly each cluster's information on its own level, and the variance of those levels."""
@@ -112,7 +118,7 @@ class RandomIntercept(Model):
 
     def simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
         sd, response = np.sqrt(self.integrals.unit * theta[-1]), self.fixed.response
-        levels = sd * rng.standard_normal((size, self._codes.max() + 1))
+        levels = sd * rng.standard_normal((size, self._clusters))
         location = self.fixed.predictors(theta[None, :-1])[0] + levels[:, self._codes]
         counts = draw_counts(self.family, response, location, theta[self._size : -1], rng)
         twin = self._around(self.fixed.with_response((counts, *response[1:])))
@@ -152,7 +158,7 @@ class RandomIntercept(Model):
             )
 
     def unit_logliks(self, theta: Array) -> Array:
-        logliks = np.empty((len(theta), self._codes.max() + 1))
+        logliks = np.empty((len(theta), self._clusters))
         for layout, pool in zip(self._layout, self._pools):
             logliks[:, self._codes[layout[0]]] = pool.logliks(self.integrals.logliks(pool.distinct, theta), theta)
         return logliks
@@ -177,7 +183,7 @@ class RandomIntercept(Model):
         return self._outcomes_near(None, _DRAWS)
 
     def _outcomes_near(self, theta: Array | None, draws: int) -> list[Outcomes]:
-        each, rng, outcomes = draws / (self._codes.max() + 1), np.random.default_rng(0), []
+        each, rng, outcomes = draws / self._clusters, np.random.default_rng(0), []
         for patterns in map(Patterns.of, self._stacks):
             few = np.zeros(len(patterns.repeats), bool)
             if self.family.name == "binomial":

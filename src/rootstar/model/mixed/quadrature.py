@@ -9,6 +9,7 @@ ACCURACY. The constants were fitted to that against dense grids.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -26,7 +27,7 @@ _HERMITE_SIZES = np.array([5, 7, 9, 13, 17])
 _HERMITE_WIDTHS = np.array([0.02, 0.055, 0.09, 0.17, 0.25])
 # The integrand has vanished once its logarithm has dropped by this much.
 _DROP = 22.0
-_FEWEST_STEPS = 15
+_FEWEST_STEPS = 14
 _STEPS_PER_DETAIL = 1.9
 # Edges lie near the ends, so the steps widen inwards: they have doubled at this distance on the link's scale.
 _DOUBLING = 40.0
@@ -48,37 +49,36 @@ def _hermite(size: int) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """Arrays are (m, clusters), except `sizes`: the number of nodes that each theta needs."""
+    """Each cluster's rule is a standard one, moved to `centre` and multiplied by `width`. Both are (m, clusters)."""
 
     centre: Array
     width: Array
-    stretch: Array | None
-    """None for Gauss-Hermite rules."""
-    sizes: Array
+    needs: Array
+    """For each theta, the widest of its integrands on the link's scale."""
+    rough: float
+    is_hermite: bool
 
-    def nodes(self, rows: Array | slice) -> tuple[Array, Array]:
-        """Nodes and log weights, (rows, clusters, nodes), for an integral against dz."""
-        centre, width, size = self.centre[rows, :, None], self.width[rows, :, None], int(self.sizes[rows].max())
-        if self.stretch is None:
-            nodes, log_weights = _hermite(size)
-            return centre + width * nodes, np.log(width) + log_weights
-        stretch = self.stretch[rows, :, None]
-        bent, reach = np.tanh(stretch * (np.arange(size) * (2 / (size - 1)) - 1)), width / np.tanh(stretch)
-        return centre + reach * bent, np.log((reach * stretch * (2 / (size - 1))) * (1 - bent * bent))
+    def rule(self, rows: slice) -> tuple[Array, Array]:
+        """Standard nodes and log weights that serve these rows."""
+        need = self.needs[rows].max()
+        if self.is_hermite:
+            return _hermite(_HERMITE_SIZES[np.searchsorted(_HERMITE_WIDTHS, need * self.rough)])
+        stretch = min(math.log1p(2 * need / _DOUBLING) / 2 + 1e-6, 10)
+        # The length that the rule would span if every step were as short as the first.
+        length = 2 * stretch * (1 + math.tanh(stretch)) * _DOUBLING
+        steps = int(_FEWEST_STEPS + length * _STEPS_PER_DETAIL * self.rough)
+        bent = np.tanh(np.arange(-steps, steps + 1, 2) * (stretch / steps))
+        return bent / bent[-1], np.log((1 - bent * bent) * (2 * stretch / steps / bent[-1]))
 
 
 def place(integrand: Integrand, sd: Array, start: Array, rough: float) -> Placement:
     """`sd` is (m, 1), and `start` is a z for each cluster from which to look for the mode."""
-    mode, peak, spread = _mode(integrand, sd, start)
-    widest = np.fmax.reduce(spread * sd, axis=1, initial=0) * rough
-    if widest.max() <= _HERMITE_WIDTHS[-1]:
-        return Placement(mode, spread, None, _HERMITE_SIZES[np.searchsorted(_HERMITE_WIDTHS, widest)])
-    below, above = _reaches(integrand, mode, peak, spread)
-    stretch = np.log1p((below + above) * sd / _DOUBLING) / 2 + 1e-6
-    # The length that the rule would span if every step were as short as the first.
-    most = np.fmax.reduce(stretch, axis=1, initial=1e-6).clip(max=10)
-    steps = 2 * most * (1 + np.tanh(most)) * (_DOUBLING * _STEPS_PER_DETAIL * rough)
-    return Placement(mode + (above - below) / 2, (above + below) / 2, stretch, (_FEWEST_STEPS + steps).astype(int))
+    centre, peak, width = _mode(integrand, sd, start)
+    is_hermite = not (width * sd * rough > _HERMITE_WIDTHS[-1]).any()
+    if not is_hermite:
+        below, above = _reaches(integrand, centre, peak, width)
+        centre, width = centre + (above - below) / 2, (above + below) / 2
+    return Placement(centre, width, np.fmax.reduce(width * sd, axis=1, initial=0), rough, is_hermite)
 
 
 def _mode(integrand: Integrand, sd: Array, start: Array) -> tuple[Array, Array, Array]:
