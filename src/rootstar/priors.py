@@ -7,16 +7,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import Any
 
 from rootstar.bayes.factors import Hierarchy, OnInterest, Reciprocal, Standardised
 from rootstar.bayes.named import Distribution, Prior, Stated
-from rootstar.errors import InputError, NotAvailableError
-
-if TYPE_CHECKING:
-    from rootstar.api.fit import Fit
+from rootstar.errors import InputError
 
 __all__ = ["common_mean", "gamma_precision", "hierarchical", "log_flat", "normal", "on_interest", "weakly_informative"]
 Names = str | Sequence[str]
@@ -38,24 +33,14 @@ def on_interest(distribution: Any, replaces: str | None = None) -> Prior:
     return Prior((OnInterest(Distribution(distribution), replaces),))
 
 
-def weakly_informative(fit: Fit, scale: float = 2.5, df: float = math.inf) -> Prior:
+def weakly_informative(scale: float = 2.5, df: float = math.inf) -> Prior:
     """Independent N(0, scale^2) priors on the coefficients of standardised columns, or t priors if `df` is given.
 
-    Each column of the design is divided by its standard deviation. Where the model has a `sigma` and the identity
-    link, the response is standardised too. The intercept and the other parameters stay flat.
+    Each column of the design is divided by its standard deviation, and under the identity link the response is too.
+    The intercept and the other parameters stay flat.
     """
     _check_positive(scale=scale, df=df)
-    design = getattr(fit, "design", None)
-    spreads = {} if design is None else dict(zip(design.names, design.matrix.std(0).tolist()))
-    spreads = {name: spread for name, spread in spreads.items() if spread > 0 and name in fit.names}
-    if design is None or not spreads:
-        raise NotAvailableError(
-            "weakly_informative takes a fit with coefficients for columns of data, as in weakly_informative(fit). "
-            "For other models, give a dict of SciPy distributions."
-        )
-    unit = float(np.std(design.responses[0].values)) if "identity" in fit.model.description else 1.0
-    factors = (Stated(name, Distribution(Standardised(scale * unit / spread, df))) for name, spread in spreads.items())
-    return Prior(tuple(factors), f"weakly informative (scale {scale:g})")
+    return Prior((Standardised(scale, df),))
 
 
 def normal(names: Names, sd: float) -> Prior:

@@ -67,6 +67,10 @@ class Density:
     def __call__(self, theta: Array) -> Array:
         return self.across(theta) + self.at(self.interest.position(theta)) if self.along else self.across(theta)
 
+    def without_path(self) -> Density:
+        along = tuple(part for part in self.along if not isinstance(part, MatchingPath))
+        return dataclasses.replace(self, along=along)
+
     def joined(self) -> Density:
         """With nothing kept apart."""
         if not self.along:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,7 +39,7 @@ def _no_moment(interest: Interest, power: int) -> NotAvailableError:
 class Tabulated:
     interest: Interest
     marginal: Marginal
-    solution: Solution | None = None
+    solution: Solution | Callable[[], Solution] | None = None
     """Kept for the moments, which may need planes further out than the probabilities did."""
 
     def tail(self, positions: Array, upper: bool) -> Array:
@@ -62,7 +63,7 @@ class Tabulated:
         return self.marginal.table.log_density(u) - np.log(stretch)
 
     def _values(self, table: Table) -> Array:
-        """At each cell's median."""
+        """At each cell's mean."""
         rise = np.nan_to_num(np.diff(table.heights)).clip(-50, 50) + 1e-4
         share = 1 / -np.expm1(-rise) - 1 / rise
         return self.interest.value_at(self.marginal.ruler.position(table.edges[:-1] + np.diff(table.edges) * share))
@@ -72,24 +73,23 @@ class Tabulated:
         table, weights = self.marginal.table, self.marginal.table.masses
         spread = np.abs(np.diff(self.interest.value_at(self.quantile(np.array([0.4, 0.6]), False))))[0]
         size = functools.partial(_log_size, about, 20 * spread, power)
-        if self.solution is not None and (slices := self.solution.slices) is not None:
+        solution = self.solution() if callable(self.solution) else self.solution
+        if solution is not None and (slices := solution.slices) is not None:
             # The moment exists just if the posterior times the size of the value can be integrated too.
-            along = Along(functools.partial(self._weighted, size), self.solution.density.landmarks)
+            along = Along(
+                lambda at: solution.density.at(at) + size(self.interest.value_at(at)), solution.density.landmarks
+            )
             try:
                 table = integrate(copy.copy(slices), along, looseness=3).table
             except ImproperError:
                 raise _no_moment(self.interest, power) from None
             weights = table.masses * np.exp(-size(self._values(table)))
         terms = np.where(weights > 0, weights * (self._values(table) - about) ** power, 0) / np.nansum(weights)
-        if self.solution is None or self.solution.slices is None:
+        if solution is None or solution.slices is None:
             below = table.masses.cumsum()
             if not np.abs(terms[np.minimum(below, 1 - below) < 1e-4]).sum() < 0.04 * np.abs(terms).sum():
                 raise _no_moment(self.interest, power)
         return float(terms.sum())
-
-    def _weighted(self, size: functools.partial[Array], positions: Array) -> Array:
-        assert self.solution is not None
-        return self.solution.density.at(positions) + size(self.interest.value_at(positions))
 
     def _check_poles(self, power: int) -> None:
         """A value that passes through infinity where the density is not 0 has no moments, however rare that is."""

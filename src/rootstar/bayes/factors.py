@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from rootstar.bayes.named import Distribution, Factor, Values, select
+from rootstar.bayes.named import Distribution, Factor, Prior, Stated, Values, select
 from rootstar.errors import NotAvailableError
+from rootstar.model.base import Model
 from rootstar.numerics import Array
 
 
@@ -22,10 +24,14 @@ class Reciprocal:
 
 
 @dataclass(frozen=True)
-class Standardised:
+class _Centred:
     scale: float
     df: float
     is_proper = True
+
+    @property
+    def is_normal(self) -> bool:
+        return math.isinf(self.df)
 
     def logpdf(self, values: Array) -> Array:
         squares = (values / self.scale) ** 2
@@ -33,6 +39,37 @@ class Standardised:
 
     def __str__(self) -> str:
         return f"norm(0, {self.scale:.4g})" if math.isinf(self.df) else f"t({self.df:g}, 0, {self.scale:.4g})"
+
+
+@dataclass(frozen=True)
+class Standardised(Factor):
+    """A prior on the coefficients of standardised columns, which `for_design` turns into one on each coefficient."""
+
+    scale: float
+    df: float
+
+    def log_density(self, values: Values) -> Array:
+        raise NotAvailableError(
+            "weakly_informative needs a fit with coefficients for columns of data. Give a dict of SciPy distributions."
+        )
+
+    def __str__(self) -> str:
+        return f"weakly informative (scale {self.scale:g})"
+
+
+def for_design(prior: Prior, design: Any, model: Model) -> Prior:
+    if design is None or not any(isinstance(factor, Standardised) for factor in prior.factors):
+        return prior
+    unit = float(np.std(design.responses[0].values)) if "identity" in model.description and not model.discrete else 1.0
+    spreads = {name: spread for name, spread in zip(design.names, design.matrix.std(0).tolist()) if spread > 0}
+    factors: list[Factor] = []
+    for factor in prior.factors:
+        if isinstance(factor, Standardised) and design.names:
+            scales = {name: factor.scale * unit / spread for name, spread in spreads.items()}
+            factors += [Stated(name, Distribution(_Centred(scale, factor.df))) for name, scale in scales.items()]
+        else:
+            factors.append(factor)
+    return Prior(tuple(factors), str(prior))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Reid and Sun's formula: r* with the Bayesian q, whose normal tail area approximates the posterior survivor function."""
+"""Reid and Sun's formula: r* with the Bayesian q, whose tail area approximates the posterior survivor function."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import numpy as np
 from rootstar import adjustment
 from rootstar.adjustment.orthogonal import divergence_integral
 from rootstar.bayes.density import Density
-from rootstar.bayes.parts import MatchingPath
 from rootstar.curve.basis import Basis, Scores
 from rootstar.curve.formulas import corrected
 from rootstar.curve.point import Point
@@ -23,8 +22,7 @@ def log_prior_ratio(density: Density, point: Point) -> Array:
     profile, ratio = point.profile, np.zeros(len(point))
     if density.rule == "matching":
         ratio = divergence_integral(profile, point.positions, point.fits, power=1)
-        along = tuple(part for part in density.along if not isinstance(part, MatchingPath))
-        density = dataclasses.replace(density, fields=(), along=along)
+        density = dataclasses.replace(density.without_path(), fields=())
     logs = density(np.concatenate([profile.estimate.best.theta, point.fits.theta]))
     return ratio + logs[: len(profile)] - logs[len(profile) :]
 

@@ -42,6 +42,10 @@ class Marginal(NamedTuple):
     error: float
     """The standard error of a tail area F, as a multiple of sqrt(F (1 - F))."""
 
+    @property
+    def tail_error(self) -> float:
+        return self.error * (0.025 * 0.975) ** 0.5
+
 
 class Grid:
     """A marginal without its factor along the interest, on cells fine enough to serve for most such factors."""

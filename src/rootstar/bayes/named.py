@@ -77,7 +77,7 @@ class Distribution:
 
     @property
     def is_normal(self) -> bool:
-        return self._normal is not None
+        return self._normal is not None or getattr(self.source, "is_normal", False)
 
     @property
     def is_proper(self) -> bool:
@@ -201,8 +201,7 @@ def read_prior(prior: Any) -> Prior:
         }
         return Prior(tuple(Stated(names, Distribution(source)) for names, source in stated.items()))
     if isinstance(prior, Sequence):
-        parts = [read_prior(part) for part in prior]
-        return Prior(sum((part.factors for part in parts), ()), "; ".join(map(str, parts)))
+        return Prior(sum((read_prior(part).factors for part in prior), ()))
     if hasattr(prior, "logpdf"):
         raise InputError(
             "Say what this distribution is for: write {name: distribution}, or rs.priors.on_interest(distribution)."

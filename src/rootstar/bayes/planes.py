@@ -161,8 +161,8 @@ def _parallel(target: Target, interest: Interest, anchor: Anchor, is_exact: bool
     if not is_exact:
         line = Linear(_heading(target, interest, anchor), 0.0)
     else:
-        assert isinstance(line := interest.top, Linear)  # type: ignore[assignment]
-        lone = lone_parameter(target.parameters, interest)
+        assert isinstance(interest.top, Linear)
+        line, lone = interest.top, lone_parameter(target.parameters, interest)
         if line.weights[target.is_bounded].any():
             bounded = _Bounded(target, int(np.flatnonzero(line.weights)[0]), line)
             line, maps, reach = Linear(np.sign(line.weights), 0.0), (bounded.position, bounded.natural), _FARTHEST_LOG

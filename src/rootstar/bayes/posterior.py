@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from rootstar.bayes.named import Prior
 from rootstar.curve.results import ConfidenceSet, score_range
 from rootstar.errors import InputError
 from rootstar.interest.base import Interest
@@ -42,7 +43,7 @@ class Posterior(Readable):
 
     interest: Interest
     distribution: OnPositions
-    prior: str
+    prior: Prior
     method: str
     error: float | None = None
     """The estimated standard error of a 2.5% tail area, from the integration. The r* formula has none."""
@@ -169,6 +170,12 @@ class Posterior(Readable):
         tail = (1 - level) / 2 if side == "both" else 1 - level
         ends = self.ppf([0 if side == "upper" else tail, 1 if side == "lower" else 1 - tail]).tolist()
         return ConfidenceSet((tuple(ends),), level, "posterior", (), self.name)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the density, and return the matplotlib Axes."""
+        from rootstar.bayes import plots
+
+        return plots.density(self, ax)
 
     def __str__(self) -> str:
         limits, how = self.interval(), " by the r* formula" * (self.method == "rstar")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ from rootstar.bayes.slices import Slices, Sums
 from rootstar.bayes.target import Target
 from rootstar.errors import RootstarError
 from rootstar.numerics import Array
+from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.profile import Profile
 
 _MOST_KEPT = 2**22
@@ -77,14 +79,18 @@ class Solver:
         except RootstarError:
             return None
 
-    def marginal(self, density: Density) -> tuple[Marginal, bool]:
-        """From the flat prior's points if they serve, and whether they did."""
-        if self._flat is not None and (marginal := self._flat.under(density)) is not None:
-            # A proper factor cannot spoil a posterior that is proper without it.
-            if not all(map(is_proper, density.factors)):
-                self.check(density)
-            return marginal, True
-        return self.solve(density).marginal, False
+    def marginal(self, density: Density) -> tuple[Marginal, Solution | Callable[[], Solution]]:
+        """From the flat prior's points if they serve. The second part is for the moments, which need planes."""
+        if self._flat is None or (marginal := self._flat.under(density)) is None:
+            return (solution := self.solve(density)).marginal, solution
+        # A proper factor cannot spoil a posterior that is proper without it.
+        if not all(map(is_proper, density.factors)):
+            self.check(density)
+        return marginal, functools.partial(_solved, self.profile.estimate, density)
+
+
+def _solved(estimate: Estimate, density: Density) -> Solution:
+    return Solver(Profile(estimate, density.interest)).solve(density)
 
 
 class _Reweighting:
