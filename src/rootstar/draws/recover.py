@@ -11,6 +11,7 @@ from rootstar.draws import bands, checks, screening
 from rootstar.draws.coordinates import InterestScale
 from rootstar.draws.curves import Heights
 from rootstar.draws.density import DensityEstimator
+from rootstar.draws.path import Path
 from rootstar.draws.prior import foreign_names, log_prior_at
 from rootstar.draws.readers import read
 from rootstar.draws.result import DrawsInference
@@ -112,12 +113,10 @@ def _from_draws_alone(interest: Array, nuisance: Array, log_prior: Array) -> Hei
 
 
 def _from_log_likelihoods(interest: Array, nuisance: Array, units: Array, grid: Array | None) -> Heights:
-    values = np.unique(interest)
-    scale = (
-        InterestScale.fitted(interest)
-        if grid is None
-        else InterestScale.straightening(values, np.arange(len(values)), 1)
-    )
+    if grid is None:
+        scale = InterestScale.fitted(interest)
+    else:
+        scale = InterestScale.straightening(np.unique(interest), np.arange(grid.max() + 1), degree=1)
     near = np.abs(scale.position(interest)) < _FARTHEST
     position, units = scale.position(interest[near]), units if near.all() else units[near]
     blocks = bands.block_numbers(len(position)) if grid is None else bands.interleaved_block_numbers(grid[near])
@@ -136,8 +135,13 @@ def _from_log_likelihoods(interest: Array, nuisance: Array, units: Array, grid: 
     heights = Heights(scale, nodes, bands.widened(profiles))
     if units.shape[1] <= fits.shape[1] or not is_interior:
         return heights
-    modifications, corrections = zip(*(path.adjustments() for path in estimator.paths(top, fits, units)))
-    root = np.sign(top[0, 0] - fits[:, 0]) * np.sqrt(2 * (profiles[0].max() - profiles[0]))
+    return _with_adjustments(heights, profiles, estimator.paths(top, fits, units))
+
+
+def _with_adjustments(heights: Heights, profiles: Array, paths: list[Path]) -> Heights:
+    """Add the modified profile and r*, over the stretch where they are sound."""
+    modifications, corrections = zip(*(path.adjustments() for path in paths))
+    root = np.sign(paths[0].position[0] - paths[0].position[1:]) * np.sqrt(2 * (profiles[0].max() - profiles[0]))
     steady = _steady_corrections(root, np.array(corrections))
     if steady.sum() < _LEAST_GRID - 1 or not root[steady].min() < 0 < root[steady].max():
         return heights
