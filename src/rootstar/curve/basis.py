@@ -61,8 +61,8 @@ _METHODS = {
     Basis.HELD: ("held_rstar", "r* turns round this far from the estimate, so it is held at its most extreme value."),
     Basis.SEPARATED: (
         "separation",
-        "Some outcomes are fitted perfectly (separation, or no events in some rows), so r* does not exist. The tail area is half "
-        "the conditional probability of so extreme an outcome, which approximates the exact mid-p value.",
+        "Some outcomes are fitted perfectly (separation, or no events in some rows), so r* does not exist. The tail "
+        "area is half the conditional probability of so extreme an outcome, close to the exact mid-p value.",
     ),
     Basis.EXTENDED: (
         "extended_rstar",

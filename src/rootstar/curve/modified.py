@@ -54,7 +54,10 @@ def _describe_peak(point: Point, rows: Array) -> Array:
     drops, gaps = (heights[:, 1:2] - heights)[:, ::2], (canonicals - canonicals[:, 1:2])[:, ::2]
     scale = np.sqrt(2 * np.diff(drops / gaps) / np.diff(gaps))
     _, corrections = _root_and_correction(steps[::2], drops, scale * gaps)
-    description[found] = np.column_stack([peak[found], heights[:, 1], canonicals[:, 1], scale, corrections])
+    is_level = np.abs(np.diff(drops))[:, 0] < 0.3 * drops.sum(1)
+    description[found] = np.column_stack(
+        [np.where(is_level, peak[found], np.nan), heights[:, 1], canonicals[:, 1], scale, corrections]
+    )
     return description
 
 
@@ -75,7 +78,8 @@ def _find_peak(point: Point, rows: Array) -> Array:
     bumps = (np.diff(heights) * np.where(columns[1:] <= top, 1, -1) < 0).any(1)
     falls = ((drops > 1.5) & (columns < top)).any(1) & ((drops > 1.5) & (columns > top)).any(1)
     peak = np.full(len(rows), np.nan)
-    if (single := falls & ~bumps).any():
+    # Only a curved interest can make it rise again without limit, as the length of a vector does towards 0.
+    if (single := (falls | point.profile.interest.is_flat) & ~bumps & np.isfinite(drops).any(1)).any():
         rows = rows[single]
-        peak[single] = polish(curves, np.take_along_axis(positions, top, 1)[single, 0], spread[single], 2)[0]
+        peak[single] = polish(curves, np.take_along_axis(positions, top, 1)[single, 0], spread[single])[0]
     return peak
