@@ -143,7 +143,7 @@ class Written(Factor):
     def log_density(self, values: Values) -> Array:
         assert self.batched is not None
         logs = self.batched(dict(values))
-        return logs.reshape(len(logs), -1).sum(1)
+        return logs.sum(tuple(range(1, logs.ndim)))
 
     def prepared(self, values: Values) -> Factor:
         values, finite = dict(values), []

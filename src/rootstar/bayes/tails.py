@@ -29,7 +29,6 @@ from rootstar.numerics.batching import chunks
 from rootstar.numerics.expression import special
 from rootstar.numerics.linalg import times
 
-_FOUND, _FAILED = Basis.RSTAR, Basis.NO_CONSTRAINED_FIT
 # The points in each round, and how many standard errors from a threshold settle it. Quasi-random points beat these
 # errors, which are those of independent ones.
 _ROUNDS = ((128, 3.0), (512, 2.2), (2048, 1.5), (8192, 0.0))
@@ -54,7 +53,7 @@ def tail_scores(point: Point, prior: Any, method: str = "auto", thresholds: Sequ
         return scores
     if (rows := np.flatnonzero(is_left)).size:
         areas = _Sampler(point, rows, density).survivors(special("ndtr")(np.array(thresholds, dtype=float)))
-        scores.put(rows, special("ndtri")(np.clip(areas, 1e-12, 1 - 1e-12)), _FOUND)
+        scores.put(rows, special("ndtri")(np.clip(areas, 1e-12, 1 - 1e-12)), Basis.POSTERIOR)
         for row in rows[np.isnan(areas)]:
             scores.put(row, *_alone(point, row, prior))
     return scores
@@ -78,9 +77,9 @@ def _alone(point: Point, row: int, prior: Prior) -> tuple[float, Basis]:
     try:
         marginal = solver.solve(solver.bind(prior)).marginal
     except RootstarError as error:
-        return np.nan, Basis.IMPROPER if isinstance(error, ImproperError) else _FAILED
+        return np.nan, Basis.IMPROPER if isinstance(error, ImproperError) else Basis.IRREGULAR
     area = Posterior(interest, Tabulated(interest, marginal), prior, "auto").sf(interest.value_at(point.positions[row]))
-    return interest.scale.direction * special("ndtri")(np.clip(area, 1e-12, 1 - 1e-12)), _FOUND
+    return interest.scale.direction * special("ndtri")(np.clip(area, 1e-12, 1 - 1e-12)), Basis.POSTERIOR
 
 
 class _Sampler:
