@@ -5,14 +5,18 @@ the q that the profile likelihood would have alone, r exp(r INF), where INF is t
 """
 
 import numpy as np
+from numpy.polynomial.polynomial import polyder, polyval
 
 from rootstar import adjustment
-from rootstar.curve.peak import polish
 from rootstar.curve.point import Point
 from rootstar.numerics import Array
 
-_LADDER = np.array([-5.0, -2.8, -1.5, -0.6, 0.0, 0.6, 1.5, 2.8, 5.0])
+_LADDER = np.array([-2.2, -1.1, -0.5, 0.0, 0.5, 1.1, 2.2])
+# Within this many standard errors of the maximum the correction is 0/0, and a straight line joins it up.
 _BRIDGE = 0.15
+_STENCIL = np.arange(-2.0, 3.0)
+_TO_QUARTIC = np.linalg.inv(np.vander(_STENCIL, increasing=True)).T
+_MOST_ROUNDS = 4
 
 
 def modified_rstar(point: Point, rows: Array) -> Array:
@@ -42,44 +46,54 @@ def _root_and_correction(offset: Array, drop: Array, q: Array) -> tuple[Array, A
     return root, adjustment.correction(root, np.sign(q), np.log(np.abs(q)))
 
 
+def _beside(point: Point, rows: Array, positions: Array) -> Array:
+    """The modified log-likelihood and the canonical parameter, stacked, at positions shaped (rows, count)."""
+    other = point.beside(rows, positions)
+    values = np.stack([_loglik(other), _canonical(other)])
+    return np.where(np.isfinite(values) & ~other.fits.on_boundary, values, np.nan).reshape(2, *positions.shape)
+
+
 def _describe_peak(point: Point, rows: Array) -> Array:
     """Its position, height, canonical parameter and root information, and the correction just to each side."""
-    spread, peak = point.profile.spread[rows], _find_peak(point, rows)
-    description = np.full((len(rows), 6), np.nan)
-    if not (found := np.isfinite(peak)).any():
-        return description
-    steps = np.array([-1.0, 0.0, 1.0])
-    around = point.beside(rows[found], peak[found, None] + _BRIDGE * spread[found, None] * steps)
-    heights, canonicals = _loglik(around).reshape(-1, 3), _canonical(around).reshape(-1, 3)
-    drops, gaps = (heights[:, 1:2] - heights)[:, ::2], (canonicals - canonicals[:, 1:2])[:, ::2]
-    scale = np.sqrt(2 * np.diff(drops / gaps) / np.diff(gaps))
-    _, corrections = _root_and_correction(steps[::2], drops, scale * gaps)
-    is_level = np.abs(np.diff(drops))[:, 0] < 0.3 * drops.sum(1)
-    description[found] = np.column_stack(
-        [np.where(is_level, peak[found], np.nan), heights[:, 1], canonicals[:, 1], scale, corrections]
-    )
+    description, pending = np.full((len(rows), 6), np.nan), np.arange(len(rows))
+    peak, step = _rough_peak(point, rows), _BRIDGE * point.profile.spread[rows]
+    for _ in range(_MOST_ROUNDS):
+        if not (pending := pending[np.isfinite(peak[pending])]).size:
+            break
+        values = _beside(point, rows[pending], peak[pending, None] + step[pending, None] * _STENCIL)
+        quartics = np.moveaxis(values @ _TO_QUARTIC, 2, 0)
+        slope, move = polyder(quartics[:, 0]), np.zeros(len(pending))
+        for _ in range(3):
+            bend = polyval(move, polyder(slope), tensor=False)
+            move = np.clip(move + polyval(move, slope, tensor=False) / np.abs(bend), -5, 5)
+        peak[pending] += move * step[pending]
+        sides = np.array([-1.0, 1.0])
+        heights, canonicals = polyval(move[:, None] + np.array([0, -1, 1]), quartics[..., None], tensor=False)
+        drops, gaps = heights[:, :1] - heights[:, 1:], canonicals[:, 1:] - canonicals[:, :1]
+        scale = np.sqrt(2 * np.diff(drops / gaps) / np.diff(gaps))
+        _, corrections = _root_and_correction(sides, drops, scale * gaps)
+        found = np.column_stack([peak[pending], heights[:, 0], canonicals[:, 0], scale, corrections])
+        is_near = np.abs(move) < 1.5
+        description[pending[is_near]], pending = found[is_near], pending[~is_near]
     return description
 
 
-def _find_peak(point: Point, rows: Array) -> Array:
+def _rough_peak(point: Point, rows: Array) -> Array:
     centre, spread = point.profile.centre[rows], point.profile.spread[rows]
-
-    def curves(positions: Array) -> Array:
-        other = point.beside(rows, positions)
-        heights = _loglik(other)
-        return np.where(np.isfinite(heights) & ~other.fits.on_boundary, heights, np.nan).reshape(positions.shape)
-
-    # The slope of the modification at the estimate says how many standard errors the maximum has moved.
-    shift = np.nan_to_num(point.beside(rows, centre[:, None] + 0.2 * spread[:, None]).nuisance_part)
-    positions = centre[:, None] + spread[:, None] * (shift[:, None] + _LADDER * (1 + np.abs(shift[:, None]) / 4))
-    heights = curves(positions)
+    # The nuisance part is about the number of standard errors that the maximum has moved.
+    parts = point.nuisance_part
+    shift = (
+        np.round(2 * (parts[rows] if len(point.profile) > 1 else np.median(parts[np.isfinite(parts)])[None]))[:, None]
+        / 2
+    )
+    rungs = shift + _LADDER * (1 + np.abs(shift) / 4)
+    if not point.profile.interest.is_flat:
+        # Only a curved interest can make it rise again without limit, as the length of a vector does towards 0.
+        rungs = np.hstack([2 * rungs[:, :1] - shift, rungs, 2 * rungs[:, -1:] - shift])
+    heights = _beside(point, rows, centre[:, None] + spread[:, None] * rungs)[0]
     top = np.nan_to_num(heights, nan=-np.inf).argmax(1)[:, None]
-    columns, drops = np.arange(len(_LADDER)), np.take_along_axis(heights, top, 1) - heights
+    columns, drops = np.arange(rungs.shape[1]), np.take_along_axis(heights, top, 1) - heights
     bumps = (np.diff(heights) * np.where(columns[1:] <= top, 1, -1) < 0).any(1)
     falls = ((drops > 1.5) & (columns < top)).any(1) & ((drops > 1.5) & (columns > top)).any(1)
-    peak = np.full(len(rows), np.nan)
-    # Only a curved interest can make it rise again without limit, as the length of a vector does towards 0.
-    if (single := (falls | point.profile.interest.is_flat) & ~bumps & np.isfinite(drops).any(1)).any():
-        rows = rows[single]
-        peak[single] = polish(curves, np.take_along_axis(positions, top, 1)[single, 0], spread[single])[0]
-    return peak
+    is_single = (falls | point.profile.interest.is_flat) & ~bumps & np.isfinite(drops).any(1)
+    return np.where(is_single, centre + spread * np.take_along_axis(rungs, top, 1)[:, 0], np.nan)

@@ -10,7 +10,10 @@ from rootstar.curve.point import Point
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import times
 
-_RUNGS = np.array([0.15, 0.5, 0.9, 1.3, 1.7, 2.1, 2.6, 3.2, 4.2, 6.0])
+# In standard errors. The far rungs are climbed only on a side where r is still short of the usual limits.
+_NEAR_RUNGS = np.array([0.15, 0.55, 1.0, 1.45, 1.9, 2.4])
+_FAR_RUNGS = np.array([3.1, 4.2, 6.0])
+_USUAL_ROOT = 2.0
 _RELEVANT_ROOT = 3.3
 _MOST_ROWS = 300
 # In a batch, only data sets with an information part of r* - r this large are examined.
@@ -47,18 +50,27 @@ def _is_at_risk(point: Point) -> Array:
     return is_curved & profile.is_determined
 
 
+def _climb(point: Point, rows: Array, sides: Array, rungs: Array) -> tuple[Array, Array]:
+    """r and r* on one side of each data set's estimate, turned so that both should rise outwards."""
+    profile, interest = point.profile, point.profile.interest
+    reach = np.minimum(profile.spread[rows], 0.25) if interest.circular else profile.spread[rows]
+    positions = profile.centre[rows, None] + (sides * reach)[:, None] * rungs
+    ladder, outward = point.beside(rows, np.clip(positions, interest.low, interest.high)), -sides[:, None]
+    root = np.where(ladder.fits.on_boundary, np.nan, ladder.root).reshape(positions.shape)
+    return outward * root, outward * (root + ladder.correction.reshape(positions.shape))
+
+
 def _lines(point: Point, rows: Array) -> Array:
     """The shift and slope of the line through r* near the two usual limits. NaN where r* is steady."""
-    profile, shape = point.profile, (len(rows), 2, len(_RUNGS))
-    reach = np.minimum(profile.spread[rows], 0.25) if profile.interest.circular else profile.spread[rows]
-    positions = profile.centre[rows, None] + reach[:, None] * np.concatenate([-_RUNGS, _RUNGS])
-    ladder = point.beside(rows, np.clip(positions, profile.interest.low, profile.interest.high))
-    # Each side is turned so that both r and r* should rise outwards.
-    outward = np.array([1, -1])[:, None]
-    root, rstar = (outward * values.reshape(shape) for values in (ladder.root, ladder.root + ladder.correction))
-    counts = np.logical_and.accumulate(
-        (root >= 0) & (root < _RELEVANT_ROOT) & ~ladder.fits.on_boundary.reshape(shape), 2
-    )
+    profile = point.profile
+    data_sets, sides = np.repeat(rows, 2), np.tile([-1, 1], len(rows))
+    root, rstar = np.full((2, len(sides), len(_NEAR_RUNGS) + len(_FAR_RUNGS)), np.nan)
+    root[:, : len(_NEAR_RUNGS)], rstar[:, : len(_NEAR_RUNGS)] = _climb(point, data_sets, sides, _NEAR_RUNGS)
+    if (short := root[:, len(_NEAR_RUNGS) - 1] < _USUAL_ROOT).any():
+        far = _climb(point, data_sets[short], sides[short], _FAR_RUNGS)
+        root[short, len(_NEAR_RUNGS) :], rstar[short, len(_NEAR_RUNGS) :] = far
+    root, rstar = root.reshape(len(rows), 2, -1), rstar.reshape(len(rows), 2, -1)
+    counts = np.logical_and.accumulate((root >= 0) & (root < _RELEVANT_ROOT), 2)
 
     gain = np.diff(root)
     rates = np.where(counts[..., 1:] & (np.abs(gain) > 0.02), np.diff(rstar) / gain, np.nan)

@@ -30,13 +30,13 @@ class Curved:
         gradient = np.zeros((len(theta), len(self._names)))
         if order == 0:
             return self._derivatives.value(working), gradient @ self._basis, None
-        value, first, second = self._derivatives(working)
+        value, first, *second = self._derivatives(working) if order == 2 else self._derivatives.gradient(working)
         for index, entry in enumerate(first):
             gradient[:, index] = entry
         if order == 1:
             return value, gradient @ self._basis, None
         hessian = np.zeros(gradient.shape + gradient.shape[1:])
-        for (row, column), entry in second.items():
+        for (row, column), entry in second[0].items():
             hessian[:, row, column] = hessian[:, column, row] = entry
         return value, gradient @ self._basis, self._basis.T @ hessian @ self._basis
 

@@ -85,6 +85,7 @@ class Derivatives:
         self._value_steps = len(self._steps)
         first = [expression.diff(symbols[name]) for name in variables]
         self._gradient = [self._record(entry, known) for entry in first]
+        self._gradient_steps = len(self._steps)
         self._hessian = {
             (row, column): self._record(second, known)
             for row, entry in enumerate(first)
@@ -129,6 +130,11 @@ class Derivatives:
 
     def value(self, values: Mapping[str, Any]) -> Any:
         return self._run(values, self._value_steps)[self._value]
+
+    def gradient(self, values: Mapping[str, Any]) -> tuple[Any, list[Any]]:
+        """The value and the gradient, without the work of the Hessian."""
+        registers = self._run(values, self._gradient_steps)
+        return registers[self._value], [registers[index] for index in self._gradient]
 
     def __call__(self, values: Mapping[str, Any]) -> tuple[Any, list[Any], dict[tuple[int, int], Any]]:
         """The value, the gradient and the nonzero lower triangle of the Hessian. Entries broadcast; some are floats."""

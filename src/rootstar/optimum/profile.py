@@ -37,6 +37,9 @@ class Profile:
     def __len__(self) -> int:
         return len(self.estimate)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "cache": {}}
+
     def take(self, rows: Array) -> Profile:
         if len(self) == 1:
             return self

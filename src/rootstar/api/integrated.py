@@ -1,0 +1,93 @@
+"""The integrated likelihood: the marginal posterior, over the interest's own prior."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rootstar.bayes.factors import OnInterest
+from rootstar.bayes.named import Prior, Rule, Stated, log_density, read_prior
+from rootstar.bayes.parts import Lone, lone_parameter
+from rootstar.bayes.posterior import Posterior
+from rootstar.curve.likelihood import LikelihoodCurve
+from rootstar.curve.limits import axis_of
+from rootstar.errors import NotAvailableError
+from rootstar.numerics import Array, quietly
+from rootstar.priors import on_interest
+
+if TYPE_CHECKING:
+    from rootstar.api.inference import Inference
+
+
+def integrated_curve(inference: Inference, prior: Any) -> LikelihoodCurve:
+    from scipy import stats
+
+    profile, interest, estimate = inference.profile(), inference.interest, inference.estimate
+    with quietly():
+        axis = axis_of(profile)
+        reach = np.abs(interest.value_at(axis.centre + axis.spread * np.array([-1, 1])) - estimate).min()
+    if not np.isfinite(estimate + reach):
+        raise NotAvailableError(f'{interest.name} has no finite estimate. Use the "profile" likelihood or a posterior.')
+    lone = lone_parameter(profile.model.parameters, interest)
+    if isinstance(prior, str) and prior == "orthogonal":
+        weight, extra = Prior(()), _orthogonal(inference, lone)
+        note = "The coefficients are integrated out in a form that is orthogonal to the standard deviation."
+    else:
+        weight = _on_nuisance(read_prior(prior), lone)
+        extra = functools.partial(_less_own_prior, weight, lone, profile.estimate.foothold[0])
+        note = f"The other parameters are integrated out under the prior: {weight}."
+    # The likelihood exists even where a flat prior on the interest has no posterior, so a wide proper one stands in.
+    stand_in = stats.cauchy(estimate, 5 * reach)
+    posterior = inference.posterior([weight, on_interest(stand_in)])
+    loglik = functools.partial(_loglik, posterior, stand_in, extra)
+    return LikelihoodCurve("integrated", loglik, interest, axis, notes=(note,))
+
+
+def _loglik(posterior: Posterior, stand_in: Any, extra: Callable[[Array], Array], positions: Array) -> Array:
+    interest = posterior.interest
+    # The density is not defined exactly on an end of the range, though its limit is.
+    values = interest.value_at(np.maximum(positions, interest.low + 1e-9))
+    return posterior.logpdf(values) - stand_in.logpdf(values) + extra(positions)
+
+
+def _on_nuisance(prior: Prior, lone: Lone | None) -> Prior:
+    if any(isinstance(factor, Rule) for factor in prior.factors):
+        raise NotAvailableError(
+            f'The {prior} prior has no separate part for the interest to divide by. Use posterior("{prior}") itself.'
+        )
+    own = lone.name if lone else None
+    return Prior(
+        tuple(
+            factor
+            for factor in prior.factors
+            if not (isinstance(factor, OnInterest) or (isinstance(factor, Stated) and factor.names == own))
+        )
+    )
+
+
+def _less_own_prior(prior: Prior, lone: Lone | None, theta: Array, positions: Array) -> Array:
+    """Minus the log prior along the interest's parameter, with the others held at their estimates."""
+    if lone is None or all(isinstance(factor, Stated) for factor in prior.factors):
+        return np.zeros(len(positions))
+    natural = lone.parameters.natural(theta).repeat(len(positions), axis=0)
+    natural[:, lone.parameters.names.index(lone.name)] = lone.natural(positions)
+    return -log_density(prior, lone.parameters.grouped(natural))
+
+
+def _orthogonal(inference: Inference, lone: Lone | None) -> Callable[[Array], Array]:
+    log_prior = getattr(inference.fit.model, "orthogonal_log_prior", None)
+    theta = inference.fit.estimate.foothold[0]
+    if log_prior is None or log_prior(theta) is None or lone is None or not lone.name.startswith(("sd_", "tau")):
+        raise NotAvailableError(
+            "Orthogonal coefficients are known for the standard deviation of a random intercept, under the identity, "
+            'log or logit link. Use the "cox_reid" likelihood, which needs none.'
+        )
+    return functools.partial(_along, log_prior, inference.interest, theta)
+
+
+def _along(log_prior: Callable[[Array], Array], interest: Any, theta: Array, positions: Array) -> Array:
+    weights = interest.top.weights
+    return log_prior(theta + np.outer(positions - interest.position(theta), weights) / (weights @ weights))

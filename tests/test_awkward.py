@@ -1,0 +1,146 @@
+"""Data on which the plain formulas fail: the default is still right, or refuses with the cause."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from scipy import optimize, special, stats
+
+import rootstar as rs
+
+INF = math.inf
+SEPARATED = {"y": [0] * 5 + [1] * 5, "x": np.arange(1.0, 11)}
+ZERO_CELL = {"y": [0, 5], "n": [8, 9], "x": [1, 0]}
+
+
+def conditional_mid_p(y, x, slope):
+    """Half the chance of the observed outcome among those with its total: the mid-p value when it is the extreme."""
+    sums = [x[list(chosen)].sum() for chosen in itertools.combinations(range(len(y)), int(y.sum()))]
+    return np.exp(slope * (x @ y) - special.logsumexp(slope * np.array(sums))) / 2
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_separation_limit_has_the_exact_mid_p_tail(seed):
+    rng = np.random.default_rng(seed)
+    x = np.sort(rng.standard_normal(12)) * 10.0 ** rng.integers(-5, 5)
+    y = (np.arange(12) >= rng.integers(3, 9)).astype(float)
+    slope = rs.fit("y ~ x", {"x": x, "y": y}, family="binomial").infer("x")
+    limits = slope.interval()
+    assert (slope.estimate, limits.upper, limits.method) == (INF, INF, "separation")
+    assert conditional_mid_p(y, x, limits.lower) == pytest.approx(0.025, abs=0.003)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_separation_is_found_exactly_when_a_linear_programme_finds_it(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([np.ones(12), rng.standard_normal(12), rng.random(12) < 0.3])
+    X[0, 2] = 1
+    y = rng.random(12) < special.expit(2 * X[:, 1])
+    signed = X * np.where(y, 1, -1)[:, None]
+    gain = -optimize.linprog(-signed.sum(0), -signed, np.zeros(12), bounds=(-1, 1)).fun
+    estimates = rs.fit_arrays(X, y, family="binomial").params
+    assert (len(estimates) < 3 or np.isinf(list(estimates.values())).any()) == (gain > 1e-9)
+
+
+def test_separation_limit_does_not_depend_on_a_nuisance_covariates_units():
+    z = np.array([0.3, -1.2, 0.8, 1.5, -0.4, 0.9, -0.7, 0.2, -1.1, 0.6])
+    lower = [
+        rs.fit("y ~ x + z", {**SEPARATED, "z": units}, family="binomial").infer("x").interval().lower
+        for units in (z, 1000 * z + 7)
+    ]
+    assert lower[0] == pytest.approx(lower[1], rel=1e-5)
+    other = rs.fit("y ~ x + z", {**SEPARATED, "z": z}, family="binomial").infer("z")
+    assert list(other.interval()) == [-INF, INF]
+    assert other.test(3).pvalue == pytest.approx(1, abs=1e-3)
+    with pytest.raises(rs.NotAvailableError, match="no estimate"):
+        _ = other.estimate
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog", "log"])
+def test_zero_cell_has_the_mid_p_value_under_every_link(link):
+    effect = rs.fit("y ~ x", ZERO_CELL, family="binomial", link=link, trials="n").infer("x")
+    assert effect.estimate == -INF
+    assert effect.test(0, alternative="less").pvalue == pytest.approx(stats.hypergeom.pmf(0, 17, 5, 8) / 2, rel=0.02)
+
+
+def test_risk_ratio_with_a_zero_cell_is_the_same_in_either_link():
+    logit, log = (rs.fit("y ~ x", ZERO_CELL, family="binomial", link=link, trials="n") for link in ("logit", "log"))
+    ratio = logit.infer("expit(Intercept + x) / expit(Intercept)")
+    assert ratio.estimate == 0
+    assert list(ratio.interval()) == pytest.approx(list(log.infer("exp(x)").interval()), abs=0.02)
+
+
+def test_no_events():
+    mean = rs.fit("y ~ 1", {"y": [0] * 6}, family="poisson").infer(rs.mean_at({}))
+    assert list(mean.interval()) == pytest.approx([0, -math.log(0.05) / 6])
+    for method in ("wald", "rstar"):
+        with pytest.raises(rs.NotAvailableError, match="infinite"):
+            mean.interval(method=method)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_an_infinite_nuisance_coefficient_just_removes_its_rows(link):
+    kept = {"y": [0, 0, 0, 1, 0, 0, 1, 0, 1, 1, 1, 1], "x": list(range(12))}
+    whole = {"y": [*kept["y"], 1, 1], "x": [*kept["x"], 2, 5], "g": [0] * 12 + [1, 1]}
+    slope = rs.fit("y ~ x + g", whole, family="binomial", link=link).infer("x")
+    alone = rs.fit("y ~ x", kept, family="binomial", link=link).infer("x")
+    assert [slope.estimate, *slope.interval()] == pytest.approx([alone.estimate, *alone.interval()], rel=1e-5)
+
+
+def test_ed50_of_separated_data_covers_the_gap():
+    limits = rs.fit("y ~ x", SEPARATED, family="binomial").infer(rs.effective_dose(0.5, "x")).interval()
+    assert 2 < limits.lower < 5
+    assert limits.lower + limits.upper == pytest.approx(11)
+
+
+def test_as_many_nuisance_parameters_as_pairs():
+    pair = np.arange(60) // 2
+    y = pair + np.random.default_rng(2).standard_normal(60)
+    fit = rs.fit_distribution(
+        lambda p: stats.norm(p["mu"][pair], p["sigma"]), y, {"mu": np.zeros(30), "sigma": 5.0}, {"sigma": (0, None)}
+    )
+    exact = np.sqrt((np.diff(y)[::2] ** 2).sum() / 2 / stats.chi2.ppf([0.975, 0.025], 30))
+    assert list(fit.infer("sigma").interval()) == pytest.approx(exact, rel=1e-3)
+
+
+def test_rstar_is_held_where_it_turns_round():
+    y = np.array([5.0] + [0] * 9)
+    length = rs.fit_distribution(lambda p: stats.norm(p["mu"]), y, {"mu": y}).infer(
+        lambda p: (p["mu"] ** 2).sum() ** 0.5
+    )
+    assert length.test(0.01, "rstar", "greater").pvalue > 0.7
+    assert length.test(0.01).statistic == pytest.approx(2.2425, abs=1e-3)
+    assert stats.ncx2.cdf(25, 10, np.square(list(length.interval()))) == pytest.approx([0.975, 0.025], abs=0.003)
+
+
+def test_a_product_of_two_null_effects_keeps_its_estimate_inside():
+    data = {"y": [3, 5, 4, 4, 5, 3, 4, 5], "a": [0, 1] * 4, "b": [0, 0, 1, 1] * 2}
+    product = rs.fit("y ~ a + b", data, family="poisson").infer("a * b")
+    limits = product.interval()
+    assert product.estimate in limits
+    assert np.all(np.diff(product.pvalue_function(np.linspace(*limits, 41))["statistic"]) < 0)
+
+
+def test_aliased_columns_answer_what_is_estimable():
+    rng = np.random.default_rng(0)
+    data = {name: rng.standard_normal(10) for name in "yxz"}
+    aliased, plain = rs.fit("y ~ x + w + z", {**data, "w": 2 * data["x"]}), rs.fit("y ~ x + z", data)
+    assert list(aliased.infer("x + 2 * w").interval()) == pytest.approx(list(plain.infer("x").interval()))
+    assert aliased.params == pytest.approx({name: plain.params[name] for name in ("Intercept", "z", "sigma")})
+    with pytest.raises(rs.NotAvailableError, match="'x', 'w'"):
+        aliased.infer("x")
+
+
+def test_parameters_that_enter_only_as_a_product():
+    data = {"x": np.arange(1.0, 9), "y": 2 * np.arange(1.0, 9) + np.tile([0.3, -0.3], 4)}
+    fit = rs.fit("y ~ a * b * x", data, start={"a": 1, "b": 1})
+    exact = rs.fit("y ~ 0 + x", data).infer("x").interval()
+    assert list(fit.infer("a * b").interval()) == pytest.approx(list(exact), abs=1e-3)
+    with pytest.raises(rs.NotAvailableError, match="not identified"):
+        fit.infer("a")
+
+
+def test_a_perfect_fit_is_refused():
+    with pytest.raises(rs.FitError, match="unbounded"):
+        rs.fit("y ~ x", {"x": np.arange(6), "y": 0.4 + 0.1 * np.arange(6)})
