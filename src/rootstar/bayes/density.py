@@ -15,8 +15,9 @@ import numpy as np
 
 from rootstar.adjustment.orthogonal import is_canonical_component, log_canonical_prior
 from rootstar.bayes.factors import OnInterest
+from rootstar.bayes.matching import LogVariances, MatchingPath
 from rootstar.bayes.named import Factor, Prior, Rule, Stated, Written
-from rootstar.bayes.parts import InPlaceOf, Lone, MatchingPath, OfValue, lone_parameter, split
+from rootstar.bayes.parts import InPlaceOf, Lone, OfValue, lone_parameter, split
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.interest.base import Interest
 from rootstar.model.base import Model
@@ -145,7 +146,9 @@ class Binder:
         elif is_canonical_component(self.model, self.interest):
             parts["fields"].append(functools.partial(_canonical_matching, self.model, self.profile.normal))
         else:
-            parts["along"].append(MatchingPath(self.profile))
+            across = LogVariances.of(self.profile)
+            parts["along"].append(MatchingPath(self.profile, across))
+            parts["fields"] += [across] * bool(across.indices.size)
 
     def _add_named(self, factor: Factor, parts: dict[str, list[Any]]) -> None:
         self._check_aliases(factor)

@@ -83,6 +83,8 @@ class Tabulated:
                 table = integrate(copy.copy(slices), along, looseness=3).table
             except ImproperError:
                 raise _no_moment(self.interest, power) from None
+            if table.masses[np.abs(self._values(table)) > 1e150].sum() > 1e-6:
+                raise _no_moment(self.interest, power)
             weights = table.masses * np.exp(-size(self._values(table)))
         terms = np.where(weights > 0, weights * (self._values(table) - about) ** power, 0) / np.nansum(weights)
         if solution is None or solution.slices is None:

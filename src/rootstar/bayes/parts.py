@@ -1,23 +1,18 @@
-"""The parts of a prior that follow the interest: on its one parameter, on its value, or along its profile."""
+"""The parts of a prior that follow the interest: on its one parameter, or on its value."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from rootstar.adjustment.orthogonal import divergence
 from rootstar.bayes.named import Distribution, Factor, Values
-from rootstar.errors import InputError, NotAvailableError
+from rootstar.errors import InputError
 from rootstar.interest.base import Interest, Linear, Ratio
 from rootstar.model.parameters import WORKING, Parameters
 from rootstar.numerics import Array
 from rootstar.numerics.expression import solve_for, symbol
-from rootstar.numerics.linalg import rows_of
-from rootstar.optimum.profile import Profile
-from rootstar.optimum.result import Status
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,47 +152,3 @@ class InPlaceOf:
         return [InPlaceOf(parameters, interest, index)] * (
             not is_linear or parameters.names[index] in parameters.transforms
         )
-
-
-class MatchingPath:
-    """The matching prior as a function of the position: its value along the constrained fits, whatever the rest is."""
-
-    def __init__(self, profile: Profile) -> None:
-        self._profile = profile
-
-    @functools.cached_property
-    def _table(self) -> tuple[Array, Array, Array]:
-        """For each data set: offsets from the estimate, the slope of the log prior at each, and its integral."""
-        profile, interest = self._profile, self._profile.interest
-        centre, spread = profile.centre[:, None], profile.spread[:, None]
-        ends = np.array([-np.pi / 2, np.pi / 2] if interest.circular else [interest.low, interest.high])
-        count, farthest = (20, 60) if len(profile) == 1 else (5, 8)
-        reach = np.arcsinh(np.clip((ends - centre * (not interest.circular)) / spread, -farthest, farthest) / 2)
-        shares = np.linspace(0, 0.99, count + 1)
-        offsets = 2 * spread * np.sinh(np.hstack([reach[:, :1] * shares[:0:-1], reach[:, 1:] * shares]))
-        along = profile.take(np.repeat(np.arange(len(profile)), offsets.shape[1]))
-        fits, rates = along.at((centre + offsets).ravel()), np.zeros(offsets.size)
-        if (rows := np.flatnonzero(fits.status == Status.CONVERGED)).size:
-            rates[rows] = -divergence(along.model.take(rows), interest, fits.theta[rows], power=1)
-        slopes = np.nan_to_num(rates, posinf=0, neginf=0).reshape(offsets.shape)
-        logs = np.pad(np.diff(offsets) * (slopes[:, 1:] + slopes[:, :-1]) / 2, ((0, 0), (1, 0))).cumsum(1)
-        return offsets, slopes, np.where(profile.estimate.is_infinite[:, None], np.nan, logs)
-
-    def each(self, rows: Array, positions: Array) -> Array:
-        """For some of a batch of data sets, at positions shaped (rows, count). It is level beyond the table."""
-        offsets, slopes, logs = (rows_of(array, rows) for array in self._table)
-        wanted = self._profile.interest.offset(positions, rows_of(self._profile.centre, rows)[:, None])
-        wanted = np.clip(wanted, offsets[:, :1], offsets[:, -1:])
-        gaps = (wanted[..., None] > offsets[:, None, 1:-1]).sum(-1)
-        left, width, slope, rise, start = (
-            np.take_along_axis(array, gaps, 1) for array in (offsets, np.diff(offsets), slopes, np.diff(slopes), logs)
-        )
-        return start + (wanted - left) * (slope + rise * (wanted - left) / (2 * width + 1e-300))
-
-    def __call__(self, positions: Array) -> Array:
-        if self._profile.estimate.is_infinite[0]:
-            raise NotAvailableError(
-                "The matching prior is built outwards from the estimate, which is infinite here. "
-                'Use "jeffreys", or interval() for limits with the right coverage.'
-            )
-        return self.each(np.zeros(1, int), positions[None])[0]

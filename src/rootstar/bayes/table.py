@@ -121,7 +121,10 @@ class Interpolant:
             first = first - leftwards
             roots[order] = nodes[np.minimum(first + order * ~leftwards, count - 1)]
             terms[order] = term
+            # One small term may be a coincidence, so the one before it counts as well.
+            earlier = np.where(np.isfinite(self.errors) & (order == _DEGREE), self.errors / 4, 0)
             self.errors = np.where(np.isfinite(term), np.abs(term * product), self.errors)
+            self.errors = np.maximum(self.errors, earlier)
             product = product * (middles - roots[order])
         self._terms[1:][~np.isfinite(self._terms[1:])] = 0
         self._roots[0, [0, -1]], self._terms[0, [0, -1]] = nodes[[0, -1]], values[[0, -1]]

@@ -13,8 +13,8 @@ from rootstar.bayes.anchors import feasible, likelihood_anchors, square_root
 from rootstar.bayes.density import Binder, Density
 from rootstar.bayes.distributions import Tabulated
 from rootstar.bayes.formula import Formula
+from rootstar.bayes.matching import MatchingPath
 from rootstar.bayes.named import Prior, read_prior
-from rootstar.bayes.parts import MatchingPath
 from rootstar.bayes.posterior import Posterior
 from rootstar.bayes.proposal import Proposals, Shape, efficiency, mirrored, relative
 from rootstar.bayes.propriety import ImproperError
@@ -77,7 +77,7 @@ def _alone(point: Point, row: int, prior: Prior) -> tuple[float, Basis]:
     try:
         marginal = solver.solve(solver.bind(prior)).marginal
     except RootstarError as error:
-        return np.nan, Basis.IMPROPER if isinstance(error, ImproperError) else Basis.IRREGULAR
+        return np.nan, Basis.IMPROPER if isinstance(error, ImproperError) else Basis.NO_CONSTRAINED_FIT
     area = Posterior(interest, Tabulated(interest, marginal), prior, "auto").sf(interest.value_at(point.positions[row]))
     return interest.scale.direction * special("ndtri")(np.clip(area, 1e-12, 1 - 1e-12)), Basis.POSTERIOR
 
@@ -86,8 +86,8 @@ class _Sampler:
     def __init__(self, point: Point, rows: Array, density: Density) -> None:
         self._profile, self._positions = point.profile.take(rows), point.positions[rows]
         self._interest, self._path = self._profile.interest, None
-        if any(isinstance(part, MatchingPath) for part in density.along):
-            self._path, density = MatchingPath(self._profile), density.without_path()
+        if paths := [part for part in density.along if isinstance(part, MatchingPath)]:
+            self._path, density = MatchingPath(self._profile, paths[0].across), density.without_path()
         self._target = Target(self._profile.model, density.joined())
         self._shape = Shape(self._target.size, self._target.size <= 4 or bool(self._profile.estimate.rivals))
 

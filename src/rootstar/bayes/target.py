@@ -85,10 +85,17 @@ class Target:
         logs = np.empty(len(x))
         for rows in chunks(len(x), min(self.model.nobs, 256) + self.size, 2**15 if owners is None else 2**17):
             model = self.model if owners is None else self.model.take(owners[rows])
-            logs[rows] = model.loglik(self.theta(x[rows]))
+            logs[rows] = model.loglik(theta := self.theta(x[rows]))
+            # The likelihood goes on a little way past a wall, for the solver's sake.
+            if self._has_walls and (margin := model.margin(theta)) is not None:
+                logs[rows][margin < 0] = -np.inf
         for rows in chunks(len(x), self.size) if self.has_prior else ():
             logs[rows] += self.log_prior(x[rows])
         return np.where(np.isfinite(logs), logs, -np.inf)
+
+    @functools.cached_property
+    def _has_walls(self) -> bool:
+        return self.model.take(np.zeros(1, int)).margin(self.theta(np.zeros((1, self.size)))) is not None
 
     @functools.cached_property
     def gauges(self) -> Array:
