@@ -64,7 +64,7 @@ def test_each_limit_is_where_its_test_has_that_tail(urine, method, level):
 def test_limits_follow_a_transformation(urine, interest, transform):
     inference, expected = urine.infer(interest), np.sort(transform(np.array(UREA_LIMITS)))
     assert list(inference.interval()) == pytest.approx(expected, rel=1e-4)
-    assert list(inference.interval(0.975, side="lower"))[0] == pytest.approx(expected[0], rel=1e-4)
+    assert inference.interval(0.975, side="lower").lower == pytest.approx(expected[0], rel=1e-4)
 
 
 def test_an_opaque_function_agrees_with_its_expression(urine):
