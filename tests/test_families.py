@@ -232,3 +232,79 @@ def test_outcomes_reproduce_any_expectation(link):
     assert probabilities @ statistic(outcomes, len(probabilities)) == pytest.approx(exact)
     assert len(probabilities) == (len({(sum(y), y @ [1, 2, 2, 3]) for y in every}) if link == "logit" else 4 * 7 * 4)
     assert fit.model.outcomes(theta[0], 20) is None
+
+
+def test_negative_binomial_is_that_of_glm_nb():
+    """R's MASS::glm.nb(incidence ~ factor(period) + offset(log(size)))."""
+    fit = rs.fit("incidence ~ C(period)", rs.datasets.cbpp(), family="negative_binomial", offset="log(size)")
+    expected = [-1.517072, -1.014736, -1.031641, -1.601774, 0.4876103, -87.43932]
+    assert [*fit.params.values(), fit.loglik] == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "plain", "options", "edge"),
+    [("negative_binomial", "poisson", {}, 0), ("beta_binomial", "binomial", {"trials": 12}, np.inf)],
+)
+def test_no_overdispersion(name, plain, options, edge):
+    data = {"y": [3, 3, 4, 3, 2, 4, 6, 7, 7, 6, 8, 6], "x": [0] * 6 + [1] * 6}
+    fit, simple = (rs.fit("y ~ x", data, family=family, **options) for family in (name, plain))
+    assert fit.loglik == pytest.approx(simple.loglik)
+    assert np.array(fit.infer("x").interval().pieces) == pytest.approx(
+        np.array(simple.infer("x").interval().pieces), abs=0.05
+    )
+    (limits,) = fit.infer(fit.names[-1]).interval().pieces
+    assert fit.params[fit.names[-1]] == edge
+    assert [end == edge or 0 < end < np.inf for end in limits] == [True, True] and edge in limits
+
+
+def test_phi_from_many_rows_is_close_to_the_summed_one(monkeypatch):
+    rng = np.random.default_rng(0)
+    data = {"y": rng.negative_binomial(1, 0.2, 600), "g": np.arange(600) < 3}
+
+    def correction():
+        rare = rs.fit("y ~ g", data, family="negative_binomial")
+        return [rare.infer(name).adjustments([1.2]).eval("rstar - r")[0] for name in rare.names[1:]]
+
+    quick = correction()
+    monkeypatch.setattr("rootstar.model.families.overdispersed._MANY_ROWS", 1000)
+    assert quick == pytest.approx(correction(), abs=0.02)
+
+
+@pytest.mark.parametrize("options", [{"family": "cauchy"}, {"family": "student_t", "df": 4}])
+def test_the_size_of_a_gross_outlier_does_not_matter(options):
+    y = sample("normal", "")[0]
+    fits = [rs.fit("y ~ x", {"y": [size, *y[1:]], "x": X}, **options) for size in (1e4, 1e10)]
+    assert fits[1].params == pytest.approx(fits[0].params, abs=1e-3)
+
+
+def test_both_modes_of_a_cross_are_found():
+    slope = rs.fit("y ~ x", {"y": X * np.tile([1, -1], ROWS // 2) + np.sin(40 * X) / 50, "x": X}, family="cauchy")
+    assert np.mean(slope.infer("x").interval().pieces, axis=1) == pytest.approx([-1, 1], abs=0.15)
+
+
+def test_return_level_is_smooth_where_the_shape_is_zero():
+    fit = fitted(("gev", "identity", ""))
+    level = fit.infer(rs.quantile_at(0.99, {"x": 0})).interest
+    theta = np.array([fit.model.parameters.theta({"xi": xi}, fit.estimate.best.theta[0]) for xi in (-1e-7, 0, 1e-7)])
+    assert level.value_at(level.position(theta))[1] == pytest.approx(
+        stats.gumbel_r.ppf(0.99, fit.params["Intercept"], fit.params["sigma"])
+    )
+    for values in (level.top(theta, 2)[2], fit.model.derivatives(theta)[2], fit.model.expected_information(theta)):
+        assert values[1] == pytest.approx((values[0] + values[2]) / 2)
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "message"),
+    [
+        (stats.genextreme(0.8).ppf(np.arange(0.5, 30) / 30), {"family": "gev"}, "xi is estimated"),
+        ([1, 1, 1, 1, 2, 5], {"family": "cauchy"}, "4 of the 6 rows"),
+        ([1, 2, 4], {"family": "student_t"}, "df=4"),
+        ([1, 2, 4], {"family": "huber", "tuning": -1}, "above 0"),
+        ([0.2, 1, 0.4], {"family": "beta"}, "row 2 has 1"),
+        ([0, 1, 1], {"family": "beta_binomial"}, "both successes and failures"),
+        ([0, 0, 0], {"family": "negative_binomial"}, "poisson"),
+    ],
+)
+def test_refusals_name_the_cause(y, options, message):
+    with pytest.raises(rs.RootstarError, match=message):
+        rs.fit("y ~ 1", {"y": y}, **options)

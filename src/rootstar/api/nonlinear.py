@@ -11,7 +11,8 @@ from rootstar.errors import FitError, InputError, listed
 from rootstar.model.families.base import Family, Response
 from rootstar.model.families.links import Confined
 from rootstar.model.linear import linear_predictor, named_parameters
-from rootstar.model.nonlinear import NonlinearPredictor, NonlinearRegression, compiled
+from rootstar.model.nonlinear import NonlinearPredictor, NonlinearRegression
+from rootstar.model.nonlinear_curves import Curves
 from rootstar.model.nonlinear_start import Scoring, implied_limits, is_confined, is_peak, natural_scale, searched
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.expression import symbol
@@ -85,10 +86,11 @@ class _Builder:
             linear, self.coefficients = linear_predictor(family, response, design.matrix, design.names, design.offset)
         elif design.offset is not None:
             location, columns[_OFFSET] = location + symbol(_OFFSET), design.offset
-        has_zeros = not all(column.all() for column in columns.values())
-        curves = compiled(location, self.variance, family, self.names, has_zeros)
+        curves = Curves(location, self.variance, family, start, columns)
         origin, scale = np.zeros(len(start)), np.ones(len(start))
-        self.predictor = NonlinearPredictor(curves, columns, self.names, linear, design.nobs, origin, scale)
+        self.predictor = NonlinearPredictor(
+            curves.compiled, curves.columns, self.names, linear, design.nobs, origin, scale
+        )
         self.plain = self._model(self.predictor)
         self.given = np.concatenate([np.zeros(self.predictor.named.start), list(start.values())])
         if family.discrete and family.link_name == "identity":

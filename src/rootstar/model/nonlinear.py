@@ -12,14 +12,13 @@ import numpy as np
 from rootstar.errors import FitError, NotAvailableError
 from rootstar.model.families.base import Family, Matrix, Response, Vector
 from rootstar.model.linear import LinearPredictor
+from rootstar.model.nonlinear_curves import LINEAR
 from rootstar.model.parameters import Parameters
 from rootstar.model.regression import Regression
 from rootstar.numerics import Array
-from rootstar.numerics.expression import Node, symbol
+from rootstar.numerics.expression import Node
 from rootstar.numerics.symbolic import Derivatives
 
-# No expression can spell this name, since backticks are what quote one.
-LINEAR = "`linear`"
 _NEAR_WALL = 1e-6
 
 
@@ -76,6 +75,7 @@ class _Local:
         self._predictor, self._theta, self._inputs = predictor, theta, inputs
         self._design = None if predictor.linear is None else predictor.linear.design[rows]
         self._shape = len(theta), len(range(predictor.nobs)[rows])
+        self._jets: list[tuple[Any, ...]] = []
 
     @functools.cached_property
     def curves(self) -> list[Array]:
@@ -94,15 +94,12 @@ class _Local:
         return np.full(self._shape, entry)
 
     @functools.cached_property
-    def _jets(self) -> list[tuple[Any, list[Any], dict[tuple[int, int], Any]]]:
-        return [curve(self._inputs) for curve in self._predictor.curves]
-
-    @functools.cached_property
     def jacobians(self) -> Array:
         """One for each predictor."""
         named, size = self._predictor.named, self._theta.shape[1]
         jacobians = np.zeros((len(self.values), self._shape[0], size, self._shape[1]))
-        for jacobian, (_, gradient, _) in zip(jacobians, self._jets):
+        jets = self._jets or [curve.gradient(self._inputs) for curve in self._predictor.curves]
+        for jacobian, (_, gradient, *_) in zip(jacobians, jets):
             for index, entry in zip(range(named.start, named.stop), gradient):
                 jacobian[:, index] = entry
             jacobian[:, named] *= self._predictor.scale[:, None]
@@ -113,19 +110,22 @@ class _Local:
         return jacobians
 
     def gradient(self, first: Vector) -> Array:
-        return sum(np.vecdot(jacobian, self._spread(entry)[:, None]) for jacobian, entry in zip(self.jacobians, first))
+        parts = (np.vecdot(jacobian, self._spread(entry)[:, None]) for jacobian, entry in zip(self.jacobians, first))
+        return functools.reduce(np.add, parts)
 
     def information(self, second: Matrix, first: Vector | None = None, left: Any = None) -> Array:
-        total: Any = 0
+        # The curvature comes first, since it leaves the gradients behind it.
+        total: Any = 0 if first is None else -self._curvature(first)
         for outer, row in zip((left or self).jacobians, second):
             inner: Any = sum(jacobian * self._spread(entry)[:, None] for jacobian, entry in zip(self.jacobians, row))
             total = total + outer @ inner.mT
-        return total if first is None else total - self._curvature(first)
+        return total
 
     def _curvature(self, first: Vector) -> Array:
         named, scale, count = self._predictor.named, self._predictor.scale, len(self._predictor.names)
         size, design = self._theta.shape[1], self._design
         lower = np.zeros((self._shape[0], size, size))
+        self._jets = [curve(self._inputs) for curve in self._predictor.curves]
         for (_, _, hessian), pull in zip(self._jets, first):
             for (row, column), entry in hessian.items():
                 weights = pull * entry
@@ -193,15 +193,3 @@ class NonlinearRegression(Regression):
                 "With a variance that depends on columns, write a quantile or a survival probability as an expression."
             )
         return [others[0] * self._variance.substitute({"mu": self.mean_of(predictor)}).apply("sqrt")]
-
-
-def compiled(
-    location: Node | None, variance: Node | None, family: Family, names: Sequence[str], has_zeros: bool
-) -> list[Derivatives]:
-    """The `curves` of a predictor. Without a `location`, it is the linear one."""
-    variables = [*names, LINEAR] if location is None else names
-    trees = [location or symbol(LINEAR)]
-    if variance is not None:
-        mean = {} if "mu" in names else {"mu": family.link.mean(trees[0])}
-        trees.append(variance.substitute(mean).apply("log") / 2)
-    return [Derivatives(tree, variables, vanishing=has_zeros) for tree in trees]

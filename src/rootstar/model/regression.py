@@ -112,7 +112,8 @@ class Regression(Model):
         def block(rows: slice, response: Response) -> tuple[Array, Array, Array]:
             local = self.predictor.at(theta, rows)
             loglik, first, second = self.family.terms(response, local.values)
-            return loglik.sum(1), local.gradient(first), local.information(second, first)
+            information = local.information(second, first)
+            return loglik.sum(1), local.gradient(first), information
 
         return _total(block(*part) for part in self._blocks(len(theta)))
 

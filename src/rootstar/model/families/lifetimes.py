@@ -112,7 +112,7 @@ class Lifetime(LocationScale):
         # The difference is taken in whichever tail is the smaller.
         larger = np.where(low > 0, tails.log_complement(low)[0], tails.log_mean(high)[0])
         smaller = np.where(low > 0, tails.log_complement(high)[0], tails.log_mean(low)[0])
-        log = larger + np.log(-np.expm1(smaller - larger))
+        log = larger + np.log(-np.expm1(np.subtract(smaller, larger)))
         ends = np.array([np.where(is_open, high, low), high])
         density, slope, _ = self.errors.log_density(ends)
         pull = np.exp(density - log) * np.array([is_open - 1.0, np.ones(len(low))])
@@ -156,7 +156,7 @@ class Lifetime(LocationScale):
         share = np.clip((response[0] == response[1]).mean(1, keepdims=True), 1e-9, 1 - 1e-9)
         alone = location + scale * self.errors.quantile(share)
         low, high = alone.min(1, keepdims=True), alone.max(1, keepdims=True)
-        for _ in range(50):
+        while (high - low > 1e-13 * (np.abs(low) + np.abs(high) + scale)).any():
             middle = (low + high) / 2
             early = np.exp(self.errors.tails.log_mean((middle - location) / scale)[0]).mean(1, keepdims=True) < share
             low, high = np.where(early, middle, low), np.where(early, high, middle)
@@ -184,7 +184,7 @@ class Lifetime(LocationScale):
         return [super().rough_others(response, location)[0] - np.log(failed) / 2]
 
     def unit(self, response: Response, residuals: Array) -> float:
-        failed = max(np.mean(response[1] < np.inf), 1 / len(residuals))
+        failed = max(float(np.mean(response[1] < np.inf)), 1 / len(residuals))
         return super().unit(response, residuals) / math.sqrt(failed) if self.others else 1.0
 
     def check(self, response: Response, predictors: Predictors) -> None:

@@ -10,6 +10,8 @@ from rootstar.numerics.expression import Node, number, special
 Jet = tuple[Any, Any, Any]
 # Below this a mean is at its wall. The logarithm continues as a steep parabola, so the solver can slide along it.
 WALL = 1e-9
+# Newton's method takes a step for each unit of an exponent, so past this one a hazard continues as a parabola.
+_STEEP = 15.0
 
 
 def _walled_log(mean: Jet) -> Jet:
@@ -154,8 +156,11 @@ class ComplementaryLogLog(_Probability):
         return np.log(mean) + np.minimum(eta - clipped, 0), ratio, ratio * (1 - hazard - ratio)
 
     def log_complement(self, eta: Array) -> Jet:
-        log = -np.exp(np.minimum(eta, 300))
-        return log, log, log
+        log = -np.exp(np.minimum(eta, _STEEP))
+        if not (eta > _STEEP).any():
+            return log, log, log
+        beyond = np.maximum(eta - _STEEP, 0)
+        return log * (1 + beyond + beyond**2 / 2), log * (1 + beyond), log
 
 
 LINKS = {

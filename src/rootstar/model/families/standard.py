@@ -68,9 +68,8 @@ class MinimumErrors(Censorable):
     tails = LINKS["cloglog"]
 
     def log_density(self, z: Array) -> Jet:
-        capped = np.minimum(z, 300)
-        hazard = np.exp(capped)
-        return capped - hazard, 1 - hazard, -hazard
+        log, slope, bend = self.tails.log_complement(z)
+        return z + log, 1 + slope, bend
 
     def survival(self, z: Node) -> Node:
         return (-z.apply("exp")).apply("exp")
