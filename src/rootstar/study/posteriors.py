@@ -1,26 +1,28 @@
 """Priors in a coverage study: the true posterior, with Reid and Sun's formula standing in where it has been checked.
 
-The formula is about a thousand times faster, and only the side of each threshold matters. So both are computed on a
-subsample, and the formula then decides just those replicates that it could not plausibly get wrong.
+The formula is far faster, and only the side of each threshold matters. So both are computed on a subsample, and the
+formula then decides just those replicates that it could not plausibly get wrong.
 """
 
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from rootstar.bayes.named import read_prior
+from rootstar.bayes.named import Prior, read_prior
 from rootstar.bayes.tails import tail_scores
-from rootstar.curve.basis import Scores
+from rootstar.curve.basis import Basis, Scores
 from rootstar.curve.point import Point
 from rootstar.numerics import Array
 from rootstar.study.audit import Procedure
 from rootstar.study.samples import Samples
+from rootstar.study.shortcuts import formula_scores
 
-_POSTERIOR_SECONDS = 2e-3
+# About the likelihood evaluations in one true tail area, counted as evaluations of its derivatives.
+_POSTERIOR_EVALUATIONS = 400
 _POOL = 1_000
 _LEAST_POOL = 100
 _NEAR_EACH_THRESHOLD = 12
@@ -28,80 +30,90 @@ _NEAR_EACH_THRESHOLD = 12
 _QUANTILES = (0.003, 0.02, 0.25, 0.75, 0.98, 0.997)
 _LARGEST_GAP = 0.5
 _SAFETY = 1.5
+# Half the Monte Carlo error of a 2.5% tail, as a shift in the scores, times the root of the number of replicates.
+_HARMLESS_SHIFT = 1.3
 
 
 def prior_procedure(prior: Any, method: str) -> Procedure:
-    method_for = functools.partial(tail_scores, prior=read_prior(prior))
+    read = read_prior(prior)
+    tails = functools.partial(tail_scores, prior=read, method=method)
     if method == "rstar":
-        note = "This is Reid and Sun's formula, not the posterior itself."
-        return Procedure(functools.partial(method_for, method="rstar"), "rstar formula", note=note)
-    return _Posterior(method_for, "posterior", _POSTERIOR_SECONDS)
+        return Procedure(tails, "rstar formula", note="This is Reid and Sun's formula, not the posterior itself.")
+    return _Posterior(tails, "posterior", prior=read)
 
 
+@dataclass(frozen=True)
 class _Posterior(Procedure):
+    prior: Prior = field(kw_only=True)
+
     def checked(self, samples: Samples, thresholds: tuple[float, ...]) -> Procedure:
-        tails: Any = self.method
-        true = functools.partial(tails, thresholds=thresholds)
-        if samples.is_exact or len(samples) <= 2 * _LEAST_POOL:
-            return Procedure(true, self.label, self.seconds, "The true posterior was used for every data set.")
-        screen, size, largest = _compare(tails, samples.pilot(_POOL), np.array(thresholds))
-        if screen is None:
+        note = "The true posterior was used for every data set."
+        if not samples.is_exact and len(samples) > 2 * _LEAST_POOL:
+            screen, size, largest = _compare(self.prior, samples.pilot(_POOL), thresholds, len(samples))
+            if screen is not None:
+                left = "the close and the unusual ones" if screen.margins.any() else "the unusual ones"
+                note = (
+                    f"Reid and Sun's formula was within {largest:.2g} standard errors of the true posterior on {size} "
+                    f"data sets. Less its bias, it decided the replicates, except for {left}."
+                )
+                return Procedure(screen, "posterior, screened by the formula", note=note)
             found = f"was off by {largest:.2g} standard errors" if largest < np.inf else "failed"
-            note = f"The true posterior was used for every data set. In a subsample Reid and Sun's formula {found}."
-            return Procedure(true, self.label, self.seconds, note)
-        note = (
-            f"Reid and Sun's formula was within {largest:.2g} standard errors of the true posterior on {size} data "
-            "sets, so it decided the clear cases. The true posterior decided the close and the unusual ones."
-        )
-        return Procedure(screen, "posterior, screened by the formula", 0.0, note)
+            note += f" In a subsample Reid and Sun's formula {found}."
+        true = functools.partial(tail_scores, prior=self.prior, thresholds=thresholds)
+        return Procedure(true, self.label, _POSTERIOR_EVALUATIONS * samples.model.cost, note)
 
 
-def _traits(point: Point, formula: Array) -> Array:
-    """What marks a replicate as hard for the formula: the size of its correction, and a wide likelihood."""
-    return np.column_stack([formula - point.root, point.each(point.profile.spread)])
+def _with_traits(point: Point, prior: Prior) -> tuple[Array, Array]:
+    """The formula, and what marks a replicate as hard for it: the size of its correction, and a wide likelihood."""
+    formula, correction = formula_scores(point, prior)
+    return formula, np.column_stack([correction, point.each(point.profile.spread)])
 
 
-def _compare(tails: Any, pool: Point, thresholds: Array) -> tuple[_Screen | None, int, float]:
+def _compare(
+    prior: Prior, pool: Point, thresholds: tuple[float, ...], replicates: int
+) -> tuple[_Screen | None, int, float]:
     """The screen, if the formula earns one; the size of the subsample; and the largest gap in it."""
-    formula = tails(pool, method="rstar").values
-    traits = _traits(pool, formula)
+    formula, traits = _with_traits(pool, prior)
     usable = np.flatnonzero(np.isfinite(traits).all(1))
-    if len(usable) < _LEAST_POOL / 2:
+    if len(usable) < max(len(pool) / 2, 2 * _NEAR_EACH_THRESHOLD):
         return None, 0, np.inf
     ranks = (np.array(_QUANTILES) * (len(usable) - 1)).round().astype(int)
-    spread = usable[traits[usable].argsort(0)[ranks]]
-    low, high = traits[spread[0], [0, 1]], traits[spread[-1], [0, 1]]
+    varied = usable[traits[usable].argsort(0)[ranks]]
+    low, high = traits[varied[0], [0, 1]], traits[varied[-1], [0, 1]]
     usual = np.flatnonzero(((low <= traits) & (traits <= high)).all(1))
-    near = usual[np.abs(formula[usual] - thresholds[:, None]).argsort(1)[:, :_NEAR_EACH_THRESHOLD]]
-    rows = np.union1d(near, spread)
+    near = usual[np.abs(formula[usual] - np.array(thresholds)[:, None]).argsort(1)[:, :_NEAR_EACH_THRESHOLD]]
+    rows = np.union1d(near, varied)
     gaps = np.zeros(len(pool))
     # Far out in a tail the size of a score no longer matters.
-    gaps[rows] = np.clip(tails(pool.take(rows)).values, -4, 4) - np.clip(formula[rows], -4, 4)
+    reach = max(np.abs(thresholds).max() + 1, 3)
+    gaps[rows] = tail_scores(pool.take(rows), prior).values.clip(-reach, reach) - formula[rows].clip(-reach, reach)
     largest = float(np.nan_to_num(np.abs(gaps), nan=np.inf, posinf=np.inf).max())
     if largest > _LARGEST_GAP:
         return None, len(rows), largest
-    shifts = np.median(gaps[near], 1)
-    margins = _SAFETY * np.abs(gaps[near] - shifts[:, None]).max(1)
-    return _Screen(tails, thresholds, shifts, margins, low, high), len(rows), largest
+    shifts = gaps[near].mean(1)
+    # Errors around a known shift move as many replicates in as out, so close cases matter only if it is uncertain.
+    is_known = gaps[near].std(1, ddof=1) / np.sqrt(near.shape[1]) < _HARMLESS_SHIFT / np.sqrt(max(replicates, 10_000))
+    margins = np.where(is_known, 0, _SAFETY * np.abs(gaps[near] - shifts[:, None]).max(1))
+    return _Screen(prior, thresholds, shifts, margins, low, high), len(rows), largest
 
 
 @dataclass(frozen=True, eq=False)
 class _Screen:
-    tails: Any
-    thresholds: Array
+    prior: Prior
+    thresholds: tuple[float, ...]
     shifts: Array
     """The true score less the formula's, near each threshold."""
     margins: Array
-    """How far from that the difference may be."""
+    """How near each threshold a replicate is left to the true posterior."""
     low: Array
     high: Array
     """The range of the traits that was checked."""
 
     def __call__(self, point: Point) -> Scores:
-        scores: Scores = self.tails(point, method="rstar")
-        traits = _traits(point, scores.values)
-        scores.values[:] += np.interp(scores.values, self.thresholds, self.shifts)
-        clear = (np.abs(scores.values[:, None] - self.thresholds) > self.margins).all(1)
-        if (rows := np.flatnonzero(~(clear & ((self.low <= traits) & (traits <= self.high)).all(1)))).size:
-            scores.put(rows, *self.tails(point.take(rows), thresholds=tuple(self.thresholds.tolist())))
+        formula, traits = _with_traits(point, self.prior)
+        scores = Scores.of(formula + np.interp(formula, self.thresholds, self.shifts), Basis.POSTERIOR)
+        is_clear = (np.abs(scores.values[:, None] - self.thresholds) > self.margins).all(1)
+        is_usual = ((self.low <= traits) & (traits <= self.high)).all(1)
+        if (rows := np.flatnonzero(~(is_clear & is_usual))).size:
+            scores.put(rows, *tail_scores(point.take(rows), self.prior, thresholds=self.thresholds))
         return scores
