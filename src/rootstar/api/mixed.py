@@ -61,6 +61,8 @@ def _count_model(design: Design, family: Family, response: Response) -> Model:
             f"The {family.name} family takes one random intercept, as in (1 | g). Random slopes and several grouping "
             "factors need a normal response. Make the other terms fixed, or drop them."
         )
+    if not design.matrix.any():
+        raise NotAvailableError(f"A {family.name} mixed model needs a fixed coefficient. Keep the intercept.")
     offset = np.zeros(design.nobs) if design.offset is None else design.offset
     kinds = distinct_rows(np.column_stack([design.matrix, offset]))[1]
     rows, merged = _merged(family, response, term.codes, kinds)

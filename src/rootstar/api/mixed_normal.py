@@ -11,8 +11,9 @@ from rootstar.limits import check_size
 from rootstar.model.families.base import Observed, Response
 from rootstar.model.linear import orthogonalise
 from rootstar.model.mixed.covariance import Covariance, Role
-from rootstar.model.mixed.gaussian import Gaussian, Series
+from rootstar.model.mixed.gaussian import Gaussian
 from rootstar.model.mixed.reduction import Rows, reduce_to_blocks
+from rootstar.model.mixed.series import Series, chain_blocks
 from rootstar.model.mixed.variances import check_groups
 from rootstar.model.parameters import Parameters
 from rootstar.numerics import Array
@@ -33,11 +34,13 @@ def normal_model(design: Design, response: Response, correlation: Any) -> Gaussi
     centre = target @ orthogonal / design.nobs
     residual = target - orthogonal @ centre
     unit = float(np.sqrt(np.mean(residual**2) + (0 if known is None else np.median(known))))
-    covariance = Covariance(terms, unit or 1.0, known is not None, times is not None)
+    lags = None if times is None else np.diff(times)
+    covariance = Covariance(terms, unit or 1.0, known is not None, lags)
     _check_room(design, covariance, basis.shape[1], unit > 3e-14 * np.abs(target).max())
     rows = Rows(residual / unit, orthogonal, terms, None if known is None else known / unit**2, times, series)
-    model = (Series if times is not None and not terms else Gaussian)(
-        reduce_to_blocks(rows, covariance.matrix_names),
+    chain = None if lags is None or terms else [chain_blocks(rows.response, orthogonal, lags)]
+    model = (Series if chain else Gaussian)(
+        chain or reduce_to_blocks(rows, covariance.matrix_names),
         covariance,
         Parameters(design.names, basis * unit, basis @ centre, aliases=aliases),
         float(np.log(roots / (unit * np.sqrt(2 * np.pi))).sum()),
@@ -88,7 +91,7 @@ def _steps(design: Design, correlation: Any) -> tuple[Array | None, Array]:
             "Rows with missing values were dropped where the groups take turns, so it is not clear which AR(1) series "
             "has the gap. Sort the data by group, and then by time."
         )
-    times = np.empty(design.nobs)
+    times = np.empty(design.nobs, int)
     times[order] = np.concatenate([[0], np.cumsum(1 + dropped)])
     return times, series
 
@@ -97,7 +100,7 @@ def _check_room(design: Design, covariance: Covariance, rank: int, varies: bool)
     names = [component.name for component in covariance.components]
     if design.nobs < rank + len(names) or design.nobs < 3 * bool(covariance.indices(Role.SERIAL)):
         raise InputError(
-            f"{design.nobs} rows are too few for {rank} coefficient{'s' * (rank != 1)} and {listed(names)}. "
+            f"There are too few rows ({design.nobs}) for {rank} coefficient{'s' * (rank != 1)} and {listed(names)}. "
             "Drop terms or add data."
         )
     if not varies:

@@ -51,13 +51,33 @@ def effect_scales(term: RandomTerm) -> Array:
     return np.sqrt((term.matrix**2).mean(0))
 
 
-class Covariance:
-    """The other fixed matrices are `identity`, `known` (variances), and for AR(1) `next`, `later` and `lag`."""
+def gap_key(lag: int) -> str:
+    return f"gap {lag}"
 
-    def __init__(self, terms: Sequence[RandomTerm], unit: float, is_known: bool, is_serial: bool) -> None:
+
+def _geometric_sum(ratio: Node, count: int) -> Node:
+    """1 + ratio + ... to `count` terms, by halving, so that the expression is short and divides by nothing."""
+    if count % 2 == 0:
+        return (ratio ** (count // 2) + 1) * _geometric_sum(ratio, count // 2)
+    return ratio * _geometric_sum(ratio, count - 1) + 1 if count > 1 else number(1)
+
+
+def _chain_pattern(working: Node, lags: Array) -> Node:
+    """1 +- rho**lag: the line through its values at rho = 1 and -1, and a multiple of 1 - rho**2."""
+    rho, up, down = working.apply("tanh"), (working * 2).apply("expit"), (working * -2).apply("expit")
+    pattern = up * symbol("at one") + down * symbol("at minus one")
+    for lag in np.unique(lags[lags > 1]).tolist():
+        pattern -= up * down * 4 * rho ** (lag % 2) * _geometric_sum(rho**2, lag // 2) * symbol(gap_key(lag))
+    return pattern
+
+
+class Covariance:
+    """`lags` is None unless the errors are AR(1). Then it holds the steps between neighbouring rows."""
+
+    def __init__(self, terms: Sequence[RandomTerm], unit: float, is_known: bool, lags: Array | None) -> None:
         self.components: list[Component] = []
         self._unit = unit
-        total = self._errors(is_known, is_serial)
+        total = self._errors(is_known, lags, bool(terms))
         for index, term in enumerate(terms):
             total += self._effects(index, term)
         self._variables = [f"theta {index}" for index in range(len(self.components))]
@@ -68,16 +88,19 @@ class Covariance:
         self.components.append(Component(name, role, transform))
         return symbol(f"theta {len(self.components) - 1}")
 
-    def _errors(self, is_known: bool, is_serial: bool) -> Node:
-        pattern = symbol("identity")
+    def _errors(self, is_known: bool, lags: Array | None, is_grouped: bool) -> Node:
+        identity = symbol("identity")
         if is_known:
-            return symbol("known") + self._add("tau", Role.VARIANCE, from_variance(self._unit**2)) * pattern
+            return symbol("known") + self._add("tau", Role.VARIANCE, from_variance(self._unit**2)) * identity
         variance = (self._add("sigma", Role.LOG_SIGMA, POSITIVE * self._unit) * 2).apply("exp")
-        if is_serial:
-            rho = self._add("rho", Role.SERIAL, WORKING.apply("tanh")).apply("tanh")
-            # With lags below 2 written out, no derivative is 0 * inf at rho = 0.
-            pattern += rho * symbol("next") + rho ** symbol("lag") * symbol("later")
-        return variance * pattern
+        if lags is None:
+            return variance * identity
+        working = self._add("rho", Role.SERIAL, WORKING.apply("tanh"))
+        if not is_grouped:
+            return variance * _chain_pattern(working, lags)
+        rho = working.apply("tanh")
+        # With lags below 2 written out, no derivative is 0 * inf at rho = 0.
+        return variance * (identity + rho * symbol("next") + rho ** symbol("lag") * symbol("later"))
 
     def _effects(self, index: int, term: RandomTerm) -> Node:
         names = [f"sd_{term.group}" + f"[{name}]" * (name != "Intercept") for name in term.names]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -160,18 +159,3 @@ class Gaussian(Model):
     def orthogonal_log_prior(self, theta: Array) -> Array | None:
         """The coefficients of a normal mean are orthogonal to its covariance as they stand, so the prior is flat."""
         return np.zeros(len(theta))
-
-
-class Series(Gaussian):
-    """One AR(1) series. Its two stacks hold the neighbouring pairs and the inner points."""
-
-    def simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
-        pairs, inner = self.stacks
-        (covariances,) = self.covariance.value(pairs.working(theta[None]), pairs.matrices)
-        carried = np.broadcast_to(covariances[:, 0, 1] / covariances[:, 0, 0], self.nobs - 1)
-        errors = rng.standard_normal((self.nobs, size)) * np.sqrt(covariances[0, 0, 0])
-        errors[1:] *= np.sqrt(1 - carried**2)[:, None]
-        for step, share in enumerate(carried):
-            errors[step + 1] += share * errors[step]
-        paired = pairs.mean(theta[None]) + np.stack([errors[:-1].T, errors[1:].T], axis=2)
-        return self._with_stacks([replace(pairs, response=paired), replace(inner, response=paired[:, 1:, :1])])

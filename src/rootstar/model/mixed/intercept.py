@@ -40,7 +40,6 @@ class RandomIntercept(Model):
     """
 
     discrete = True
-    noise = 2e-12
     tolerance = 1e-5
     phi_version = "Skovgaard's"
 
@@ -63,6 +62,8 @@ class RandomIntercept(Model):
         floors = np.full(size - 1, -np.inf) if fixed.bounds is None else fixed.bounds[0]
         self.bounds: tuple[Array, Array] = np.append(floors, 0.0), np.full(size, np.inf)
         self.cost = 30 * fixed.cost
+        # Besides rounding, each cluster's value steps slightly where its rule gains a node.
+        self.noise = 4e-16 + 4e-12 / max(1, abs(fixed.loglik(fixed.start())[0]) / self._clusters)
 
     @property
     def family(self) -> Family:

@@ -1,14 +1,13 @@
 """From the rows of a normal model to small blocks whose log-densities add up to its log-likelihood.
 
 Rows that no random effect links are independent. Where the errors are alike, a rotation shrinks each linked set to
-the span of its random effects, and leaves the rest as independent contrasts. An AR(1) series alone is a Markov chain:
-its density is that of each neighbouring pair, over that of each inner point.
+the span of its random effects, and leaves the rest as independent contrasts.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -40,8 +39,6 @@ class Rows:
 
 
 def reduce_to_blocks(rows: Rows, matrix_names: Sequence[str]) -> list[Blocks]:
-    if rows.times is not None and not rows.terms:
-        return list(_markov_chain(rows))
     units = _linked_sets(rows.terms, len(rows.response))
     by_size: dict[tuple[int, bool], list[Blocks]] = {}
     for members, effects in _sets_by_shape(rows.terms, units):
@@ -115,13 +112,6 @@ def _as_they_are(rows: Rows, members: Array, effects: Sequence[Array], units: Ar
     else:
         matrices["known"] = rows.known[members, None] * np.eye(size)
     yield Blocks(rows.response[members][None], rows.design[members], matrices, np.ones(count), units)
-
-
-def _markov_chain(rows: Rows) -> Iterator[Blocks]:
-    steps = np.arange(len(rows.response))
-    for members, weight in ((np.column_stack([steps[:-1], steps[1:]]), 1.0), (steps[1:-1, None], -1.0)):
-        (blocks,) = _as_they_are(rows, members, [], np.zeros(len(members), int))
-        yield _joined([replace(blocks, weights=weight * blocks.weights)], list(blocks.matrices))
 
 
 def _rotated(rows: Rows, members: Array, effects: Sequence[Array], units: Array) -> Iterator[Blocks]:
