@@ -10,6 +10,7 @@ from rootstar.bayes.named import Stated, select
 from rootstar.bayes.summits import climb, lower_root
 from rootstar.bayes.target import Target
 from rootstar.errors import NotAvailableError
+from rootstar.model.parameters import Parameters
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import positive_inverse, spectrum
 from rootstar.optimum.estimate import Estimate
@@ -25,15 +26,18 @@ class Anchor(NamedTuple):
     """A square root of the covariance."""
 
 
-def indices_of(target: Target, factor: Stated) -> Array:
-    return select(target.parameters.grouped(np.arange(len(target.parameters.names))[None]), factor.names)[0]
+def indices_of(parameters: Parameters, factor: Stated) -> Array:
+    return select(parameters.grouped(np.arange(len(parameters.names))[None]), factor.names)[0]
 
 
-def likelihood_anchors(target: Target, estimate: Estimate) -> list[Anchor]:
+def likelihood_anchors(target: Target, estimate: Estimate, forward: Array | None = None) -> list[Anchor]:
+    """`forward` takes the estimate's coordinates to the target's, if they differ."""
     theta, covariance = estimate.foothold
     for rival in estimate.rivals:
         theta = np.concatenate([theta, rival.theta])
         covariance = np.concatenate([covariance, positive_inverse(rival.information)])
+    if forward is not None:
+        theta, covariance = theta @ forward.T, forward @ covariance @ forward.T
     x, covariance = target.near(theta, covariance)
     return [Anchor(*pair) for pair in zip(x, square_root(covariance))]
 
@@ -49,7 +53,7 @@ def _medians(target: Target) -> dict[int, tuple[float, float, float]]:
     found = {}
     for factor in target.density.named:
         if isinstance(factor, Stated) and not factor.distribution.is_normal:
-            indices, distribution = indices_of(target, factor), factor.distribution
+            indices, distribution = indices_of(target.parameters, factor), factor.distribution
             columns = np.broadcast_arrays(indices, *distribution.support, distribution.median)
             found |= {int(index): (low, high, middle) for index, low, high, middle in zip(*map(np.ravel, columns))}
     return found
@@ -85,9 +89,9 @@ def _prior_starts(target: Target, x: Array) -> list[Array]:
     return [start for start in starts if np.isfinite(start).all()]
 
 
-def posterior_anchors(target: Target, estimate: Estimate) -> list[Anchor]:
+def posterior_anchors(target: Target, estimate: Estimate, forward: Array | None = None) -> list[Anchor]:
     """The modes that carry mass, the heaviest first. Where none is found, the likelihood's own."""
-    anchors = likelihood_anchors(target, estimate)
+    anchors = likelihood_anchors(target, estimate, forward)
     if not target.has_prior:
         return anchors[:_MOST_ANCHORS]
     anchors[0] = feasible(target, anchors[0])
@@ -101,10 +105,14 @@ def posterior_anchors(target: Target, estimate: Estimate) -> list[Anchor]:
     modes: list[Anchor] = []
     for index in np.argsort(-masses):
         mode = Anchor(summits.x[index], roots[index])
-        if masses[index] > masses.max() - _NEGLIGIBLE and all(_differ(mode, other) for other in modes):
+        if masses[index] > masses.max() - _NEGLIGIBLE and all(_differ(target, mode, other) for other in modes):
             modes.append(mode)
     return modes[:_MOST_ANCHORS] or anchors[:1]
 
 
-def _differ(first: Anchor, second: Anchor) -> bool:
-    return any(np.linalg.norm(np.linalg.solve(mode.root, first.x - second.x)) > 2.5 for mode in (first, second))
+def _differ(target: Target, first: Anchor, second: Anchor) -> bool:
+    """Whether the density sags between two points, as it does not along one ridge or wall."""
+    if all(np.linalg.norm(np.linalg.solve(mode.root, first.x - second.x)) < 1.5 for mode in (first, second)):
+        return False
+    logs = target(np.linspace(first.x, second.x, 17))
+    return bool((logs < np.linspace(logs[0], logs[-1], 17) - 0.3).any())

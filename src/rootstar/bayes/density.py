@@ -5,6 +5,7 @@ That part multiplies the marginal posterior directly, so it may be as narrow or 
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -36,6 +37,8 @@ class Density:
     """Functions of the named values."""
     fields: tuple[Part, ...] = ()
     """Functions of theta."""
+    jacobians: tuple[Part, ...] = ()
+    """The same, for those that the search for a mode leaves out, because they have poles that hold no mass."""
     along: tuple[Part, ...] = ()
     """Functions of the interest's position."""
     landmarks: tuple[float, ...] = ()
@@ -48,18 +51,18 @@ class Density:
     @property
     def is_flat_across(self) -> bool:
         """Whether the nuisance parameters have the flat prior, whatever the interest has."""
-        return not (self.named or self.fields or self.rule)
+        return not (self.named or self.fields or self.jacobians or self.rule)
 
     def stated(self, values: Any) -> Any:
         return sum(factor.log_density(values) for factor in self.named)
 
-    def across(self, theta: Array) -> Array:
+    def across(self, theta: Array, is_whole: bool = True) -> Array:
         """The log density, without the part that follows the interest."""
         parameters = self.model.parameters
         total = np.zeros(len(theta)) if self.rule else parameters.log_jacobian(theta)
         if self.named:
             total = total + self.stated(parameters.grouped(parameters.natural(theta)))
-        return total + sum(field(theta) for field in self.fields)
+        return total + sum(field(theta) for field in self.fields + self.jacobians * is_whole)
 
     def at(self, positions: Array) -> Array:
         """The log of the part that follows the interest."""
@@ -124,7 +127,7 @@ class Binder:
         return lone_parameter(self.parameters, self.interest)
 
     def __call__(self, prior: Prior) -> Density:
-        parts: dict[str, list[Any]] = {"named": [], "fields": [], "along": [], "landmarks": [], "factors": []}
+        parts: dict[str, list[Any]] = collections.defaultdict(list)
         rules = [factor.name for factor in prior.factors if isinstance(factor, Rule)]
         if len(rules) > 1:
             raise InputError(f"{listed(rules)} are each a whole prior. Choose one of them.")
@@ -134,7 +137,7 @@ class Binder:
             elif isinstance(factor, OnInterest):
                 parts["along"].append(OfValue(self.interest, factor.distribution))
                 parts["landmarks"] += self.interest.position_of(factor.distribution.landmarks).tolist()
-                parts["fields"] += InPlaceOf.fields(self.parameters, self.interest, factor.replaces, self.trials[:4])
+                parts["jacobians"] += InPlaceOf.fields(self.parameters, self.interest, factor.replaces, self.trials[:4])
             else:
                 self._add_named(factor.prepared(self._values), parts)
         rule = rules[0] if rules else None

@@ -57,7 +57,7 @@ class Grid:
         edges = np.concatenate([nodes[0] - _BEYOND[::-1], inner, nodes[-1:], nodes[-1] + _BEYOND])
         self.edges = np.concatenate([[low], edges[(edges > low + 1e-12) & (edges < high - 1e-12)], [high]])
         self.logs, self.positions = sums.interpolant(self.edges), ruler.position(self.edges)
-        self._noise = 2 * sums.blocks.std(1) / np.sqrt(BLOCKS)
+        self._noise = 2 * (sums.blocks[1:] - sums.blocks[:-1]).std(1) / np.sqrt(BLOCKS)
         self._borders = np.concatenate([(nodes[1:] + nodes[:-1]) / 2, [np.inf]])
 
     def table(self, along: Along) -> Table | None:
@@ -80,7 +80,7 @@ class Grid:
         nodes, (low, high) = self.sums.nodes, self.ruler.ends
         below = table.cdf(nodes)
         tails = np.minimum(below[1:], 1 - below[:-1])
-        errors = np.minimum(self.sums.interpolant.errors - np.maximum(self._noise[1:], self._noise[:-1]), 20)
+        errors = np.minimum(self.sums.interpolant.errors - self._noise, 20)
         excess = (below[1:] - below[:-1]) * np.expm1(errors) / (looseness * _GAP_TOLERANCE * np.sqrt(tails + 1e-9))
         fresh = [
             np.linspace(nodes[gap], nodes[gap + 1], 3 if excess[gap] < 30 else 5)[1:-1]

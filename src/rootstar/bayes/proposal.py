@@ -99,7 +99,7 @@ class Proposals(NamedTuple):
         return shape.log_density(z) - volume
 
     def adapted(self, z: Array, log_weights: Array, shape: Shape) -> tuple[Proposals, Array]:
-        """Moved towards the weighted points, as far as they can be trusted, and whether that was all the way."""
+        """Moved towards the weighted points, as far as they can be trusted, and whether they were already close."""
         size = shape.size
         weights, is_whole = _tempered(log_weights, min(max(4 * size, len(z) / 12), len(z) / 3))
         effective = 1 / np.vecdot(weights, weights)
@@ -113,6 +113,9 @@ class Proposals(NamedTuple):
         noise, logs = np.sqrt(size / effective)[:, None] * (size > 2), np.log(np.maximum(values, 1e-2))
         logs = np.sign(logs) * np.maximum(np.abs(logs) - noise, np.abs(logs) / 4)
         change = lower_root(vectors * np.exp(logs / 2)[:, None])
+        is_whole &= (np.abs(logs).max(1) < 0.2 + noise[:, 0] / 4) & (
+            np.vecdot(shift, shift) < 0.1 + 4 * size / effective
+        )
         root = self.root.copy()
         if self.funnel:
             root[:, :, 1:] *= np.exp(self._log_stretch(shift[:, None]))[:, :, None]

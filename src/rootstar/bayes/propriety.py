@@ -40,7 +40,12 @@ def is_proper(factor: Factor) -> bool:
 
 def check_proper(target: Target, factors: tuple[Factor, ...], anchor: Anchor, is_infinite: bool) -> None:
     """`target` holds the whole prior, of which `factors` are the user's parts."""
-    covered = {int(k) for f in factors if isinstance(f, Stated) and is_proper(f) for k in indices_of(target, f).ravel()}
+    covered = {
+        int(k)
+        for f in factors
+        if isinstance(f, Stated) and is_proper(f)
+        for k in indices_of(target.parameters, f).ravel()
+    }
     is_tame = all(map(is_proper, factors)) or target.density.rule is not None
     if len(covered) == len(target.parameters.names):
         return

@@ -122,7 +122,7 @@ class Slices:
                 moved, is_whole = part.adapted(z, log_weights[:, index], self.shape)
                 layer.mean[rows], layer.root[rows] = moved.mean, moved.root
                 settled[rows] += (is_whole | np.isinf(log_weights.max((1, 2)))) & (heaviest == index)
-            if not (rows := np.flatnonzero(settled < 2)).size:
+            if not (rows := np.flatnonzero(settled < 1)).size:
                 break
         return layers
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rootstar.bayes.anchors import likelihood_anchors, posterior_anchors
+from rootstar.bayes.boxed import boxed
 from rootstar.bayes.cloud import curved_marginal
 from rootstar.bayes.density import Binder, Density
 from rootstar.bayes.marginal import TOLERANCE, Along, Grid, Marginal, first_nodes, integrate
@@ -55,10 +56,13 @@ class Solver:
 
     def solve(self, density: Density) -> Solution:
         self.check(density)
-        target, interest = Target(self.profile.model, density), self.profile.interest
+        estimate = self.profile.estimate
+        (theta,), (covariance,) = estimate.foothold
+        moved, forward = boxed(density, self.bind.trials, theta, covariance, bool(estimate.is_infinite[0]))
+        target, interest = Target(moved.model, moved), moved.interest
         is_exact = are_planes(target, interest)
         target = target if is_exact else target.joined()
-        anchors = posterior_anchors(target, self.profile.estimate)
+        anchors = posterior_anchors(target, estimate, forward)
         slices = Slices(target, Planes(target, interest, anchors[0]), anchors)
         slices.add(first_nodes(slices.planes.ruler, slices.planes.index(np.array([mode.x for mode in anchors]))))
         try:
@@ -139,6 +143,8 @@ class _Points:
         self._values = parameters.grouped(np.asfortranarray(parameters.natural(self._theta)))
 
     def under(self, density: Density) -> Sums:
-        change: Array = density.stated(self._values) + sum(field(self._theta) for field in density.fields)
+        change: Array = density.stated(self._values) + sum(
+            field(self._theta) for field in density.fields + density.jacobians
+        )
         logs = self._logs + change.reshape(self._logs.shape)
         return Sums.of(self._nodes, np.where(logs < np.inf, logs, -np.inf))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rootstar.bayes.named import Stated
 from rootstar.bayes.target import Target
 from rootstar.model.base import Objective
 from rootstar.numerics import Array
@@ -94,12 +95,20 @@ def climb(target: Target, start: Array, frame: Array, lean: Array | None = None,
     curvatures, vectors = spectrum(found.information)
     is_sound = (found.status == Status.CONVERGED) & ~within.abandoned & (curvatures[:, 0] > 0)
     usable = np.where(is_sound[:, None], curvatures, np.maximum(np.abs(curvatures), 0.1))
-    if (margin := target.model.margin(target.theta(x))) is not None:
-        # A wall's own curvature says nothing about how far the density reaches back from it.
-        at_wall = margin < 1e-5
-        usable[at_wall], is_sound[at_wall] = np.clip(usable[at_wall], 0.1, 4), False
+    # A wall's own curvature says nothing about how far the density reaches back from it.
+    at_wall = _at_wall(target, x, frame)
+    usable[at_wall], is_sound[at_wall] = np.clip(usable[at_wall], 0.1, 1), False
     height = np.where(np.isfinite(height), height - (0 if lean is None else x @ lean), -np.inf)
     return Summits(x, height, vectors / np.sqrt(usable)[:, None], is_sound, curvatures)
+
+
+def _at_wall(target: Target, x: Array, frame: Array) -> Array:
+    margin = target.model.margin(target.theta(x))
+    at_wall = np.zeros(len(x), bool) if margin is None else margin < 1e-5
+    if not all(isinstance(factor, Stated) and factor.distribution.is_normal for factor in target.density.named):
+        around = x[:, None] + 0.1 * np.concatenate([frame.mT, -frame.mT], axis=1)
+        at_wall |= ~(target.log_prior(around.reshape(-1, x.shape[1])).reshape(len(x), -1) > -np.inf).all(1)
+    return at_wall
 
 
 def lower_root(root: Array) -> Array:

@@ -15,7 +15,7 @@ from rootstar.bayes.parts import Lone
 from rootstar.model.base import Model
 from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
-from rootstar.numerics.linalg import outer
+from rootstar.numerics.linalg import outer, solve_positive, times
 
 _MOST_FOR_PAIRS = 12
 # How far a log density is taken to fall across the edge of its support, so that a mode keeps clear of the edge.
@@ -69,16 +69,21 @@ class Target:
             return theta, covariance
         inset = np.minimum(np.sqrt(covariance.diagonal(axis1=1, axis2=2)) / 2, (self._high - self._low) / 4)
         x = np.clip(theta, self._low + inset, self._high - inset)
+        if (x != theta).sum(1).max() > 0:
+            # The free coordinates follow, as they do along the likelihood's ridge.
+            bounded, free = np.flatnonzero(self.is_bounded), np.flatnonzero(~self.is_bounded)
+            pull = solve_positive(covariance[:, bounded[:, None], bounded], (x - theta)[:, bounded])
+            x[:, free] += np.nan_to_num(times(covariance[:, free[:, None], bounded], pull))
         for index in np.flatnonzero(self.is_bounded):
             x[:, index] = self.inverse(index, x[:, index])
         slope = self._jet(x)[1]
         return x, covariance / outer(slope, slope)
 
-    def log_prior(self, x: Array) -> Array:
+    def log_prior(self, x: Array, is_whole: bool = False) -> Array:
         if not self.is_bounded.any():
-            return self.density.across(x)
+            return self.density.across(x, is_whole)
         theta, slope, _ = self._jet(x)
-        return self.density.across(theta) + np.log(slope[:, self.is_bounded]).sum(1)
+        return self.density.across(theta, is_whole) + np.log(slope[:, self.is_bounded]).sum(1)
 
     def __call__(self, x: Array, owners: Array | None = None) -> Array:
         """The log density at each row, -inf where undefined. `owners` says which data set of a batch each row has."""
@@ -90,7 +95,7 @@ class Target:
             if self._has_walls and (margin := model.margin(theta)) is not None:
                 logs[rows][margin < 0] = -np.inf
         for rows in chunks(len(x), self.size) if self.has_prior else ():
-            logs[rows] += self.log_prior(x[rows])
+            logs[rows] += self.log_prior(x[rows], is_whole=True)
         return np.where(np.isfinite(logs), logs, -np.inf)
 
     @functools.cached_property
