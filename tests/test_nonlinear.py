@@ -30,6 +30,26 @@ def test_rough_starts_in_wild_units_reach_the_estimate_of_nls(start, minute, nan
     assert [fit.params["b0"] / nanomole, fit.params["b1"] * minute] == pytest.approx([4.309365, 0.208478], rel=1e-5)
 
 
+def test_growth_over_calendar_years_is_the_log_link():
+    year = np.arange(1990.0, 2020)
+    data = {"year": year, "y": 20 * np.exp((year - 1990) / 20) + 2 * np.cos(7 * year)}
+    curved, linear = (
+        rs.fit("y ~ a * exp(b * year)", data, start={"a": 1, "b": 0.01}),
+        rs.fit("y ~ year", data, link="log"),
+    )
+    for name, same in (("b", "year"), ("a", "exp(Intercept)")):
+        assert ends(curved.infer(name).interval()) == pytest.approx(
+            ends(linear.infer(same).interval()), rel=1e-3, abs=0
+        )
+
+
+def test_a_frequency_is_not_traded_for_an_alias():
+    x = np.linspace(0, 10, 30)
+    data = {"x": x, "y": 2 * np.sin(1.3 * x + 0.5) + 0.3 * np.random.default_rng(1).standard_normal(30)}
+    fit = rs.fit("y ~ a * sin(b * x + c)", data, start={"a": 1, "b": 1, "c": 0})
+    assert fit.params["b"] == pytest.approx(1.3, abs=0.05)
+
+
 def test_a_restated_logistic_regression_has_the_same_limits():
     data = {"dose": DOSES[1:], "dead": [1, 6, 12, 17, 20]}
     fits = [

@@ -12,10 +12,19 @@ from rootstar.model.families.base import Family, Response
 from rootstar.model.families.links import Confined
 from rootstar.model.linear import linear_predictor, named_parameters
 from rootstar.model.nonlinear import NonlinearPredictor, NonlinearRegression
-from rootstar.model.nonlinear_curves import Curves
-from rootstar.model.nonlinear_start import Scoring, implied_limits, is_confined, is_peak, natural_scale, searched
+from rootstar.model.nonlinear_curves import Curves, amplitude_of, periodic_names
+from rootstar.model.nonlinear_start import (
+    Scoring,
+    bends_in_amplitude,
+    implied_limits,
+    is_confined,
+    is_peak,
+    natural_scale,
+    searched,
+)
+from rootstar.model.parameters import POSITIVE, WORKING
 from rootstar.numerics import Array, quietly
-from rootstar.numerics.expression import symbol
+from rootstar.numerics.expression import Node, symbol
 from rootstar.optimum.result import Status
 from rootstar.optimum.solver import maximise
 
@@ -36,8 +45,20 @@ def nonlinear_model(
     start = _read_start(design, family, options)
     if design.mean is not None and family.has_default_link:
         family.set_link("identity")
+    limits = _read_bounds(options.get("bounds", {}), start)
     with quietly():
-        return _Builder(design, family, response, start, _read_bounds(options.get("bounds", {}), start)).build()
+        model = _Builder(design, family, response, start, limits, {}).build()
+        if design.mean is None or (amplitude := amplitude_of(design.mean, start)) is None:
+            return model
+        index = list(start).index(amplitude)
+        if not (np.isin(limits[:, index], [-np.inf, 0, np.inf]).all() and bends_in_amplitude(model, index)):
+            return model
+        # On its logarithm the ridge of the likelihood is straight.
+        value = model.parameters.natural(model.start()[0])[index]
+        limits[:, index], start[amplitude] = (-np.inf, np.inf), np.log(abs(start[amplitude] or value))
+        family.set_link(family.link_name)
+        transform = POSITIVE if value > 0 else -POSITIVE
+        return _Builder(design, family, response, start, limits, {amplitude: transform}).build()
 
 
 def _read_start(design: Design, family: Family, options: Mapping[str, Any]) -> dict[str, float]:
@@ -77,8 +98,17 @@ def _read_bounds(bounds: Any, start: Mapping[str, float]) -> Array:
 
 class _Builder:
     def __init__(
-        self, design: Design, family: Family, response: Response, start: Mapping[str, float], limits: Array
+        self,
+        design: Design,
+        family: Family,
+        response: Response,
+        start: Mapping[str, float],
+        limits: Array,
+        transforms: Mapping[str, Node],
     ) -> None:
+        """`start` and `limits` hold working values, which `transforms` turn into the named ones."""
+        self.transforms = transforms
+        natural = {name: step.substitute({WORKING.value: symbol(name)}) for name, step in transforms.items()}
         self.design, self.family, self.response, self.limits = design, family, response, limits
         self.variance, self.names = design.expressions.get("variance"), tuple(start)
         location, columns, linear, self.coefficients = design.mean, dict(design.columns), None, None
@@ -86,7 +116,9 @@ class _Builder:
             linear, self.coefficients = linear_predictor(family, response, design.matrix, design.names, design.offset)
         elif design.offset is not None:
             location, columns[_OFFSET] = location + symbol(_OFFSET), design.offset
-        curves = Curves(location, self.variance, family, start, columns)
+        location, variance = (tree and tree.substitute(natural) for tree in (location, self.variance))
+        self.periodic = np.isin(self.names, list(periodic_names(location)) if location else [])
+        curves = Curves(location, variance, family, start, columns)
         origin, scale = np.zeros(len(start)), np.ones(len(start))
         self.predictor = NonlinearPredictor(
             curves.compiled, curves.columns, self.names, linear, design.nobs, origin, scale
@@ -111,6 +143,7 @@ class _Builder:
             basis[len(self.design.names) :, predictor.named] = np.diag(predictor.scale)
             aliases = None if linear.aliases is None else np.pad(linear.aliases[:-1], ((0, len(self.names)), (0, 0)))
         parameters = named_parameters(self.family, names, basis, origin, aliases)
+        parameters = dataclasses.replace(parameters, transforms={**self.transforms, **parameters.transforms})
         return NonlinearRegression(self.family, predictor, self.response, parameters, self.limits, self.variance)
 
     def _scaled(self, heads: list[Array], is_rough: bool) -> NonlinearRegression:
@@ -144,11 +177,11 @@ class _Builder:
         if np.isinf(natural_scale(self.plain, first)).any():
             # A parameter that starts at 0 can hide another, as in a * x**b.
             first[named] = np.clip(first[named] + (first[named] == 0), *self.limits)
-        if not np.array_equal(first := searched(self.plain, first, self.limits), climbs[0].start):
+        if not np.array_equal(first := searched(self.plain, first, self.limits, self.periodic), climbs[0].start):
             climbs.append(self._climb(first))
         for _ in range(_MOST_RESTARTS):
             best = max(climbs, key=lambda climb: climb.height)
-            better = searched(self.plain, best.end, self.limits)
+            better = searched(self.plain, best.end, self.limits, self.periodic)
             if better is best.end and best.converged:
                 break
             climbs.append(self._climb(better)._replace(start=best.start))
@@ -167,7 +200,7 @@ class _Builder:
         rivals = [climb.end for climb in climbs if climb.converged and highest - 8 < climb.height < highest - 0.02]
         model = self._scaled([best.end, *rivals], is_rough=False)
         top = maximise(model, model.start())
-        if top.status[0] == Status.CONVERGED and is_peak(model, top.theta[0]):
+        if top.status[0] == Status.CONVERGED and is_peak(model, top.theta[0], top.loglik[0], top.information[0]):
             polished = [top.theta[0, : model.predictor.named.stop], *model.predictor.starts[1:]]
             return self._model(dataclasses.replace(model.predictor, starts=polished))
         # The estimate may be infinite, and the plateau on the way there is no place to start other fits from.

@@ -68,3 +68,23 @@ class Curves:
                 first, second = logs[0] or left.apply("log"), logs[1] or right.apply("log")
                 return first + second if tree.op == "*" else first - second
         return None
+
+
+def periodic_names(tree: Node) -> frozenset[str]:
+    """The names that stand inside a sine or a cosine."""
+    return tree.names if tree.op in ("sin", "cos") else frozenset().union(*map(periodic_names, tree.children))
+
+
+def amplitude_of(mean: Node, parameters: Mapping[str, float]) -> str | None:
+    """The parameter, if any, that only multiplies a mean with an exponential or a power among its other factors."""
+
+    def factors(tree: Node) -> list[Node]:
+        if tree.op == "/":
+            return [*factors(tree.children[0]), _ONE / tree.children[1]]
+        return [factor for child in tree.children for factor in factors(child)] if tree.op == "*" else [tree]
+
+    parts = factors(mean)
+    if not any(part.op in ("exp", "**") and part.names & parameters.keys() for part in parts):
+        return None
+    alone = (part.value for part in parts if part.op == "name" and part.value in parameters)
+    return next((name for name in alone if sum(name in part.names for part in parts) == 1), None)

@@ -10,7 +10,7 @@ import numpy as np
 from rootstar.model.base import Objective
 from rootstar.model.nonlinear import NonlinearRegression
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import spectrum
+from rootstar.numerics.linalg import positive_inverse, spectrum
 
 _FACTORS = 10 ** np.arange(-9, 9.1, 0.5)
 _SEARCHED_ROWS = 200
@@ -62,12 +62,11 @@ def natural_scale(model: NonlinearRegression, head: Array) -> Array:
     return (speeds[0] / max(unit, 1e-13 * np.abs(local.values[0]).max()) ** 2 + speeds[1:].sum(0)) ** -0.5
 
 
-def is_peak(model: NonlinearRegression, theta: Array) -> bool:
+def is_peak(model: NonlinearRegression, theta: Array, height: float, information: Array) -> bool:
     """Whether the likelihood falls away as its curvature says. On a plateau, scaling hides that it does not."""
     low, high = model.bounds or (-np.inf, np.inf)
     free = (theta > low + 1e-2) & (theta < high - 1e-2) & np.isfinite(theta)
-    height, _, information = model.derivatives(theta[None])
-    values, vectors = spectrum(information[0][np.ix_(free, free)])
+    values, vectors = spectrum(information[np.ix_(free, free)])
     steps = np.zeros((len(values), len(theta)))
     steps[:, free] = (vectors / np.sqrt(values)).T * _NUDGE
     drops = (height - model.loglik(theta + np.vstack([steps, -steps]))) / (_NUDGE**2 / 2)
@@ -94,16 +93,32 @@ def is_confined(model: NonlinearRegression, head: Array, limits: Array) -> bool:
     return not ((means < -1e-12) | (means > model.family.ceiling + 1e-12)).any()
 
 
-def searched(model: NonlinearRegression, head: Array, limits: Array) -> Array:
-    """A better head, or the same one, from trying every order of magnitude for one parameter at a time."""
+def bends_in_amplitude(model: NonlinearRegression, index: int) -> bool:
+    """Whether a factor of the whole mean has a sure sign but a very unsure size, as `a` has in a * exp(b * year)."""
+    theta, responses = model.start(), model.family.rough_location(model.response)
+    size = model.parameters.natural(theta[0])[index] / model.predictor.scale[index]
+    if responses.min() * responses.max() < 0 or not size:
+        return False
+    _, score, information = model.derivatives(theta)
+    covariance = positive_inverse(information)[0]
+    is_settled = score[0] @ covariance @ score[0] < 1e-4
+    is_sure_alone = size**2 * information[0, index, index] > 100
+    return not is_settled or bool(is_sure_alone and size**2 < 4 * covariance[index, index])
+
+
+def searched(model: NonlinearRegression, head: Array, limits: Array, periodic: Array) -> Array:
+    """A better head, or the same one, from trying every order of magnitude for one parameter at a time.
+
+    A `periodic` parameter moves by a factor of 3 at most, since much higher frequencies mimic the true one.
+    """
     predictor, named = model.predictor, model.predictor.named
     rows = slice(None, None, 1 + model.nobs // _SEARCHED_ROWS)
-    response = model.response_in(rows)
+    response, powers = model.response_in(rows), np.where(periodic, 0.05, 1)
     for _ in range(3 * len(predictor.names)):
         trials = np.tile(head, (len(predictor.names), len(_FACTORS), 1))
-        for trial, index, (low, high) in zip(trials, range(named.start, named.stop), limits.T):
+        for trial, index, (low, high), power in zip(trials, range(named.start, named.stop), limits.T, powers):
             signs = (-1.0) ** np.arange(len(_FACTORS))
-            trial[:, index] = np.clip(_FACTORS * (head[index] or signs), low, high)
+            trial[:, index] = np.clip(_FACTORS**power * (head[index] or signs), low, high)
         trials = np.vstack([head, *trials])
         theta = predictor.completed(model.family, response, trials, rows)
         heights = next(model.family.terms(response, predictor.at(theta, rows).values)).sum(1)
