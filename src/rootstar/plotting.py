@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from rootstar.errors import import_extra
-
 
 def axes(ax: Any = None, size: tuple[float, float] = (6.4, 4.0)) -> Any:
     """The given Axes, or new ones."""
     if ax is None:
-        _, ax = import_extra("matplotlib.pyplot", "plot").subplots(figsize=size, layout="constrained")
+        from matplotlib import pyplot
+
+        _, ax = pyplot.subplots(figsize=size, layout="constrained")
         ax.spines[["top", "right"]].set_visible(False)
     return ax

@@ -57,6 +57,16 @@ def digits(value: float, width: float = math.inf) -> str:
     return f"{value:.0f}" if 10**count <= size < 1e9 else f"{value:.{count}g}"
 
 
+def call_text(function: str, *arguments: object, **options: object) -> str:
+    """A call as it might have been typed. An option that is None is left out, and an array stands as its name."""
+    given = [
+        f"{name}={name if hasattr(value, 'shape') and getattr(value, 'ndim', 1) else repr(value)}"
+        for name, value in options.items()
+        if value is not None
+    ]
+    return f"{function}({', '.join([*map(repr, arguments), *given])})"
+
+
 def bullets(notes: Iterable[str]) -> str:
     """Notes to append to a text, each starting on a new line."""
     return "".join("\n" + textwrap.fill(note, 100, initial_indent="- ", subsequent_indent="  ") for note in notes)

@@ -34,10 +34,12 @@ class Fit(Readable):
     estimate: Estimate
     design: Design | None = None
     data_notes: tuple[str, ...] = ()
+    call: str = "...  # your model"
+    """How it was made, for a report."""
 
     @staticmethod
-    def of(model: Model, design: Design | None = None, notes: tuple[str, ...] = ()) -> Fit:
-        return Fit(checked_estimate(model), design, notes)
+    def of(model: Model, design: Design | None = None, notes: tuple[str, ...] = (), call: str = call) -> Fit:
+        return Fit(checked_estimate(model), design, notes, call)
 
     @property
     def model(self) -> Model:
@@ -109,7 +111,8 @@ class Fit(Readable):
             )
         with quietly():
             (theta,), (covariance,) = self.estimate.foothold
-            return Inference(self, build_interest(name, source, self.model, theta, np.sqrt(covariance.diagonal())))
+            built = build_interest(name, source, self.model, theta, np.sqrt(covariance.diagonal()))
+        return Inference(self, built, "interest" if callable(interest) else repr(interest))
 
     def summary(self, level: float = 0.95, method: str = "auto") -> Summary:
         """Every parameter with its limits and p-value. Print it, or take its `.table`."""

@@ -17,6 +17,7 @@ from rootstar.model.families.base import Family, Observed, Response
 from rootstar.model.linear import linear_predictor
 from rootstar.model.normal_linear import NormalLinear
 from rootstar.model.regression import Regression
+from rootstar.text import call_text
 
 # Options that give a value for each row, as a column, an expression or an array.
 _ROW_WISE = ("weights", "frequencies", "trials", "event", "upper", "variances")
@@ -81,7 +82,10 @@ def _fit(design: Design, family: Family, options: Mapping[str, Any]) -> Fit:
     if not design.responses:
         raise InputError("The formula has no response. Write one left of the tilde, as in `y ~ x`.")
     counted, response, notes = read_response(design, family)
-    return Fit.of(build_model(counted, family, response, options), counted, notes)
+    head = f"rs.fit({design.formula!r}, data, " if design.formula else "rs.fit_arrays(X, y, "
+    link = None if family.link_name == next(iter(family.links)) and "start" not in options else family.link_name
+    call = head + call_text("", family=family.name, link=link, **options)[1:]
+    return Fit.of(build_model(counted, family, response, options), counted, notes, call)
 
 
 def read_response(design: Design, family: Family) -> tuple[Design, Response, tuple[str, ...]]:

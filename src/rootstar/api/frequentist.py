@@ -44,6 +44,8 @@ class Frequentist(Readable):
 
     fit: Fit
     interest: Interest
+    asked: str = "interest"
+    """How the interest was written, for a report."""
 
     @property
     def name(self) -> str:
@@ -168,6 +170,13 @@ class Frequentist(Readable):
         with quietly():
             scores = limits.statistics(self.profile(), method, self._method(method), values).values
         return pd.DataFrame({"value": values, "statistic": scores, "pvalue": ndtr(scores)})
+
+    def plot(self, methods: Sequence[str] = ("wald", "profile", "auto"), level: float = 0.95, ax: Any = None) -> Any:
+        """Draw each method's two-sided p-value against the value tested. Returns the matplotlib Axes."""
+        from rootstar.curve.plots import pvalue_functions
+
+        with quietly():
+            return pvalue_functions(self.profile(), {name: self._method(name) for name in methods}, level, ax)
 
     def adjustments(self, values: Any) -> pd.DataFrame:
         """For each value, `r`, `q` and `rstar`, and the `nuisance` and `information` parts of r* - r."""

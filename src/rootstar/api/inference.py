@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rootstar.api.bayesian import Bayesian
 from rootstar.errors import InputError, check_level
+from rootstar.text import call_text
 
 if TYPE_CHECKING:
     from rootstar.api.likelihoods import Likelihoods
@@ -44,3 +47,34 @@ class Inference(Bayesian):
             raise InputError('Give a list of kinds, such as ["profile", "modified"].')
         curves = dict(kinds) if isinstance(kinds, Mapping) else {kind: self.likelihood(kind) for kind in kinds}
         return Likelihoods(curves, level)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        priors: Any = None,
+        level: float = 0.95,
+        value: float | None = None,
+        replicates: int | None = None,
+        rng: Any = 0,
+        *,
+        command: str | None = None,
+    ) -> None:
+        """Write the whole analysis as one HTML page that needs no network. A failure leaves `path` untouched.
+
+        Args:
+            path: The file to write.
+            priors: As for `sensitivity`. By default flat, Jeffreys' and matching, or only flat for a costly model.
+            level: Of the limits.
+            value: The value to test, by default that of no effect.
+            replicates: For the coverage. By default 2,000, or 400 for a costly model.
+            rng: For the coverage.
+            command: What the page shows as the way to reproduce it, by default the calls that led here.
+        """
+        from rootstar.api.report import render
+        from rootstar.data.files import write_text
+
+        if command is None:
+            options = {"priors": priors and self._named(priors), "value": value, "replicates": replicates}
+            call = call_text("report", Path(path).name, **options, level=level, rng=rng)
+            command = f"fit = {self.fit.call}\nfit.infer({self.asked}).{call}"
+        write_text(path, render(self, priors, level, value, replicates, rng, command))

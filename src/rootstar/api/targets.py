@@ -12,12 +12,13 @@ from rootstar.errors import InputError, NotAvailableError
 from rootstar.model.base import Model
 from rootstar.numerics import quietly
 from rootstar.numerics.expression import Node, number, solve_for
+from rootstar.text import call_text
 
 if TYPE_CHECKING:
     from rootstar.data.design import Design
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Target:
     """A quantity that becomes an expression in the parameters once it meets a fit."""
 
@@ -38,6 +39,11 @@ class Target:
             raise InputError(
                 f"A quantile's probability must lie between 0 and 1: write 0.1 for B10, not {self.number:g}."
             )
+
+    def __repr__(self) -> str:
+        if self.kind == "dose":
+            return call_text("rs.effective_dose", self.number, self.column, at=self.values or None)
+        return call_text(f"rs.{self.kind}_at", *[self.number] * (self.kind != "mean"), self.values)
 
     @property
     def name(self) -> str:

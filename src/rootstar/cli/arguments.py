@@ -96,8 +96,9 @@ def _add_priors(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--prior", action="append", default=[], help=meaning)
 
 
-def _add_simulation(parser: argparse.ArgumentParser, replicates: int) -> None:
-    parser.add_argument("--replicates", type=int, default=replicates, help=f"default: {replicates:,}")
+def _add_simulation(parser: argparse.ArgumentParser, replicates: int | None) -> None:
+    default = f"{replicates:,}" if replicates else "2,000, or 400 for a costly model"
+    parser.add_argument("--replicates", type=int, default=replicates, help=f"default: {default}")
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
 
 
@@ -127,7 +128,7 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--value", type=float, help="the value to test (default: that of no effect)")
     for each in (sensitivity, coverage, report):
         _add_priors(each)
-        _add_simulation(each, 10_000 if each is coverage else 2_000)
+        _add_simulation(each, None if each is report else 10_000)
     infer.add_argument("--continuity", action="store_true", help="correct r* for continuity")
     sensitivity.add_argument("--coverage", action="store_true", help="add each prior's coverage, by simulation")
     coverage.add_argument(
