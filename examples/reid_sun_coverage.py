@@ -16,19 +16,19 @@ TABLES = {
 }
 
 
-def show(setting, study):
-    cells = [
-        f"{row.name} {100 * row.too_low:5.2f} {100 * row.coverage:5.2f} {100 * row.too_high:5.2f}" for row in study.rows
-    ]
-    print(f"{setting:32}", *cells, f"separated {study.table.loc['rstar', 'unanswered']}", sep="   ")
+def show(setting, rows):
+    cells = [f"{r.name} {100 * r.too_low:5.2f} {100 * r.coverage:5.2f} {100 * r.too_high:5.2f}" for r in rows]
+    print(f"{setting:32}", *cells, f"separated {max(row.unanswered for row in rows)}", sep="   ")
 
 
 for number, settings in TABLES.items():
     print(f"\nTable {number}: the ED50, from every possible outcome")
     for doses, intercept, ed50 in settings:
         design = rs.plan("~ x", {"x": doses}, "binomial", at={"Intercept": intercept, "x": -intercept / ed50})
-        study = design.infer("-Intercept / x").coverage(["profile", "rstar"], ["flat"], posterior_method="rstar")
-        show(f"n = {len(doses)}, alpha = {intercept}, psi = {ed50}", study)
+        dose = design.infer("-Intercept / x")
+        study = dose.coverage(["profile", "rstar"], {"formula": "flat"}, posterior_method="rstar")
+        posterior = dose.coverage([], {"posterior": "flat"})
+        show(f"n = {len(doses)}, alpha = {intercept}, psi = {ed50}", [*study.rows, *posterior.rows])
 
 print("\nTable 4: a probability in the urine data, from 10,000 replicates")
 urine = rs.datasets.urine()
@@ -36,4 +36,4 @@ fit = rs.fit("r ~ gravity + ph + osmo + cond + urea + calc", urine, family="bino
 for row in (57, 33, 39):
     chance = fit.infer(rs.mean_at(urine.drop(columns="r").iloc[row - 1]))
     study = chance.coverage(["profile", "rstar"], ["flat", "matching"], posterior_method="rstar")
-    show(f"row {row}, psi = {chance.estimate:.2f}", study)
+    show(f"row {row}, psi = {chance.estimate:.2f}", study.rows)

@@ -137,7 +137,7 @@ def test_fits_that_a_user_would_be_refused_are_counted():
         ({"methods": ["bootstrap"]}, "Unknown method"),
         ({"methods": ["calibrated"]}, "at most replicates"),
         ({"priors": {"auto": "flat"}}, "both a method and a prior"),
-        ({"priors": {"Intercept": stats.norm()}}, "Say what this distribution is for"),
+        ({"priors": {"Intercept": stats.norm()}}, "a name for each prior"),
         ({"rng": "one"}, "rng="),
         ({"executor": 4}, "executor="),
     ],

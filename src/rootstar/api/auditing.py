@@ -101,6 +101,8 @@ def _names(methods: Any) -> list[str]:
 
 def _named_priors(priors: Any) -> Mapping[str, Any]:
     if isinstance(priors, Mapping):
+        if bare := [name for name, prior in priors.items() if hasattr(prior, "logpdf")]:
+            raise InputError(f"priors= takes a name for each prior, as in {{'mine': {{{bare[0]!r}: distribution}}}}.")
         return priors
     names = _names(priors) if priors is None or isinstance(priors, str | Sequence) else [priors]
     if not all(isinstance(name, str) for name in names):

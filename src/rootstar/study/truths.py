@@ -31,7 +31,7 @@ def settings_in(at: Any, model: Model) -> list[dict[str, float]]:
     """A dict, in which lists of values are crossed; or a list of dicts; or a data frame with a row for each."""
     if hasattr(at, "columns"):
         at = [dict(zip(at.columns, row)) for row in at.to_numpy()]
-    several = [at] if isinstance(at, Mapping) else at
+    several = [dict(at)] if hasattr(at, "keys") else at
     if not isinstance(several, Sequence) or not all(isinstance(entry, Mapping) for entry in several):
         raise InputError(
             f"at= takes a dict of true parameters, such as {{{model.parameters.names[0]!r}: 1.0}}, or a list of such "
