@@ -6,13 +6,30 @@ from typing import TYPE_CHECKING, Any
 from rootstar.errors import FitError, InputError, MissingExtraError, NotAvailableError, RootstarError
 
 if TYPE_CHECKING:
-    from rootstar import datasets
-    from rootstar.api.fit import Fit
-    from rootstar.api.fitting import fit, fit_arrays
-    from rootstar.api.inference import Inference
-    from rootstar.api.targets import effective_dose, mean_at, quantile_at, survival_at
-    from rootstar.curve.likelihood import LikelihoodCurve
-    from rootstar.curve.results import ConfidenceSet, TestResult
+    from rootstar import datasets as datasets
+    from rootstar import priors as priors
+    from rootstar.adapters.numpyro import from_numpyro as from_numpyro
+    from rootstar.adapters.pymc import from_pymc as from_pymc
+    from rootstar.adapters.statsmodels import from_statsmodels as from_statsmodels
+    from rootstar.api.fit import Fit as Fit
+    from rootstar.api.fitting import fit as fit
+    from rootstar.api.fitting import fit_arrays as fit_arrays
+    from rootstar.api.inference import Inference as Inference
+    from rootstar.api.planning import Plan as Plan
+    from rootstar.api.planning import plan as plan
+    from rootstar.api.targets import effective_dose as effective_dose
+    from rootstar.api.targets import mean_at as mean_at
+    from rootstar.api.targets import quantile_at as quantile_at
+    from rootstar.api.targets import survival_at as survival_at
+    from rootstar.api.user_models import fit_distribution as fit_distribution
+    from rootstar.api.user_models import fit_likelihood as fit_likelihood
+    from rootstar.bayes.posterior import Posterior as Posterior
+    from rootstar.bayes.sensitivity import Sensitivity as Sensitivity
+    from rootstar.curve.likelihood import LikelihoodCurve as LikelihoodCurve
+    from rootstar.curve.results import ConfidenceSet as ConfidenceSet
+    from rootstar.curve.results import TestResult as TestResult
+    from rootstar.draws import from_draws as from_draws
+    from rootstar.study.coverage import Coverage as Coverage
 
 __version__ = "0.1.0"
 
@@ -24,20 +41,22 @@ _HOMES = {
     "Inference": "api.inference",
     "LikelihoodCurve": "curve.likelihood",
     "Plan": "api.planning",
+    "Posterior": "bayes.posterior",
+    "Sensitivity": "bayes.sensitivity",
     "TestResult": "curve.results",
     "datasets": "datasets",
+    "effective_dose": "api.targets",
+    "fit": "api.fitting",
+    "fit_arrays": "api.fitting",
     "fit_distribution": "api.user_models",
     "fit_likelihood": "api.user_models",
     "from_draws": "draws",
     "from_numpyro": "adapters.numpyro",
     "from_pymc": "adapters.pymc",
     "from_statsmodels": "adapters.statsmodels",
+    "mean_at": "api.targets",
     "plan": "api.planning",
     "priors": "priors",
-    "effective_dose": "api.targets",
-    "fit": "api.fitting",
-    "fit_arrays": "api.fitting",
-    "mean_at": "api.targets",
     "quantile_at": "api.targets",
     "survival_at": "api.targets",
 }
