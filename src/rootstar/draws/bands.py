@@ -29,6 +29,12 @@ def half_width(replicates: Array, level: float) -> Array:
     return special("stdtrit")(count - 1, (1 + level) / 2) * np.sqrt(variance)
 
 
+def allowing_for(heights: Array, bias: Array) -> Array:
+    """An estimate and its replicates, spread so that the 95% band takes in a bias of this size, in quadrature."""
+    signs = np.append(0, np.resize([1, -1], len(heights) - 1))
+    return heights + np.outer(signs, bias) / (2 * np.sqrt(len(heights) - 2))
+
+
 def widened(heights: Array) -> Array:
     """An estimate and its replicates, twice as far apart.
 

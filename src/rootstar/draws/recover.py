@@ -109,7 +109,8 @@ def _from_draws_alone(interest: Array, nuisance: Array, log_prior: Array) -> Hei
     estimator.check_fit()
     nodes, blocks = _even_nodes(scale, position, _BEYOND_ALONE), bands.block_numbers(len(position))
     profiles = [estimator.profile(nodes, blocks != block) for block in range(-1, bands.BLOCKS)]
-    return Heights(scale, nodes, np.array(profiles))
+    bias = estimator.laplace_error(nodes, int(profiles[0].argmax()))
+    return Heights(scale, nodes, bands.allowing_for(np.array(profiles), bias))
 
 
 def _from_log_likelihoods(interest: Array, nuisance: Array, units: Array, grid: Array | None) -> Heights:
