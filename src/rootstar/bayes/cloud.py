@@ -96,11 +96,11 @@ def _smoothed(positions: Array, weights: Array) -> tuple[Table, Ruler]:
 def curved_marginal(slices: Slices, across: Table, interest: Interest) -> Marginal:
     """`across` is the marginal across the planes."""
     most = max(most_points(slices, 1), 4096)
-    count = min(most, 8192 if slices.target.model.cost < 2e-4 else 1024)
+    count = min(most, 8192 if slices.target.is_cheap else 1024)
     while True:
         positions, weights, blocks = _draw(slices, across, interest, count)
         if (error := _error(weights, blocks)) <= TOLERANCE or count >= most:
             return Marginal(*_smoothed(positions, weights), checked(error))
         count = grown(count, error, most)
-        if count >= 2**17 and not slices.is_adapted.any() and slices.planes.size:
+        if count >= 2**17 and not slices.is_adapted and slices.planes.size:
             slices.resample(max(slices.count, 1024), adapt=True)

@@ -23,6 +23,7 @@ from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.interest.base import Interest
 from rootstar.model.base import Model
 from rootstar.numerics import Array
+from rootstar.numerics.batching import chunks
 from rootstar.numerics.linalg import log_det
 from rootstar.optimum.profile import Profile
 
@@ -87,12 +88,19 @@ def _at_position(density: Density, theta: Array) -> Array:
     return density.at(density.interest.position(theta))
 
 
+def _expected(model: Model, theta: Array) -> Array:
+    if model.is_full_exponential:
+        # It is then the observed information, which has had more tuning.
+        return np.concatenate([model.derivatives(theta[rows])[2] for rows in chunks(len(theta), 4 * model.nobs)])
+    return model.expected_information(theta)
+
+
 def _jeffreys(model: Model, theta: Array) -> Array:
-    return np.broadcast_to(log_det(model.expected_information(theta)) / 2, len(theta))
+    return np.broadcast_to(log_det(_expected(model, theta)) / 2, len(theta))
 
 
 def _canonical_matching(model: Model, normal: Array, theta: Array) -> Array:
-    return log_canonical_prior(model.expected_information(theta), normal)
+    return log_canonical_prior(_expected(model, theta), normal)
 
 
 class Binder:

@@ -34,8 +34,9 @@ class _Centred:
         return math.isinf(self.df)
 
     def logpdf(self, values: Array) -> Array:
-        squares = (values / self.scale) ** 2
-        return -squares / 2 if math.isinf(self.df) else -(self.df + 1) / 2 * np.log1p(squares / self.df)
+        if math.isinf(self.df):
+            return np.square(values) * (-0.5 / self.scale**2)
+        return -(self.df + 1) / 2 * np.log1p((values / self.scale) ** 2 / self.df)
 
     def __str__(self) -> str:
         return f"norm(0, {self.scale:.4g})" if math.isinf(self.df) else f"t({self.df:g}, 0, {self.scale:.4g})"

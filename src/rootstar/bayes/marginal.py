@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rootstar.bayes.density import Density
 from rootstar.bayes.planes import Ruler
 from rootstar.bayes.proposal import BLOCKS
 from rootstar.bayes.propriety import ImproperError
 from rootstar.bayes.slices import Slices, Sums
-from rootstar.bayes.table import Table, tabulate
+from rootstar.bayes.table import Interpolant, Table, tabulate
 from rootstar.errors import NotAvailableError
 from rootstar.numerics import Array
 
@@ -36,6 +37,10 @@ class Along(NamedTuple):
     landmarks: Sequence[float] = ()
 
 
+def along_of(density: Density) -> Along:
+    return Along(density.at if density.along else None, density.landmarks)
+
+
 class Marginal(NamedTuple):
     table: Table
     ruler: Ruler
@@ -56,15 +61,19 @@ class Grid:
         inner = (nodes[:-1, None] + (nodes[1:] - nodes[:-1])[:, None] * _FINE).ravel()
         edges = np.concatenate([nodes[0] - _BEYOND[::-1], inner, nodes[-1:], nodes[-1] + _BEYOND])
         self.edges = np.concatenate([[low], edges[(edges > low + 1e-12) & (edges < high - 1e-12)], [high]])
-        self.logs, self.positions = sums.interpolant(self.edges), ruler.position(self.edges)
-        self._noise = 2 * (sums.blocks[1:] - sums.blocks[:-1]).std(1) / np.sqrt(BLOCKS)
+        interpolant = Interpolant(nodes, sums.logs)
+        self.curve: Callable[[Array], Array] = interpolant
+        self.logs, self.positions = interpolant(self.edges), ruler.position(self.edges)
+        noise = 2 * (sums.blocks[1:] - sums.blocks[:-1]).std(1) / np.sqrt(BLOCKS)
+        self.doubts = np.minimum(interpolant.errors - noise, 20)
+        """How far the log density may be off within each gap between planes, beyond what more planes cannot cure."""
         self._borders = np.concatenate([(nodes[1:] + nodes[:-1]) / 2, [np.inf]])
 
     def table(self, along: Along) -> Table | None:
         """None if the density is zero wherever it is known."""
 
         def function(u: Array) -> Array:
-            return self.sums.interpolant(u) + (along.function(self.ruler.position(u)) if along.function else 0)
+            return self.curve(u) + (along.function(self.ruler.position(u)) if along.function else 0)
 
         edges, logs = self.edges, self.logs + along.function(self.positions) if along.function else self.logs
         if len(along.landmarks):
@@ -78,10 +87,9 @@ class Grid:
     def wanted(self, table: Table, looseness: float = 1.0) -> Array:
         """New planes: within gaps that the interpolation may have wrong, and beyond an end that has mass past it."""
         nodes, (low, high) = self.sums.nodes, self.ruler.ends
-        below = table.cdf(nodes)
+        below = table.rough_cdf(nodes)
         tails = np.minimum(below[1:], 1 - below[:-1])
-        errors = np.minimum(self.sums.interpolant.errors - self._noise, 20)
-        excess = (below[1:] - below[:-1]) * np.expm1(errors) / (looseness * _GAP_TOLERANCE * np.sqrt(tails + 1e-9))
+        excess = (below[1:] - below[:-1]) * np.expm1(self.doubts) / (looseness * _GAP_TOLERANCE * np.sqrt(tails + 1e-9))
         fresh = [
             np.linspace(nodes[gap], nodes[gap + 1], 3 if excess[gap] < 30 else 5)[1:-1]
             for gap in np.flatnonzero((excess > 1) & (nodes[1:] - nodes[:-1] > 1e-9))
@@ -95,20 +103,27 @@ class Grid:
                 fresh.append(np.clip(end + step * np.array([1, 2.2]), low, high))
         return np.unique(np.concatenate(fresh)) if fresh else np.empty(0)
 
+    def live(self, table: Table) -> Array:
+        """The planes that hold mass."""
+        return np.flatnonzero(np.diff(table.cdf(self._borders), prepend=0) > 1e-4)
+
     def error(self, table: Table) -> tuple[float, float]:
         """That of `Marginal`, and the efficiency of the points where the mass is."""
-        below = table.cdf(self._borders)
+        below = table.rough_cdf(self._borders)
         shares = below - np.concatenate([[0], below[:-1]])
         moved = (shares[:, None] * (self.sums.blocks - 1)).cumsum(0)
         moved -= below[:, None] * moved[-1]
         variances = np.vecdot(moved, moved) / (BLOCKS * (BLOCKS - 1)) / np.maximum(below * (1 - below), 0.005)
-        return float(np.sqrt(variances.max())), float(1 / (shares @ (1 / np.maximum(self.sums.efficiencies, 1e-6))))
+        efficiency = float(1 / (shares @ (1 / np.maximum(self.sums.efficiencies, 1e-3))))
+        # Where the weights are even, the blocks together are two or three times as accurate as independent ones.
+        return float(np.sqrt(variances.max()) / np.clip(3 * efficiency - 0.3, 1, 1.8)), efficiency
 
 
-def first_nodes(ruler: Ruler, modes: Array) -> Array:
+def first_nodes(ruler: Ruler, modes: Array, is_cheap: bool) -> Array:
     """`modes` holds the u of each mode."""
     low, high = ruler.ends
-    nodes = [_STEP * np.arange(-7, 8), *(mode + _STEP / np.cosh(mode) * np.arange(-2, 3) for mode in modes[1:])]
+    first = _STEP * np.arange(-7, 8) if is_cheap else 1.3 * _STEP * np.arange(-5, 6)
+    nodes = [first, *(mode + _STEP / np.cosh(mode) * np.arange(-2, 3) for mode in modes[1:])]
     if ruler.is_closed:
         nodes.append(ruler.index(np.linspace(ruler.low, ruler.high, 9)))
     spaced = np.unique(np.clip(np.concatenate(nodes), low, high))
@@ -133,22 +148,22 @@ def integrate(slices: Slices, along: Along, looseness: float = 1.0) -> Marginal:
         error, efficiency = grid.error(table)
         error /= looseness
         is_poor = efficiency < 0.25 / len(slices.layers) and slices.planes.size > 0
-        if is_poor and not slices.is_adapted.any():
-            slices.resample(slices.count, adapt=True)
+        if is_poor and not slices.is_adapted:
+            slices.resample(slices.count, True, grid.live(table))
         elif (wanted := grid.wanted(table, looseness)).size and len(slices.nodes) < _MOST_NODES:
             slices.add(wanted)
         else:
             _check_ends(table, ruler, slices.sums)
-            most = most_points(slices, len(slices.nodes))
+            most = most_points(slices, len(grid.live(table)))
             # With few effective points, the blocks may agree only because they all miss the same region.
             if slices.planes.size and efficiency * slices.count < 0.3 * min(most, 64 if slices.count < 128 else 256):
                 error = max(error, 2 * TOLERANCE)
             if error <= TOLERANCE or slices.count >= most:
                 return Marginal(table, ruler, checked(error) * looseness)
             count = grown(slices.count, error, most)
-            adapt = adaptations < 2 and (count > 2048 or is_poor)
+            adapt = adaptations < 2 and (count > 2048 or is_poor) and (efficiency < 0.6 or slices.planes.size < 3)
             adaptations += adapt
-            slices.resample(count, adapt)
+            slices.resample(count, adapt, grid.live(table))
     raise _too_rough()
 
 
@@ -166,7 +181,7 @@ def _search(slices: Slices, along: Along) -> Array:
 
 def most_points(slices: Slices, rows: int) -> int:
     """For each of so many rows, within the time that one posterior may take. It does not depend on the clock."""
-    affordable = _MOST_SECONDS / (slices.target.model.cost / 2 + 1e-7) / rows / len(slices.layers)
+    affordable = _MOST_SECONDS / (slices.target.model.cost + 1e-7) / rows / len(slices.layers)
     return int(min(2 ** int(np.log2(max(affordable, 256))), _MOST_POINTS * max(1, 16 // rows)))
 
 

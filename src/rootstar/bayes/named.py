@@ -64,10 +64,19 @@ class Distribution:
         return np.asarray(given["loc"], dtype=float), np.asarray(given["scale"], dtype=float)
 
     def __call__(self, values: Array) -> Array:
-        """The log density. SciPy's own checks take ten times as long as a normal density does, so that is direct."""
+        """The log density, up to a constant. SciPy's checks take ten times as long as a normal density does."""
         if self._normal is None:
             return np.asarray(self.source.logpdf(values), dtype=float)
-        return -(((values - self._normal[0]) / self._normal[1]) ** 2) / 2 - np.log(self._normal[1])
+        return np.square(values - self._normal[0]) * self._precision
+
+    @functools.cached_property
+    def _precision(self) -> Any:
+        assert self._normal is not None
+        return -0.5 / self._normal[1] ** 2
+
+    @property
+    def is_plain_normal(self) -> bool:
+        return self._normal is not None and self._normal[0].ndim == self._normal[1].ndim == 0 and self._normal[1] > 0
 
     @functools.cached_property
     def support(self) -> tuple[Any, Any]:
@@ -113,9 +122,12 @@ class Stated(Factor):
 
     def log_density(self, values: Values) -> Array:
         chosen = select(values, self.names)
-        return self.distribution(chosen).reshape(len(chosen), -1).sum(1)
+        logs = self.distribution(chosen)
+        return logs if logs.ndim == 1 else logs.reshape(len(chosen), -1).sum(1)
 
     def prepared(self, values: Values) -> Factor:
+        if self.distribution.is_plain_normal and self.names in values:
+            return self
         if np.isnan(self.distribution.support[1]).any():
             raise InputError(f"The prior {self} has an impossible number, such as a scale that is not positive.")
         chosen = select(values, self.names)[:1]

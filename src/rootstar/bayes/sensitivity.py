@@ -54,7 +54,9 @@ class Comparer:
         if self.value is not None:
             if np.ndim(self.value):
                 raise InputError(f"value= takes one number, not {value!r}.")
-            positions_of(inference.interest, self.value)
+            self._position = positions_of(inference.interest, self.value)
+        self._direction = inference.interest.scale.direction
+        self._is_monotone = not any(step.has_pole for step in inference.interest.scale.steps)
         self._probabilities = np.array([(1 - level) / 2, 0.5, (1 + level) / 2])
 
     def _null(self) -> float | None:
@@ -74,8 +76,13 @@ class Comparer:
         return Posterior(interest, Tabulated(interest, marginal, solution), prior, "auto", marginal.tail_error), density
 
     def row(self, posterior: Posterior, density: Density) -> Row:
-        lower, median, upper = posterior.ppf(self._probabilities).tolist()
-        probability = None if self.value is None else float(posterior.sf(self.value))
+        interest, distribution, falls = posterior.interest, posterior.distribution, self._direction < 0
+        if self._is_monotone:
+            lower, median, upper = interest.value_at(distribution.quantile(self._probabilities, falls)).tolist()
+            probability = None if self.value is None else float(distribution.tail(self._position, not falls)[0])
+        else:
+            lower, median, upper = posterior.ppf(self._probabilities).tolist()
+            probability = None if self.value is None else float(posterior.sf(self.value))
         return Row(lower, median, upper, probability, self._shift(median), self._change(density))
 
     def _shift(self, median: float | None) -> float | None:
@@ -122,7 +129,7 @@ class Comparer:
         if self.baseline is None:
             return None
         change = _share(density, self.baseline[2]) - self.baseline[3]
-        return self.inference.interest.scale.direction * change + 0.0 if np.isfinite(change) else None
+        return self._direction * change + 0.0 if np.isfinite(change) else None
 
     def notes(self) -> tuple[str, ...]:
         notes = ["The shift is the median less the estimate, in standard errors."]

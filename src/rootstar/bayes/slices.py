@@ -6,7 +6,6 @@ from plane to plane, and cancel when the marginal density is normalised.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -15,13 +14,14 @@ import numpy as np
 from rootstar.bayes.anchors import Anchor
 from rootstar.bayes.planes import Planes
 from rootstar.bayes.proposal import BLOCKS, Proposals, Shape, efficiency, mirrored, relative, stacked
-from rootstar.bayes.summits import climb, lower_root
-from rootstar.bayes.table import Interpolant
+from rootstar.bayes.summits import climb, lower_root, skew
 from rootstar.bayes.target import Target
 from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
+from rootstar.numerics.linalg import times
 
 _MOST_ADAPTATIONS = 14
+_MOST_FOR_SKEW = 24
 
 
 class Sums:
@@ -44,10 +44,6 @@ class Sums:
         fields = ("nodes", "logs", "blocks", "efficiencies")
         return Sums(*(np.concatenate([getattr(part, name) for part in parts])[order] for name in fields))
 
-    @functools.cached_property
-    def interpolant(self) -> Interpolant:
-        return Interpolant(self.nodes, self.logs)
-
 
 class Slices:
     """A workspace. Its methods replace its arrays and never write into them, so a shallow copy is independent."""
@@ -55,12 +51,11 @@ class Slices:
     def __init__(self, target: Target, planes: Planes, anchors: list[Anchor]) -> None:
         self.target, self.planes, self._anchors = target, planes, anchors if planes.size else anchors[:1]
         self.shape = Shape(planes.size, planes.size <= 2 or len(anchors) > 1)
-        is_cheap = target.model.cost < 2e-4
-        self.count = BLOCKS if not planes.size else 32 if not is_cheap else 128 if planes.size == 1 else 256
+        self.count = BLOCKS if not planes.size else 256 if target.model.cost < 2e-3 else 32
         self.nodes = np.empty(0)
         self.layers: list[Proposals] = []
         """One proposal in each plane for each mode. Together they are a mixture."""
-        self.is_adapted = np.empty(0, bool)
+        self.is_adapted = False
 
     def weigh(self, u: Array, layers: list[Proposals], z: Array, log_z: Array) -> tuple[Array, Array]:
         """x and the log weight of each point, shaped (plane, layer, point). u is (plane, 1 or point)."""
@@ -89,32 +84,42 @@ class Slices:
 
     def add(self, nodes: Array) -> None:
         layers = [self._propose(nodes, index) for index in range(len(self._anchors))]
-        is_adapted = np.full(len(nodes), self.is_adapted.any())
-        if is_adapted.any():
+        if self.is_adapted:
             layers = self._adapted(nodes, layers)
         sums = self._sum(nodes, layers)
         if self.nodes.size:
             order = np.concatenate([self.nodes, nodes]).argsort()
             sums = Sums.joined([self.sums, sums], order)
             layers = [stacked(pair).take(order) for pair in zip(self.layers, layers)]
-            is_adapted = np.concatenate([self.is_adapted, is_adapted])[order]
         self.sums: Sums = sums
-        self.nodes, self.layers, self.is_adapted = sums.nodes, layers, is_adapted
+        self.nodes, self.layers = sums.nodes, layers
 
-    def resample(self, count: int, adapt: bool) -> None:
-        """With more points, and if asked, with heavier tails and proposals that are fitted to the weights."""
-        self.count = count
+    def resample(self, count: int, adapt: bool, rows: Array | None = None) -> None:
+        """With more points, and if asked, with heavier tails and proposals that are fitted to the weights.
+
+        Planes other than `rows` hold too little mass to be worth it. They take their neighbours' correction.
+        """
+        every, old = np.arange(len(self.nodes)), self.sums
+        rows = every if rows is None or (adapt and self.target.is_cheap) else rows
+        self.count, others = count, np.setdiff1d(every, rows)
+        order, layers = np.concatenate([rows, others]).argsort(), [layer.take(rows) for layer in self.layers]
         if adapt:
-            self.shape, self.is_adapted = Shape(self.planes.size, True), np.ones(len(self.nodes), bool)
-            self.layers = self._adapted(self.nodes, self.layers)
-        self.sums = self._sum(self.nodes, self.layers)
+            self.shape, self.is_adapted = Shape(self.planes.size, True), True
+            layers = self._adapted(self.nodes[rows], layers)
+            self.layers = [stacked([new, layer.take(others)]).take(order) for new, layer in zip(layers, self.layers)]
+        fresh = self._sum(self.nodes[rows], layers)
+        changes = fresh.logs - old.logs[rows]
+        known = np.isfinite(changes)
+        corrections = np.interp(old.nodes[others], fresh.nodes[known], changes[known]) if known.any() else 0
+        kept = Sums(old.nodes[others], old.logs[others] + corrections, old.blocks[others], old.efficiencies[others])
+        self.sums = Sums.joined([fresh, kept], order)
 
     def _adapted(self, nodes: Array, layers: list[Proposals]) -> list[Proposals]:
         count = 2 ** int(np.log2(max(min(self.count // 2, 2048), 48 * self.shape.size, 128)))
         z, log_z = mirrored(self.shape, count)
         layers = [layer.take(np.arange(len(nodes))) for layer in layers]
         rows, settled = np.arange(len(nodes)), np.zeros(len(nodes), int)
-        for _ in range(_MOST_ADAPTATIONS):
+        for _ in range(_MOST_ADAPTATIONS if self.target.is_cheap else 3):
             parts = [layer.take(rows) for layer in layers]
             log_weights = self.weigh(nodes[rows, None], parts, z, log_z)[1]
             heaviest = log_weights.max(2).argmax(1)
@@ -136,8 +141,12 @@ class Slices:
         if self.nodes.size:
             guesses, root = [mean, *self._from_neighbours(nodes, self.layers[index])], self.nearest(nodes, index).root
         start = self._best(nodes, np.stack(guesses, axis=1), root)
-        summits = climb(self.target, start, planes.frame(nodes) @ root, planes.lean)
-        return Proposals(planes.within(nodes, summits.x)[:, None], lower_root(root @ summits.root), planes.funnel)
+        frame = planes.frame(nodes)
+        summits = climb(self.target, start, frame @ root, planes.lean)
+        mean, root = planes.within(nodes, summits.x), lower_root(root @ summits.root)
+        if 2 < planes.size <= _MOST_FOR_SKEW and not planes.funnel and self.target.model.cost < 2e-3:
+            mean = mean + times(root, skew(self.target, summits.x, frame @ root)) * summits.is_sound[:, None]
+        return Proposals(mean[:, None], root, planes.funnel)
 
     def _alive(self) -> Array:
         alive = np.flatnonzero(np.isfinite(self.sums.logs))

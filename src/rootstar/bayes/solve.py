@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,18 +12,16 @@ from rootstar.bayes.anchors import likelihood_anchors, posterior_anchors
 from rootstar.bayes.boxed import boxed
 from rootstar.bayes.cloud import curved_marginal
 from rootstar.bayes.density import Binder, Density
-from rootstar.bayes.marginal import TOLERANCE, Along, Grid, Marginal, first_nodes, integrate
-from rootstar.bayes.named import Prior, Stated
+from rootstar.bayes.marginal import Marginal, along_of, first_nodes, integrate
+from rootstar.bayes.named import Prior
 from rootstar.bayes.planes import Planes, are_planes
 from rootstar.bayes.propriety import ImproperError, check_proper, is_proper
-from rootstar.bayes.slices import Slices, Sums
+from rootstar.bayes.reweighting import Reweighting
+from rootstar.bayes.slices import Slices
 from rootstar.bayes.target import Target
 from rootstar.errors import RootstarError
-from rootstar.numerics import Array
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.profile import Profile
-
-_MOST_KEPT = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +30,6 @@ class Solution:
     density: Density
     slices: Slices | None = None
     """The planes, if the interest's level sets are planes."""
-
-    @property
-    def along(self) -> Along:
-        return along_of(self.density)
-
-
-def along_of(density: Density) -> Along:
-    return Along(density.at if density.along else None, density.landmarks)
 
 
 class Solver:
@@ -64,7 +53,8 @@ class Solver:
         target = target if is_exact else target.joined()
         anchors = posterior_anchors(target, estimate, forward)
         slices = Slices(target, Planes(target, interest, anchors[0]), anchors)
-        slices.add(first_nodes(slices.planes.ruler, slices.planes.index(np.array([mode.x for mode in anchors]))))
+        modes = slices.planes.index(np.array([mode.x for mode in anchors]))
+        slices.add(first_nodes(slices.planes.ruler, modes, target.is_cheap))
         try:
             marginal = integrate(slices, along_of(target.density), looseness=1 if is_exact else 10)
         except ImproperError as error:
@@ -75,17 +65,18 @@ class Solver:
         return Solution(curved_marginal(slices, marginal.table, interest), density)
 
     @functools.cached_property
-    def _flat(self) -> _Reweighting | None:
+    def _flat(self) -> Reweighting | None:
         if not are_planes(Target(self.profile.model, self.bind(Prior(()))), self.profile.interest):
             return None
         try:
-            return _Reweighting(self.solve(self.bind(Prior(()))))
+            slices = self.solve(self.bind(Prior(()))).slices
         except RootstarError:
             return None
+        return slices and Reweighting(slices)
 
     def marginal(self, density: Density) -> tuple[Marginal, Solution | Callable[[], Solution]]:
         """From the flat prior's points if they serve. The second part is for the moments, which need planes."""
-        if self._flat is None or (marginal := self._flat.under(density)) is None:
+        if density.rule or self._flat is None or (marginal := self._flat.under(density)) is None:
             return (solution := self.solve(density)).marginal, solution
         # A proper factor cannot spoil a posterior that is proper without it.
         if not all(map(is_proper, density.factors)):
@@ -95,56 +86,3 @@ class Solver:
 
 def _solved(estimate: Estimate, density: Density) -> Solution:
     return Solver(Profile(estimate, density.interest)).solve(density)
-
-
-class _Reweighting:
-    def __init__(self, flat: Solution) -> None:
-        assert flat.slices is not None
-        self._slices, self._ruler = flat.slices, flat.marginal.ruler
-        self._grid = Grid(flat.slices.sums, self._ruler)
-        self._denser: dict[int, _Points] = {}
-
-    def under(self, density: Density) -> Marginal | None:
-        slices, along = self._slices, along_of(density)
-        if density.is_flat_across:
-            return self._accepted(self._grid, along) or self._extended(along)
-        # A function may hide a mode where the flat prior has no points. A stated distribution is known not to.
-        if not all(isinstance(factor, Stated) for factor in density.named) or density.rule:
-            return None
-        for count in (slices.count, 4 * slices.count):
-            if count * len(slices.nodes) * slices.target.size > _MOST_KEPT:
-                break
-            if count not in self._denser:
-                self._denser[count] = _Points(slices, count)
-            if marginal := self._accepted(Grid(self._denser[count].under(density), self._ruler), along, 0.2):
-                return marginal
-        return None
-
-    def _accepted(self, grid: Grid, along: Along, least_efficiency: float = 0.0) -> Marginal | None:
-        if (table := grid.table(along)) is None or grid.wanted(table).size:
-            return None
-        error, efficiency = grid.error(table)
-        return Marginal(table, self._ruler, error) if error <= TOLERANCE and efficiency > least_efficiency else None
-
-    def _extended(self, along: Along) -> Marginal | None:
-        """On a copy, so that no answer depends on which priors came before."""
-        try:
-            return integrate(copy.copy(self._slices), along)
-        except RootstarError:
-            return None
-
-
-class _Points:
-    """The flat prior's points, with their named values and log weights."""
-
-    def __init__(self, slices: Slices, count: int) -> None:
-        self._nodes, parameters = slices.nodes, slices.target.parameters
-        self._theta, self._logs = slices.points(count)
-        self._values = parameters.grouped(np.asfortranarray(parameters.natural(self._theta)))
-
-    def under(self, density: Density) -> Sums:
-        change: Array = density.stated(self._values) + sum(
-            field(self._theta) for field in density.fields + density.jacobians
-        )
-        logs = self._logs + change.reshape(self._logs.shape)
-        return Sums.of(self._nodes, np.where(logs < np.inf, logs, -np.inf))

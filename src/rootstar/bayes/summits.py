@@ -14,9 +14,11 @@ from rootstar.bayes.named import Stated
 from rootstar.bayes.target import Target
 from rootstar.model.base import Objective
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import spectrum, times
+from rootstar.numerics.linalg import solve_positive, spectrum, times
 from rootstar.optimum.result import Status
 from rootstar.optimum.solver import maximise
+
+_SLACK = 0.01
 
 
 class Summits(NamedTuple):
@@ -43,11 +45,11 @@ class _Within(Objective):
     lean: Array | None
     patience: int
     abandoned: Array
+    noise: float = 0.0
     calls: Iterator[int] = field(default_factory=itertools.count)
 
     def __post_init__(self) -> None:
         self.tolerance, self.cost = 0.02, self.target.model.cost
-        self.noise = self.target.model.noise
 
     def point(self, y: Array) -> Array:
         return self.origin + times(self.frame, y)
@@ -69,6 +71,10 @@ class _Within(Objective):
         if self.lean is not None:
             logs, score = logs + x @ self.lean, score + self.lean
         score, information = times(self.frame.mT, score), self.frame.mT @ information @ self.frame
+        # A prior's wide differences are not quite its derivatives, so a step that loses a little is let through.
+        self.noise = _SLACK / 50 / (100 + np.abs(logs[np.isfinite(logs)]).max(initial=0))
+        step = solve_positive(information, score)
+        score[(np.vecdot(step, score) < _SLACK / 10) & (np.vecdot(step, step) < _SLACK)] = 0
         if next(self.calls) > self.patience:
             # Near a kink Newton's method never settles. Any point there serves as the centre of a proposal.
             self.abandoned[self.rows] = True
@@ -109,6 +115,16 @@ def _at_wall(target: Target, x: Array, frame: Array) -> Array:
         around = x[:, None] + 0.1 * np.concatenate([frame.mT, -frame.mT], axis=1)
         at_wall |= ~(target.log_prior(around.reshape(-1, x.shape[1])).reshape(len(x), -1) > -np.inf).all(1)
     return at_wall
+
+
+def skew(target: Target, x: Array, frame: Array) -> Array:
+    """From each mode towards the mean, in the units of a frame that whitens it: the mean score around the mode."""
+    count, size, reach = len(x), frame.shape[2], 1.5
+    moves = reach * np.concatenate([np.zeros((count, 1, x.shape[1])), frame.mT, -frame.mT], axis=1)
+    scores = target.likelihood_derivatives((x[:, None] + moves).reshape(-1, x.shape[1]))[1].reshape(moves.shape) @ frame
+    shift = (scores.sum(1) - (2 * size + 1) * scores[:, 0]) / (2 * reach**2)
+    # A great shift means that the expansion has failed.
+    return np.nan_to_num(shift / np.sqrt(1 + (np.vecdot(shift, shift)[:, None] / size) ** 4), posinf=0, neginf=0)
 
 
 def lower_root(root: Array) -> Array:

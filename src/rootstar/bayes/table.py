@@ -62,6 +62,10 @@ class Table:
         rise = self._rise(cells)
         return np.minimum(self._below[cells] + self.masses[cells] * np.expm1(rise * share) / np.expm1(rise), 1)
 
+    def rough_cdf(self, u: Array) -> Array:
+        """Exact at the edges, and quick."""
+        return np.interp(u, self.edges, self._below)
+
     def ppf(self, probabilities: Array) -> Array:
         cells = np.searchsorted(self._below[1:-1], np.maximum(probabilities, 1e-300))
         part = np.fmin((probabilities - self._below[cells]) / self.masses[cells], 1)
@@ -85,7 +89,7 @@ def tabulate(function: Callable[[Array], Array], edges: Array, logs: Array) -> T
         most = widths * np.exp(np.maximum(logs[1:], logs[:-1]) - logs.max())
         rough = np.flatnonzero((most * np.fmin(bulges, 1) > _CELL_ERROR * most.sum()) & (widths > 1e-14))
         if not rough.size:
-            break
+            return Table.of(edges, logs)
         fresh = (edges[rough, None] + widths[rough, None] * _SPLIT).ravel()
         edges, order = np.unique(np.concatenate([edges, fresh]), return_index=True)
         logs = np.concatenate([logs, function(fresh)])[order]

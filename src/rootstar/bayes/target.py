@@ -30,6 +30,7 @@ class Target:
         self.size = self.parameters.basis.shape[1]
         self._low, self._high = model.bounds or (np.full(self.size, -np.inf), np.full(self.size, np.inf))
         self.is_bounded = np.isfinite(self._low) | np.isfinite(self._high)
+        self.is_cheap = model.cost < 5e-5
         self.has_prior = bool(self.is_bounded.any() or self.parameters.transforms or not density.is_flat_across)
 
     def take(self, rows: Array) -> Target:
@@ -144,15 +145,17 @@ class Target:
             curvature[:, first, second] = curvature[:, second, first] = mixed * np.isfinite(changes).all(1)[:, None]
         return logs[0], slopes / steps @ self.gauges, self.gauges.T @ (curvature / outer(steps, steps)) @ self.gauges
 
+    def likelihood_derivatives(self, x: Array) -> tuple[Array, Array, Array]:
+        if not self.is_bounded.any():
+            return self.model.derivatives(x)
+        theta, slope, bend = self._jet(x)
+        logs, score, information = self.model.derivatives(theta)
+        score = score * slope
+        return logs, score, information * outer(slope, slope) - (score * bend)[:, :, None] * np.eye(self.size)
+
     def derivatives(self, x: Array, steps: Array) -> tuple[Array, Array, Array]:
         """The log density, its gradient and minus its Hessian. `steps` are for the prior, in each gauge."""
-        if self.is_bounded.any():
-            theta, slope, bend = self._jet(x)
-            logs, score, information = self.model.derivatives(theta)
-            score = score * slope
-            information = information * outer(slope, slope) - (score * bend)[:, :, None] * np.eye(self.size)
-        else:
-            logs, score, information = self.model.derivatives(x)
+        logs, score, information = self.likelihood_derivatives(x)
         if not self.has_prior:
             return logs, score, information
         prior = self._prior_derivatives(x, steps)
