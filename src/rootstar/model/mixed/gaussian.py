@@ -20,6 +20,8 @@ from rootstar.numerics.linalg import rows_of
 _CELLS = 2**17
 # A variance this many standard errors from 0 has no rival mode there.
 _CLEAR_OF_ZERO = 4.0
+# A restart from 0 begins at this working value, a large share of the total variance.
+_INSIDE = 0.7
 # Past this, a correlation is running away because a standard deviation would rather be imaginary.
 _WIDEST_CORRELATION = 3.0
 
@@ -95,9 +97,10 @@ class Gaussian(Model):
     def expected_information(self, theta: Array) -> Array:
         return self.canonical(theta)(theta)[1]
 
-    def residual_squares(self, theta: Array) -> Array:
+    def _residual_squares(self, theta: Array) -> Array:
         """The mean square of all residuals, for each data set."""
-        return sum(((s.response - s.mean(theta)) ** 2).sum(2) @ s.weights for s in self.stacks) / self.nobs
+        squares = [((stack.response - stack.mean(theta)) ** 2).sum(2) @ stack.weights for stack in self.stacks]
+        return np.sum(squares, axis=0) / self.nobs
 
     def pure_noise(self) -> tuple[float, Array]:
         """The degrees of freedom that no coefficient or random effect touches, and their sum of squares."""
@@ -116,7 +119,7 @@ class Gaussian(Model):
         for stack in self.stacks:
             weighted = stack.response * stack.weights[:, None]
             theta[:, : self._size] += np.tensordot(weighted, stack.design, 2) / self.nobs
-        total, (degrees, squares) = self.residual_squares(theta), self.pure_noise()
+        total, (degrees, squares) = self._residual_squares(theta), self.pure_noise()
         variances, sds = self._indices(Role.VARIANCE), self._indices(Role.SD)
         noise = squares / degrees if degrees else total / (1 + bool(variances or sds))
         share = (np.maximum(total - noise, noise / 10) / max(len(variances + sds), 1))[:, None]
@@ -130,8 +133,19 @@ class Gaussian(Model):
             return []
         information = self.expected_information(fitted).diagonal(0, 1, 2)
         near = fitted**2 * information < _CLEAR_OF_ZERO**2
-        starts = across_zero(fitted, indices, 0.5)
-        return [np.where(near[:, [i]], start, np.nan) for i, start in zip(indices, starts) if near[:, i].any()]
+        starts = across_zero(fitted, indices, _INSIDE)
+        starts = [np.where(near[:, [i]], start, np.nan) for i, start in zip(indices, starts) if near[:, i].any()]
+        return starts + self._reflections(fitted)
+
+    def _reflections(self, fitted: Array) -> list[Array]:
+        """A singular fit can be trapped with a correlation of the wrong sign, so each is tried both ways round."""
+        sds, correlations = self._indices(Role.SD), self._indices(Role.CORRELATION)
+        is_singular = (fitted[:, sds] <= 0).any(1) | (np.abs(fitted[:, correlations]) >= 1).any(1)
+        inside = np.where(is_singular[:, None], fitted, np.nan)
+        inside[:, sds] = np.maximum(inside[:, sds], _INSIDE)
+        inside[:, correlations] *= 0.8
+        signs = 1 - 2 * np.eye(fitted.shape[1])[correlations]
+        return [inside, *(inside * sign for sign in signs)] if is_singular.any() else []
 
     def extended(self) -> Model | None:
         """A variance may be negative, and a correlation beyond 1, while the responses' covariance stays positive.

@@ -25,7 +25,7 @@ from rootstar.numerics.linalg import solve_positive
 # A cluster's outcomes are listed if there are at most this many, or no more than would be drawn for it.
 _FEW_OUTCOMES = 64
 # Outcomes drawn over all clusters. In a study of many data sets the sample's error matters less, and its cost more.
-_DRAWS, _DRAWS_IN_STUDY = 6000, 900
+_DRAWS, _DRAWS_IN_STUDY = 3600, 900
 # Dividing the coefficients by sqrt(1 + this * variance) makes them nearly orthogonal to the variance.
 _ATTENUATION = {"logit": 0.3, "probit": 1.0, "log": 0.0}
 # Past this standard deviation on the link's scale, a binomial likelihood has all but reached its limit.
