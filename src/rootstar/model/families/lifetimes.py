@@ -3,6 +3,7 @@
 A response is (lower, upper, visits, watched): the logarithms of each row's ends, and the schedule that censored it.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -148,7 +149,23 @@ class Lifetime(LocationScale):
         if not self._is_censored:
             return super().expected(response, predictors)
         visits = response[2] if self._stages is None else self._expected_stop(response, predictors)
-        return self._outcomes(visits, response[3], predictors).information()
+        if not (response[3].all() and (visits[..., 0] == -np.inf).all()):
+            return self._outcomes(visits, response[3], predictors).information()
+        rate, spline = np.exp(-self.log_scale(predictors)), self._information_by_end
+        z = (visits[..., -1] - predictors[0]) * rate
+        table = spline(np.clip(z, spline.x[0], spline.x[-1])) * np.exp(self.errors.tails.log_mean(z)[0])
+        units = (rate, 1)[: len(predictors)]
+        return [[entry * left * right for entry, right in zip(row, units)] for row, left in zip(table, units)]
+
+    @functools.cached_property
+    def _information_by_end(self) -> Any:
+        """Under right censoring alone, the information for each expected failure depends only on the standard end."""
+        from scipy.interpolate import CubicSpline
+
+        z = np.linspace(*self.errors.quantile(np.array([1e-12, 1 - 1e-12])), 800)[None]
+        visits, predictors = np.stack([z - np.inf, z], -1), [0 * z] * (1 + len(self.others))
+        information = np.array(self._outcomes(visits, np.ones(z.shape, bool), predictors).information())
+        return CubicSpline(z[0], information[:, :, 0] / np.exp(self.errors.tails.log_mean(z)[0]), axis=2)
 
     def _expected_stop(self, response: Response, predictors: Predictors) -> Array:
         """Visits that end, by bisection, when as many failures are expected as were seen."""
