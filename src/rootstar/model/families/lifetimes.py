@@ -162,9 +162,9 @@ class Lifetime(LocationScale):
         """Under right censoring alone, the information for each expected failure depends only on the standard end."""
         from scipy.interpolate import CubicSpline
 
-        z = np.linspace(*self.errors.quantile(np.array([1e-12, 1 - 1e-12])), 800)[None]
+        z = np.linspace(self.errors.quantile(1e-12), self.errors.quantile(1 - 1e-12), 800)[None]
         visits, predictors = np.stack([z - np.inf, z], -1), [0 * z] * (1 + len(self.others))
-        information = np.array(self._outcomes(visits, np.ones(z.shape, bool), predictors).information())
+        information: Array = np.array(self._outcomes(visits, np.ones(z.shape, bool), predictors).information())
         return CubicSpline(z[0], information[:, :, 0] / np.exp(self.errors.tails.log_mean(z)[0]), axis=2)
 
     def _expected_stop(self, response: Response, predictors: Predictors) -> Array:
