@@ -67,16 +67,18 @@ def test_only_so_many_tasks_are_in_flight():
     assert len(taken) == 256
 
 
-def test_memory_does_not_grow_with_the_replicates(mean):
+def test_memory_does_not_grow_with_the_replicates(mean, monkeypatch):
+    monkeypatch.setattr(samples, "_LARGEST_BLOCK", 4096)
+
     def peak(replicates):
         tracemalloc.start()
-        mean.coverage("wald", replicates=replicates, executor=Immediate())
+        mean.coverage("auto", replicates=replicates, executor=Immediate())
         size = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return size
 
     peak(64)
-    assert peak(6_000) < peak(640) + 8 * 5_000
+    assert peak(100_000) < 1.1 * peak(10_000)
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])

@@ -68,9 +68,8 @@ class _Judge:
             formulas: defaultdict[str, float] = defaultdict(float)
             for basis, weight in tally.bases.items():
                 formulas[basis.method] += weight / tally.answered
-            where = self.truth.value, self.truth.stated
-            how = replicates, is_exact, causes, dict(formulas), procedure.note
-            yield CoverageRow(name, procedure.label, *where, coverage, too_high, too_low, *how)
+            what = name, procedure.label, self.truth.value, self.truth.stated, coverage, too_high, too_low
+            yield CoverageRow(*what, replicates, is_exact, causes, dict(formulas), procedure.note)
 
 
 @dataclass(frozen=True, eq=False)

@@ -123,9 +123,10 @@ def truths_along(profile: Profile, values: Any) -> list[Truth]:
 
 
 def truth_of(interest: Interest, theta: Array, stated: dict[str, float]) -> Truth:
-    core = interest.core(theta[None])[0][0]
-    value = float(interest.scale(core))
-    # A denominator of exactly 0 comes back from the solver's coordinates as rounding error.
+    (core,), (gradient,) = interest.core(theta[None])
+    # An exact 0, in the value or in its denominator, comes back from the solver's coordinates as rounding error.
+    is_zero = abs(core) < 1e-14 * np.abs(gradient) @ (1 + np.abs(theta))
+    value = float(interest.scale(np.float64(0) if is_zero else core)) + 0.0
     at_pole = interest.circular and abs(np.cos(interest.position_at(core))) < 1e-12
     if at_pole or not np.isfinite(value) or not interest.low - 1e-9 <= core <= interest.high + 1e-9:
         raise InputError(
