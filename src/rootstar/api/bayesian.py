@@ -12,6 +12,8 @@ from rootstar.errors import InputError, check_choice, check_level
 from rootstar.numerics import quietly
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from rootstar.bayes.named import Prior
     from rootstar.bayes.posterior import Posterior
     from rootstar.bayes.sensitivity import Sensitivity
@@ -107,6 +109,15 @@ class Bayesian(Auditing):
         label = next(iter(inspect.signature(prior).parameters), "hyperparameter")
         with quietly():
             return sweep_priors(self, lambda number: self._prior(prior(number)), values, level, value, label)
+
+    def prior_ratios(self, priors: Mapping[Any, Any] | Sequence[Any], values: Any) -> pd.DataFrame:
+        """For each value and prior, the log of the prior at the estimate over that at the constrained fit.
+
+        Two priors' r* differ by the difference between their ratios, divided by r.
+        """
+        from rootstar.bayes.sensitivity import log_ratios
+
+        return log_ratios(self.profile(), self._named(priors), values)
 
     def _prior(self, prior: Any) -> Prior:
         from rootstar.bayes.factors import for_design

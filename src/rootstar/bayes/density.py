@@ -63,7 +63,7 @@ class Density:
         total = np.zeros(len(theta)) if self.rule else parameters.log_jacobian(theta)
         if self.named:
             total = total + self.stated(parameters.grouped(parameters.natural(theta)))
-        return total + sum(field(theta) for field in self.fields + self.jacobians * is_whole)
+        return sum((field(theta) for field in self.fields + self.jacobians * is_whole), total)
 
     def at(self, positions: Array) -> Array:
         """The log of the part that follows the interest."""

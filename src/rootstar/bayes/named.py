@@ -43,53 +43,39 @@ class Rule(Factor):
         return self.name
 
 
-@dataclass(frozen=True, eq=False)
 class Distribution:
     """A user's SciPy distribution, or anything else with a `logpdf`."""
 
-    source: Any
-
-    def __post_init__(self) -> None:
-        if not callable(getattr(self.source, "logpdf", None)) or hasattr(self.source, "freeze"):
+    def __init__(self, source: Any) -> None:
+        self.source, self._normal = source, _plain_normal(source)
+        self.is_plain_normal = self._normal is not None
+        if self._normal is None and (not callable(getattr(source, "logpdf", None)) or hasattr(source, "freeze")):
             raise InputError(
                 "A prior on a parameter must be a continuous SciPy distribution with its numbers filled in, such as "
-                f"stats.norm(0, 1), not {self.source!r}."
+                f"stats.norm(0, 1), not {source!r}."
             )
-
-    @functools.cached_property
-    def _normal(self) -> tuple[Any, Any] | None:
-        if getattr(getattr(self.source, "dist", None), "name", None) != "norm":
-            return None
-        given = {"loc": 0.0, "scale": 1.0, **dict(zip(("loc", "scale"), self.source.args)), **self.source.kwds}
-        return np.asarray(given["loc"], dtype=float), np.asarray(given["scale"], dtype=float)
 
     def __call__(self, values: Array) -> Array:
         """The log density, up to a constant. SciPy's checks take ten times as long as a normal density does."""
         if self._normal is None:
             return np.asarray(self.source.logpdf(values), dtype=float)
-        return np.square(values - self._normal[0]) * self._precision
-
-    @functools.cached_property
-    def _precision(self) -> Any:
-        assert self._normal is not None
-        return -0.5 / self._normal[1] ** 2
-
-    @property
-    def is_plain_normal(self) -> bool:
-        return self._normal is not None and self._normal[0].ndim == self._normal[1].ndim == 0 and self._normal[1] > 0
+        mean, sd = self._normal
+        return np.square(values - mean if mean else values) * (-0.5 / sd / sd)
 
     @functools.cached_property
     def support(self) -> tuple[Any, Any]:
-        if self._normal is not None:
-            return -math.inf, math.inf if (self._normal[1] > 0).all() else math.nan
-        return self.source.support() if hasattr(self.source, "support") else (-math.inf, math.inf)
+        is_endless = self.is_plain_normal or not hasattr(self.source, "support")
+        return (-math.inf, math.inf) if is_endless else self.source.support()
 
     @property
     def is_normal(self) -> bool:
-        return self._normal is not None or getattr(self.source, "is_normal", False)
+        family = getattr(getattr(self.source, "dist", None), "name", None)
+        return family == "norm" or getattr(self.source, "is_normal", False)
 
     @property
     def is_proper(self) -> bool:
+        if self._normal is not None:
+            return math.isfinite(self._normal[1])
         return hasattr(self.source, "cdf") or hasattr(self.source, "rvs") or getattr(self.source, "is_proper", False)
 
     @functools.cached_property
@@ -107,6 +93,16 @@ class Distribution:
             return str(self.source) if type(self.source).__str__ is not object.__str__ else type(self.source).__name__
         given = [*map(_shown, self.source.args), *(f"{key}={_shown(v)}" for key, v in self.source.kwds.items())]
         return f"{self.source.dist.name}({', '.join(given)})"
+
+
+def _plain_normal(source: Any) -> tuple[float, float] | None:
+    """The mean and standard deviation, if it is one normal distribution with valid numbers."""
+    if getattr(getattr(source, "dist", None), "name", None) != "norm":
+        return None
+    given = dict(zip(("loc", "scale"), source.args), **source.kwds)
+    mean, sd = given.get("loc", 0), given.get("scale", 1)
+    is_plain = isinstance(mean, int | float) and isinstance(sd, int | float) and math.isfinite(mean) and sd > 0
+    return (mean, sd) if is_plain else None
 
 
 def _shown(value: Any) -> str:

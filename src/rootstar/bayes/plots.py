@@ -98,7 +98,8 @@ def survivor(result: Sensitivity, ax: Any = None) -> Any:
 
 
 def ratios(result: Sensitivity, ax: Any = None) -> Any:
-    table, ax, lines = result.log_ratios(_values(result, 61)), axes(ax), {}
+    table = result.inference.prior_ratios({**result.priors, "matching": "matching"}, _values(result, 61))
+    ax, lines = axes(ax), {}
     (lines["matching"],) = ax.plot(table.index, table.pop("matching"), color="black", linewidth=2)
     for name, column in table.items():
         (lines[name],) = ax.plot(table.index, column, linestyle="--", linewidth=1.4)

@@ -19,7 +19,7 @@ from rootstar.bayes.solve import Solver
 from rootstar.curve.limits import positions_of
 from rootstar.curve.point import Point
 from rootstar.errors import InputError, NotAvailableError, RootstarError, check_choice
-from rootstar.numerics import Array, quietly
+from rootstar.numerics import quietly
 from rootstar.optimum.profile import Profile
 from rootstar.text import Readable, bullets, columns, digits
 
@@ -187,14 +187,6 @@ class Sensitivity(Readable):
     def __str__(self) -> str:
         return f"{self.title}\n{columns(self.cells)}{bullets(self.notes)}"
 
-    def log_ratios(self, values: Any) -> pd.DataFrame:
-        """For each value and prior, the log of the prior at the estimate over that at the constrained fit."""
-        import pandas as pd
-
-        values, profile = np.asarray(values, dtype=float).ravel(), self.inference.profile()
-        ratios = _log_ratios(profile, {**self.priors, "matching": read_prior("matching")}, values)
-        return pd.DataFrame(ratios, pd.Index(values, name="value"))
-
     def plot(self, kind: str = "forest", ax: Any = None) -> Any:
         """Draw the limits (`"forest"`), the survivor and p-value functions (`"survivor"`), or the log prior ratios
         beside that of the matching prior (`"ratios"`). Returns the matplotlib Axes."""
@@ -204,12 +196,15 @@ class Sensitivity(Readable):
         return getattr(plots, kind)(self, ax)
 
 
-def _log_ratios(profile: Profile, priors: Mapping[Any, Prior], values: Array) -> dict[Any, Array]:
+def log_ratios(profile: Profile, priors: Mapping[Any, Prior], values: Any) -> pd.DataFrame:
+    import pandas as pd
+
     if profile.estimate.is_infinite[0]:
-        raise NotAvailableError("Prior ratios are measured from the estimate, which is infinite. Use the forest plot.")
+        raise NotAvailableError("Prior ratios are measured from the estimate, which is infinite. Use sensitivity().")
     with quietly():
-        point, bind = Point(profile, positions_of(profile.interest, values)), Binder(profile)
-        return {name: log_prior_ratio(bind(prior), point) for name, prior in priors.items()}
+        point, bind = Point(profile, positions_of(profile.interest, values).ravel()), Binder(profile)
+        ratios = {name: log_prior_ratio(bind(prior), point) for name, prior in priors.items()}
+    return pd.DataFrame(ratios, pd.Index(np.ravel(values).astype(float), name="value"))
 
 
 def _cell(row: Row, name: str) -> str:
