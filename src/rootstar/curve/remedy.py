@@ -85,7 +85,9 @@ def _on_boundary(point: Point) -> Scores:
             # Unlike r* itself, its nuisance part needs no stationary point.
             shift = np.where(involved, -point.modification / point.root, 0)
         shift = np.clip(np.nan_to_num(shift), -_MOST_EXTENSION, _MOST_EXTENSION)
-        scores.put(rows, (point.root + shift)[rows], Basis.EDGE)
+        # With no likelihood past the bound to confirm it, the correction may weaken r but never strengthen it.
+        size = np.abs(point.root)
+        scores.put(rows, np.clip(point.root + shift, -size, size)[rows], Basis.EDGE)
     if (wider := _extended(profile)) is not None:
         regular = (wider.estimate.best.status == Status.CONVERGED) & ~wider.estimate.best.on_boundary
         values = refined_rstar(Point(wider, point.positions), regular).values

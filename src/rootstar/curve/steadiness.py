@@ -32,7 +32,7 @@ def steadied(point: Point, wanted: Array) -> Array:
     if (rows := np.flatnonzero(unknown & (wanted if len(profile) > 1 else wanted.any()))).size:
         lines[rows] = np.nan
         if (rows := rows[_is_at_risk(point)[rows]]).size:
-            lines[rows] = _lines(point, rows)
+            lines[rows] = _lines(Point(profile.afresh(), point.positions), rows)
     shift, slope = np.where(np.isinf(lines), np.nan, lines).T
     return shift + slope * point.root
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from typing import Any
 
@@ -46,6 +47,12 @@ class Profile:
         part = Profile(self.estimate.take(rows), self.interest)
         part.row_cache = {key: values[rows] for key, values in self.row_cache.items()}
         return part
+
+    def afresh(self) -> Profile:
+        """The same, without the memory of fits, for a verdict that must not depend on what was asked before it."""
+        twin = copy.copy(self)
+        twin.cache, twin._known = self.cache, None
+        return twin
 
     @functools.cached_property
     def centre(self) -> Array:
