@@ -44,7 +44,7 @@ class DrawsInference(Readable):
         """The "profile" or "modified" profile log-likelihood, with its error band."""
         check_choice("kind of likelihood", kind, KINDS)
         heights = self._heights.profile if kind == "profile" else self._adjusted("The modified profile likelihood")[0]
-        return self._curve(kind, heights, np.isfinite(heights).all(0))
+        return self._curve(kind, heights, np.isfinite(heights.sum(0)))
 
     def _curve(self, kind: str, heights: Array, nodes: Array | slice) -> RecoveredCurve:
         scale, is_positive = self._heights.scale, bool(self._parameters.interest.min() > 0)
