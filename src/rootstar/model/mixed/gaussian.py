@@ -135,17 +135,20 @@ class Gaussian(Model):
         near = fitted**2 * information < _CLEAR_OF_ZERO**2
         starts = across_zero(fitted, indices, _INSIDE)
         starts = [np.where(near[:, [i]], start, np.nan) for i, start in zip(indices, starts) if near[:, i].any()]
-        return starts + self._reflections(fitted)
+        return starts + self.escapes(fitted)
 
-    def _reflections(self, fitted: Array) -> list[Array]:
+    def escapes(self, theta: Array) -> list[Array]:
         """A singular fit can be trapped with a correlation of the wrong sign, so each is tried both ways round."""
         sds, correlations = self._indices(Role.SD), self._indices(Role.CORRELATION)
-        is_singular = (fitted[:, sds] <= 0).any(1) | (np.abs(fitted[:, correlations]) >= 1).any(1)
-        inside = np.where(is_singular[:, None], fitted, np.nan)
+        is_singular = (theta[:, sds] <= 0).any(1)
+        if len(sds) < 2 * len(correlations):
+            is_singular |= (np.abs(theta[:, correlations]) >= 1).sum(1) > 1
+        if self._is_extended or not is_singular.any():
+            return []
+        inside = np.where(is_singular[:, None], theta, np.nan)
         inside[:, sds] = np.maximum(inside[:, sds], _INSIDE)
         inside[:, correlations] *= 0.8
-        signs = 1 - 2 * np.eye(fitted.shape[1])[correlations]
-        return [inside, *(inside * sign for sign in signs)] if is_singular.any() else []
+        return [inside, *(inside * sign for sign in 1 - 2 * np.eye(theta.shape[1])[correlations])]
 
     def extended(self) -> Model | None:
         """A variance may be negative, and a correlation beyond 1, while the responses' covariance stays positive.
