@@ -53,6 +53,10 @@ class Objective(ABC):
         """How far theta is inside each wall (m, walls) that `bounds` cannot express, as where a probability is 1."""
         return None
 
+    def softened(self, trace: float) -> Objective | None:
+        """The same with its walls felt from about `trace` away. None if there are no walls."""
+        return None
+
     def margin(self, theta: Array) -> Array | None:
         """How far theta is inside the nearest wall."""
         walls = self.walls(theta)

@@ -50,7 +50,7 @@ class Regression(Model):
         self.family, self.predictor, self.response, self.parameters = family, predictor, response, parameters
         self.nobs = max(part.shape[1] for part in response)
         self.description, self.phi_version, self.discrete = family.description, family.phi_version, family.discrete
-        self.concave = family.concave and predictor.is_linear
+        self.concave, self.kinked = family.concave and predictor.is_linear, family.kinked
         self.is_full_exponential = family.is_canonical and predictor.is_linear
         self._size = size = parameters.basis.shape[1]
         self.cost = self.nobs * (2e-8 * (1 + 2 * len(family.others)) + 1e-10 * size**2) + 1e-9 * size**3
@@ -173,6 +173,19 @@ class Regression(Model):
         location = local.values[0][0]
         _, groups = np.unique(np.round(location / np.abs(location).max(), 13), return_inverse=True)
         return rng.random(self.nobs)[groups]
+
+    def softened(self, trace: float) -> Self | None:
+        if self.is_full_exponential or self.family.margin(self.response, [np.zeros((1, 1))]) is None:
+            return None
+        twin = copy.copy(self)
+        twin.family = copy.copy(self.family)
+        twin.family.link = copy.copy(self.family.link)
+        twin.family.link.trace = trace
+        return twin
+
+    @property
+    def rugged(self) -> bool:
+        return not self.concave or self.softened(1) is not None
 
     def walls(self, theta: Array) -> Array | None:
         return None if self.is_full_exponential else self.family.margin(self.response, self.predictors(theta))

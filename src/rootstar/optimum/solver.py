@@ -18,6 +18,7 @@ _MOST_ITERATIONS = 200
 _MOST_BACKTRACKS = 30
 _SHRINK = 0.35
 _WALL = 1e-7
+_TRACES = (3e-2, 1e-3, 3e-5, 1e-6, 3e-8)
 
 
 @dataclass
@@ -54,6 +55,20 @@ class _Proposal(NamedTuple):
 
 def maximise(objective: Objective, start: Array, level: LevelSet | None = None) -> Optimum:
     """The local maximum above each row of `start`, on the level set if one is given. Call it under `quietly`."""
+    if objective.softened(1) is None:
+        return _iterate(objective, start, level, _MOST_ITERATIONS)
+    fits = _iterate(objective, start, level, 8)
+    if (rows := np.flatnonzero(fits.status != Status.CONVERGED)).size:
+        # Newton's method jams against a hard wall, so the wall is hardened by stages.
+        objective, theta, level = objective.take(rows), start[rows], level and level.take(rows)
+        for trace in _TRACES:
+            reached = _iterate(objective.softened(trace) or objective, theta, level, 15).theta
+            theta = np.where(np.isfinite(reached), reached, theta)
+        fits.put(rows, _iterate(objective, theta, level, 60))
+    return fits
+
+
+def _iterate(objective: Objective, start: Array, level: LevelSet | None, most: int) -> Optimum:
     bounds, count = objective.bounds, len(start)
     theta = clipped(start, bounds) if level is None else level.project(clipped(start, bounds), bounds)
     result = Optimum.failed(*start.shape)
@@ -61,12 +76,12 @@ def maximise(objective: Objective, start: Array, level: LevelSet | None = None) 
     if not all_finite(batch.loglik):
         result.theta[:] = theta
         batch = batch.take(np.flatnonzero(np.isfinite(batch.loglik)))
-    for iteration in range(_MOST_ITERATIONS + 1):
+    for iteration in range(most + 1):
         if not batch.rows.size:
             break
         proposal = _propose(batch)
         step, gain = proposal.step, proposal.gain
-        status = _verdict(batch, proposal, iteration)
+        status = _verdict(batch, proposal, iteration == most)
         if status is not None and (finished := status >= 0).any():
             _record(result, batch, proposal, status, np.flatnonzero(finished))
             if finished.all():
@@ -113,18 +128,18 @@ def _record(result: Optimum, batch: _Batch, proposal: _Proposal, status: Array, 
         result.multiplier[rows] = multiplier_of(score, normal, result.theta[rows], batch.objective.bounds)
 
 
-def _verdict(batch: _Batch, proposal: _Proposal, iteration: int) -> Array | None:
+def _verdict(batch: _Batch, proposal: _Proposal, is_last: bool) -> Array | None:
     """A status for each row that is done and -1 for the others, or None if every row should go on."""
     step, gain, enough = proposal.step, proposal.gain, batch.objective.tolerance**2
     short, vanishing = np.vecdot(step, step) < 1e-5, batch.objective.vanishing_gain
     converged = (gain < enough) & short
     if (done := np.count_nonzero(converged)) == len(gain):
         return np.zeros(done, int)
-    is_quiet = iteration < _MOST_ITERATIONS and np.minimum.reduce(batch.last_gain) >= 0
+    is_quiet = not is_last and np.minimum.reduce(batch.last_gain) >= 0
     # Another step for a few cheap rows costs less than taking them out of the batch.
     if is_quiet and done * batch.objective.cost < 5e-5 and np.logical_and.reduce(short | (gain > vanishing)):
         return None
-    status = np.where(converged, Status.CONVERGED, -1 if iteration < _MOST_ITERATIONS else Status.UNFINISHED)
+    status = np.where(converged, Status.CONVERGED, Status.UNFINISHED if is_last else -1)
     if (rows := np.flatnonzero(~short & (gain < vanishing))).size:
         steady = (gain[rows] > 0.02 * batch.last_gain[rows]) | (gain[rows] < 1e-16)
         status[rows[steady]] = Status.INFINITE

@@ -72,6 +72,7 @@ class Family(ABC):
     ceiling: ClassVar[float] = np.inf
     """For counts, the greatest possible mean."""
     concave = False
+    kinked = False
     freedom: float | None = None
     """For Student errors, whose heavy tails call for resistant starts and allow several modes."""
     is_canonical = False

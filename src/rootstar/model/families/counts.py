@@ -1,13 +1,13 @@
 """The binomial and Poisson families. A response is (events, trials) or (events, exposure)."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from rootstar.errors import InputError
 from rootstar.model.families.base import Family, Matrix, Observed, Predictors, Response, Vector
-from rootstar.model.families.links import WALL, links
+from rootstar.model.families.links import Jet, links
 from rootstar.numerics import Array
 from rootstar.numerics.expression import special
 
@@ -48,12 +48,34 @@ class _Counts(Family):
     def drift(self, response: Response, predictors: Predictors) -> Vector:
         return [response[1] * self.link.inverse(predictors[0])[1]]
 
+    def canonical(self, response: Response, fitted: Predictors) -> Callable[[Predictors], tuple[Vector, Matrix]]:
+        if self.margin(response, fitted) is None:
+            return super().canonical(response, fitted)
+        # Near a wall the natural parameter explodes, even in a row whose likelihood does not. Weighting each kind of
+        # outcome by how often it was seen avoids that, and changes nothing where the fit is exact.
+        weights = [count * log[1] for count, log in self._outcomes(response, fitted[0])]
+
+        def share(predictors: Predictors) -> tuple[Vector, Matrix]:
+            logs = [log for _, log in self._outcomes(response, predictors[0])]
+            phi, slope = (sum(weight * log[order] for weight, log in zip(weights, logs)) for order in (0, 1))
+            return [phi], [[slope]]
+
+        return share
+
+    def _outcomes(self, response: Response, eta: Array) -> list[tuple[Array, Jet]]:
+        """The count of each kind of outcome, with the log of its rate."""
+        kinds = [(response[0], self.link.log_mean(eta))]
+        return kinds if self.ceiling != 1 else [*kinds, (response[1] - response[0], self.link.log_complement(eta))]
+
     def count_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
         mean = response[1] * self.link.inverse(predictors[0])[0]
         reach = 8 * np.sqrt(np.abs(mean)) + 20
         return np.floor(np.maximum(mean - reach, 0)), np.ceil(mean + reach)
 
     def expected(self, response: Response, predictors: Predictors) -> Matrix:
+        if self.is_canonical:
+            # The observed information is then free of the counts, and quicker to compute.
+            return list(self.terms((np.zeros((1, 1)), *response[1:]), predictors))[2]
         return [[self.drift(response, predictors)[0] * self.slope(response, predictors)[1][0]]]
 
 
@@ -75,8 +97,8 @@ class Binomial(_Counts):
             return
         failures = trials - successes
         # A trace of the outcome that was not seen makes each wall repel.
-        successes = np.maximum(successes, WALL * trials) if 0 in self.link.walls else successes
-        failures = np.maximum(failures, WALL * trials) if 1 in self.link.walls else failures
+        successes = np.maximum(successes, self.link.trace * trials) if 0 in self.link.walls else successes
+        failures = np.maximum(failures, self.link.trace * trials) if 1 in self.link.walls else failures
         success, failure = self.link.log_mean(eta), self.link.log_complement(eta)
         yield successes * success[0] + failures * failure[0]
         yield [successes * success[1] + failures * failure[1]]
@@ -100,7 +122,7 @@ class Binomial(_Counts):
         return rng.binomial(trials.astype(int), probability, shape).astype(float), trials
 
     def rough_location(self, response: Response) -> Array:
-        return self.link((response[0] + 0.2) / (response[1] + 0.4))
+        return self.link((response[0] + 0.14) / (response[1] + 0.28))
 
     def constant(self, response: Response) -> Array:
         successes, trials = response
@@ -136,7 +158,7 @@ class Poisson(_Counts):
 
     def terms(self, response: Response, predictors: Predictors) -> Iterator[Any]:
         (events, exposure), (eta,) = response, predictors
-        events = np.maximum(events, WALL * exposure) if 0 in self.link.walls else events
+        events = np.maximum(events, self.link.trace * exposure) if 0 in self.link.walls else events
         log, mean = self.link.log_mean(eta), self.link.inverse(eta)
         yield events * log[0] - exposure * mean[0]
         yield [events * log[1] - exposure * mean[1]]

@@ -8,16 +8,14 @@ from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, number, special
 
 Jet = tuple[Any, Any, Any]
-# Below this a mean is at its wall. The logarithm continues as a steep parabola, so the solver can slide along it.
-WALL = 1e-9
 # Newton's method takes a step for each unit of an exponent, so past this one a hazard continues as a parabola.
 _STEEP = 15.0
 
 
-def _walled_log(mean: Jet) -> Jet:
+def _walled_log(mean: Jet, trace: float) -> Jet:
     value, slope, bend = mean
-    inside = np.maximum(value, WALL)
-    overshoot = (value - inside) / WALL
+    inside = np.maximum(value, trace)
+    overshoot = (value - inside) / trace
     first = (1 - overshoot) / inside
     return np.log(inside) + overshoot - overshoot**2 / 2, first * slope, first * bend - (slope / inside) ** 2
 
@@ -36,6 +34,8 @@ class Link:
 
     walls: tuple[float, ...] = (0, 1)
     """The edges of a mean's range that a finite predictor can reach."""
+    trace = 1e-9
+    """Below this a mean is at its wall. The logarithm continues as a steep parabola, so the solver can slide along."""
 
     def __call__(self, mean: Array) -> Array:
         return mean
@@ -47,10 +47,10 @@ class Link:
         return eta, 1.0, 0.0
 
     def log_mean(self, eta: Array) -> Jet:
-        return _walled_log(self.inverse(eta))
+        return _walled_log(self.inverse(eta), self.trace)
 
     def log_complement(self, eta: Array) -> Jet:
-        return _walled_log(_complement(self.inverse(eta)))
+        return _walled_log(_complement(self.inverse(eta)), self.trace)
 
     def margin(self, eta: Array, ceiling: float) -> Array | None:
         """How far each mean is inside the walls that it can reach."""

@@ -127,6 +127,7 @@ class Gumbel(LocationScale):
 class Huber(LocationScale):
     name = "huber"
     options = ("tuning",)
+    kinked = True
     errors: standard.HuberErrors
 
     def __init__(self, link: str | None = None, tuning: float = 1.345) -> None:

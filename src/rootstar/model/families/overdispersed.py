@@ -11,7 +11,7 @@ from rootstar.errors import InputError
 from rootstar.model.families.averaging import Outcomes, count_rule, widened
 from rootstar.model.families.base import Family, Matrix, Observed, Predictors, Response, Vector
 from rootstar.model.families.counts import Binomial, read_successes
-from rootstar.model.families.links import WALL, Jet, links
+from rootstar.model.families.links import Jet, links
 from rootstar.model.families.series import log1p_ratio, log_rising
 from rootstar.model.parameters import WORKING
 from rootstar.numerics import Array
@@ -84,7 +84,7 @@ class NegativeBinomial(_Overdispersed):
         mean = np.exp(log)
         excess = alpha * mean
         rising, ratio = log_rising(y, alpha), log1p_ratio(excess)
-        traced = np.maximum(y, WALL) if 0 in self.link.walls else y
+        traced = np.maximum(y, self.link.trace) if 0 in self.link.walls else y
         yield next(rising) + traced * log - (y * excess + mean) * next(ratio)
         shrink = 1 / (1 + excess)
         pull, damped, square = (traced - mean) * shrink, mean * shrink, mean**2
@@ -157,7 +157,7 @@ class BetaBinomial(_Overdispersed):
         inverse = np.exp(np.minimum(-log, 100))
         step = spread * inverse
         rising = log_rising(count, step)
-        traced = np.maximum(count, WALL * trials) if self.link.walls else count
+        traced = np.maximum(count, self.link.trace * trials) if self.link.walls else count
         yield traced * log + next(rising)
         slope = next(rising)
         pull = traced - step * slope
