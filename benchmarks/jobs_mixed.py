@@ -1,0 +1,118 @@
+"""Mixed models against lme4, and their growth with the number of clusters.
+
+Run on its own, this file prints how often the default limits miss the truth on some small designs.
+"""
+
+import tracemalloc
+
+import numpy as np
+from harness import Row, r_seconds, seconds
+
+import rootstar as rs
+
+BACTERIA_IN_R = f'bacteria <- read.csv("{rs.datasets.path("bacteria")}", stringsAsFactors = TRUE)'
+GLMER = "glmer(y ~ trt + factor(week) + (1 | ID), bacteria, binomial, nAGQ = 25)"
+CROSSED = "y ~ x + (1 | a) + (1 | b)"
+
+
+def clustered(sizes, seed=0):
+    rng = np.random.default_rng(seed)
+    g = np.repeat(np.arange(len(sizes)), sizes)
+    x, noise, spread = rng.standard_normal((3, len(g)))
+    level, slope = rng.standard_normal((2, len(sizes)))[:, g]
+    eta = 0.5 * x + level
+    return {
+        "g": g,
+        "arm": g % 2,
+        "x": x,
+        "v": 0.1 * np.exp(spread),
+        "y": eta + 0.5 * slope * x + noise,
+        "binary": rng.random(len(g)) < 1 / (1 + np.exp(-eta)),
+        "count": rng.poisson(np.exp(eta)),
+    }
+
+
+def bacteria_jobs():
+    frame = rs.datasets.bacteria()
+
+    def fit():
+        return rs.fit("y ~ trt + C(week) + (1 | ID)", frame, family="binomial")
+
+    glmer = r_seconds(["lme4"], BACTERIA_IN_R, GLMER, 5)
+    yield Row("Bacteria: fit", seconds(fit), "lme4, 25 nodes", glmer, 15)
+    profile = r_seconds(["lme4"], BACTERIA_IN_R, f'confint({GLMER}, parm = "theta_")')
+    ours = seconds(lambda: fit().infer("sd_ID").interval())
+    yield Row("Bacteria: fit and r* interval for the SD", ours, "lme4's profile", profile, 100)
+    ours = seconds(lambda: fit().infer("sd_ID").coverage(replicates=10_000), 0)
+    yield Row("Bacteria: 10,000 coverage replicates", ours, "10,000 glmer fits", glmer and 10_000 * glmer, 60)
+    profiles = r_seconds(["lme4"], BACTERIA_IN_R, f"confint({GLMER})")
+    yield Row("Bacteria: all 8 intervals", seconds(lambda: fit().conf_int()), "lme4's profile", profiles, 200)
+
+
+def time_and_memory(formula, clusters, options):
+    data = clustered(np.resize([3, 8, 5, 4, 7, 6], clusters))
+
+    def job():
+        return rs.fit(formula, data, **options).infer("sd_g").interval()
+
+    spent = seconds(job)
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return spent, peak / 1e6
+
+
+def growth_jobs():
+    for name, formula, options in [
+        ("Logistic random intercept", "binary ~ x + (1 | g)", {"family": "binomial"}),
+        ("Normal random slopes", "y ~ x + (x | g)", {}),
+    ]:
+        small, large = (time_and_memory(formula, clusters, options) for clusters in (500, 5000))
+        yield Row(f"{name}, 5,000 clusters", large[0], "12 times 500 clusters", 12 * small[0], 1)
+        yield Row("Its peak memory", large[1], "12 times 500 clusters", 12 * small[1], 1, "MB")
+
+
+def crossed_jobs():
+    rng = np.random.default_rng(0)
+    a, b, x = rng.integers(0, 300, 4000), rng.integers(0, 100, 4000), rng.standard_normal(4000)
+    data = {"a": a, "b": b, "x": x, "y": rng.normal(size=300)[a] + rng.normal(size=100)[b] + rng.normal(size=4000)}
+    setup = """d <- data.frame(a = sample(300, 4000, TRUE), b = sample(100, 4000, TRUE), x = rnorm(4000))
+        d$y <- rnorm(300)[d$a] + rnorm(100)[d$b] + rnorm(4000)"""
+    theirs = r_seconds(["lme4"], setup, f"confint(lmer({CROSSED}, d, REML = FALSE), parm = 1)")
+    ours = seconds(lambda: rs.fit(CROSSED, data).infer("sd_a").interval())
+    yield Row("Crossed factors, 4,000 rows, 400 levels: one interval", ours, "lme4's profile", theirs, 2)
+
+
+def jobs():
+    yield from bacteria_jobs()
+    yield from growth_jobs()
+    yield from crossed_jobs()
+
+
+def print_tail_errors(replicates=4000):
+    uneven, slopes = [2, 3, 4, 5, 8, 3, 2, 6], {"sigma": 1, "sd_g": 1, "sd_g[x]": 0.5, "cor_g[x]": 0.3}
+    counts = {"Intercept": 1, "arm": 0.3, "sd_g": 0.35}
+    for formula, sizes, options, truth, interests in [
+        ("y ~ arm + (1 | g)", uneven, {}, {"sigma": 1, "sd_g": 1}, ["sd_g", "arm"]),
+        ("y ~ x + (x | g)", [5] * 8, {}, slopes, ["sd_g[x]", "x"]),
+        ("y ~ x", [1] * 10, {"variances": "v"}, {"tau": 0.4}, ["tau", "x"]),
+        ("y ~ x", [1] * 20, {"correlation": "ar1"}, {"rho": 0.5}, ["rho", "Intercept"]),
+        (
+            "binary ~ arm + (1 | g)",
+            [4] * 12,
+            {"family": "binomial"},
+            counts | {"Intercept": 0, "sd_g": 1.3},
+            ["sd_g", "arm"],
+        ),
+        ("count ~ arm + (1 | g)", [3] * 8, {"family": "poisson"}, counts, ["sd_g", "arm"]),
+    ]:
+        fit = rs.fit(formula, clustered(sizes), **options)
+        for interest in interests:
+            table = fit.infer(interest).coverage(("profile", "auto"), at=truth, replicates=replicates).table
+            tails = [f"{name} {row.too_high:.1%} / {row.too_low:.1%}" for name, row in table.iterrows()]
+            print(formula, options, interest, *tails, f"unanswered {table.unanswered.max()}", sep="; ", flush=True)
+
+
+if __name__ == "__main__":
+    print_tail_errors()
