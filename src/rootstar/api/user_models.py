@@ -37,13 +37,13 @@ def fit_distribution(
         bounds: `(low, high)` for any parameter or entry, with None for no bound. An estimate may lie on a bound.
     """
     y = _responses(y)
-    space, natural = _start(start, bounds)
+    space, natural = read_start(start, bounds)
     with quietly():
         discrete = _at(space, natural, "The function that builds the distribution", lambda p: is_discrete(build(p)))
         portable = Portable(build)
         density = functools.partial(log_density, portable, discrete)
         function = _unit_function(density, y, space, natural, y.shape)
-        return _fit((Discrete if discrete else Continuous)(portable, function, y), space, natural)
+        return fit_user_model((Discrete if discrete else Continuous)(portable, function, y), space, natural)
 
 
 def fit_likelihood(
@@ -65,22 +65,22 @@ def fit_likelihood(
             be checked. Without it r* is Severini's.
     """
     y = _as_arrays(y)
-    space, natural = _start(start, bounds)
+    space, natural = read_start(start, bounds)
     with quietly():
         function, data = _unit_function(loglik, y, space, natural), DataSets.of([y])
         if simulate is None:
-            return _fit(Empirical(function, data), space, natural)
+            return fit_user_model(Empirical(function, data), space, natural)
         draw = _at(space, natural, "simulate(p, rng)", lambda p: simulate(p, np.random.default_rng(0)))
         simulator = Portable(lambda p, rng: _as_arrays(simulate(p, rng)))
-        return _fit(Simulated(function, data, simulator, _is_whole(_as_arrays(draw))), space, natural)
+        return fit_user_model(Simulated(function, data, simulator, _is_whole(_as_arrays(draw))), space, natural)
 
 
-def _fit(model: UserModel, space: Space, natural: Array) -> Fit:
+def fit_user_model(model: UserModel, space: Space, natural: Array) -> Fit:
     model = settled(model, space, natural)
     return Fit.of(model, notes=model.notes)
 
 
-def _start(start: Any, bounds: Any) -> tuple[Space, Array]:
+def read_start(start: Any, bounds: Any) -> tuple[Space, Array]:
     space, natural = read_space(start, bounds)
     with quietly():
         return space, space.parameters().natural(space.working(natural))
@@ -138,7 +138,7 @@ def _unit_function(
     loglik: Callable[..., Any], y: Any, space: Space, natural: Array, shape: tuple[int, ...] | None = None
 ) -> UnitFunction:
     result = _at(space, natural, "The log-likelihood", lambda p: loglik(p, y))
-    _check_units(result, y, shape, space.shown(natural))
+    check_units(result, y, shape, space.shown(natural))
     check_size(np.size(result), len(natural))
     parameters, working = space.parameters(), space.working(natural)
     for spread in 0.1 ** np.arange(1, 10):
@@ -159,7 +159,7 @@ def _is_finite(loglik: Callable[..., Any], p: dict[str, Any], y: Any) -> bool:
         return False
 
 
-def _check_units(result: Any, y: Any, shape: tuple[int, ...] | None, where: str) -> None:
+def check_units(result: Any, y: Any, shape: tuple[int, ...] | None, where: str) -> None:
     values = np.asarray(result)
     if values.dtype.kind not in "fiu" or not values.size:
         raise InputError(f"The log-likelihood must return numbers, but at {where} it returned {result!r}.")

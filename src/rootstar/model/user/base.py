@@ -17,6 +17,7 @@ from rootstar.numerics.batching import chunks
 
 # Distances from an estimate, in units of theta, at which each axis is searched for another hill.
 _SCAN = np.sinh(np.arange(-20, 21) * 0.35) / 2
+PIVOT_NOTE = "r* is Fraser, Reid and Wu's, with the distribution function as the pivot."
 
 
 class Contrast(NamedTuple):
@@ -87,6 +88,18 @@ class UserModel(Model):
 
     @abstractmethod
     def contrast(self, fitted: Array) -> Contrast: ...
+
+    def pivot_contrast(self, log_odds: UnitFunction, fitted: Array, room: Array | float) -> Contrast:
+        """Fraser, Reid and Wu's, from the log odds of each response's cdf. `room` is how far each may be moved."""
+        y = self.data.tree.reshape(len(self.data), -1)
+        pivot, slopes = self.calculus.slopes(log_odds, fitted, self.data)
+        # The change in y for a unit change in the pivot: F (1 - F) / f.
+        stretch = np.exp(-np.logaddexp(0, pivot) - np.logaddexp(0, -pivot) - self.unit_logliks(fitted))
+        step = np.maximum(3e-4 * np.minimum(stretch, room), 1e-14 * np.abs(y))
+        above, below = y + step, y - step
+        directions = -slopes * (stretch / (above - below))[..., None]
+        sets = np.stack([above, below], 1).reshape(-1, *self.data.tree.shape[1:])
+        return Contrast(DataSets(sets), np.stack([directions, -directions], 1))
 
     def runs(self, count: int, sets: int) -> list[slice]:
         """Runs of rows whose scores on so many data sets each fit in memory."""

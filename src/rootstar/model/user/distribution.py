@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError
-from rootstar.model.user.base import Contrast, UserModel, centred, event_steps, score_covariance
+from rootstar.model.user.base import PIVOT_NOTE, Contrast, UserModel, centred, event_steps, score_covariance
 from rootstar.model.user.function import DataSets, UnitFunction
 from rootstar.numerics import Array
 
@@ -94,7 +94,7 @@ class _Distribution(UserModel):
 
 class Continuous(_Distribution):
     phi_version = "Fraser-Reid-Wu"
-    notes = ("r* is Fraser, Reid and Wu's, with the distribution function as the pivot.",)
+    notes = (PIVOT_NOTE,)
     contrast_size = 2
 
     def __init__(self, build: Callable[..., Any], function: UnitFunction, y: Array) -> None:
@@ -106,14 +106,8 @@ class Continuous(_Distribution):
         return np.array([self.calculus.values(end, theta, self.data) for end in self._ends])
 
     def contrast(self, fitted: Array) -> Contrast:
-        y = self.data.tree.reshape(len(self.data), -1)
-        pivot, slopes = self.calculus.slopes(self._pivot, fitted, self.data)
-        # The change in y for a unit change in the pivot: F (1 - F) / f.
-        stretch = np.exp(-np.logaddexp(0, pivot) - np.logaddexp(0, -pivot) - self.unit_logliks(fitted))
-        step = np.maximum(1e-3 * np.minimum(stretch, np.abs(self._support(fitted) - y).min(0)), 1e-14 * np.abs(y))
-        above, below = y + step, y - step
-        directions = -slopes * (stretch / (above - below))[..., None]
-        return Contrast(self._sets(np.stack([above, below], 1)), np.stack([directions, -directions], 1))
+        room = np.abs(self._support(fitted) - self.data.tree.reshape(len(self.data), -1)).min(0)
+        return self.pivot_contrast(self._pivot, fitted, room)
 
     def _expectation(self, theta: Array) -> tuple[DataSets, Array, Array]:
         from scipy.special import ndtr

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
-from rootstar.model.parameters import Parameters, element_names
+from rootstar.model.parameters import Parameters
 from rootstar.model.user.function import DataSets, UnitFunction
+from rootstar.model.user.space import shapes_of, split
 from rootstar.numerics import Array
 from rootstar.numerics.batching import CHUNK_CELLS, Portable, chunks, rows_in
 
-_WIDEST_BATCH = 64
+_WIDEST_BATCH = 50
+_FACTORISATION = re.compile(r"= (cholesky|triangular_solve|lu|qr|geqrf|svd|eigh?)\b")
+_UNTRACEABLE = (TypeError, IndexError, NotImplementedError, ValueError)
 
 
 def in_double_precision(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -24,11 +29,10 @@ def in_double_precision(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class JaxFunction(UnitFunction):
-    is_exact = True
-
     def __init__(self, function: Callable[..., Any], parameters: Parameters, trials: Array, y: Any) -> None:
         self.function, self.parameters, self.trials = Portable(function), parameters, trials
-        self.units = in_double_precision(jax.eval_shape, self._units, trials[0], y).size
+        traced = in_double_precision(jax.make_jaxpr(self._units), trials[0], y)
+        self.units, self._has_factorisations = traced.out_avals[0].size, bool(_FACTORISATION.search(str(traced)))
         # Each new shape is compiled afresh, so every batch is padded to one width.
         self._width = int(np.clip(CHUNK_CELLS // (self.units * trials.shape[1]), 1, _WIDEST_BATCH))
 
@@ -39,14 +43,16 @@ class JaxFunction(UnitFunction):
     def cost(self) -> float:
         return 4e-8 * self.units + 1e-6
 
+    def tried(self, data: DataSets) -> JaxFunction:
+        """Marked as exact if JAX can differentiate it twice."""
+        try:
+            self.is_exact = all(np.isfinite(part).all() for part in self.derivatives(self.trials, data))
+        except _UNTRACEABLE:
+            self.is_exact = False
+        return self
+
     def _units(self, natural: Any, y: Any) -> Any:
-        names, p = self.parameters.names, {}
-        for name in self.parameters.grouped(self.trials[0]):
-            shape = self.parameters.arrays.get(name, ())
-            elements = element_names(name, shape)
-            first = names.index(elements[0])
-            p[name] = natural[first : first + len(elements)].reshape(shape)
-        return jax.numpy.ravel(self.function(p, y))
+        return jax.numpy.ravel(self.function(split(natural, shapes_of(self.parameters)), y))
 
     def _slopes(self, natural: Any, y: Any) -> tuple[Any, Any]:
         return jax.jacfwd(lambda point: (self._units(point, y),) * 2, has_aux=True)(natural)[::-1]
@@ -62,7 +68,13 @@ class JaxFunction(UnitFunction):
     @functools.cached_property
     def _compiled(self) -> dict[str, Any]:
         kinds = {"values": lambda *point: (self._units(*point),), "slopes": self._slopes, "total": self._derivatives}
-        return {kind: jax.jit(jax.vmap(function)) for kind, function in kinds.items()}
+        return {kind: jax.jit(self._batched(function)) for kind, function in kinds.items()}
+
+    def _batched(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """XLA's thread pool can deadlock on a batch of matrix factorisations, and a loop over them is no slower."""
+        if self._has_factorisations:
+            return lambda *batch: jax.lax.map(lambda point: function(*point), batch)
+        return jax.vmap(function)
 
     def _run(self, kind: str, natural: Array, data: DataSets) -> Any:
         """Point i goes with data set i, counting round."""
@@ -85,13 +97,8 @@ class JaxFunction(UnitFunction):
 
 
 def jax_function(function: Callable[..., Any], parameters: Parameters, trials: Array, y: Any) -> UnitFunction:
-    """Code that JAX cannot trace or differentiate twice is differenced instead, still in double precision."""
-    data = DataSets.of([y])
-    try:
-        if data.is_stacked:
-            exact = JaxFunction(function, parameters, trials, y)
-            if all(np.isfinite(part).all() for part in exact.derivatives(trials, data)):
-                return exact
-    except (TypeError, IndexError, NotImplementedError, ValueError):
-        pass
+    """Code that JAX cannot differentiate twice, or cannot even trace, is differenced, still in double precision."""
+    if (data := DataSets.of([y])).is_stacked:
+        with contextlib.suppress(*_UNTRACEABLE):
+            return JaxFunction(function, parameters, trials, y).tried(data)
     return UnitFunction(functools.partial(in_double_precision, function), parameters, trials, y)

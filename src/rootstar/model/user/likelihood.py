@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError
-from rootstar.model.user.base import Contrast, UserModel, centred, event_steps, score_covariance
+from rootstar.model.user.base import PIVOT_NOTE, Contrast, UserModel, centred, event_steps, score_covariance
 from rootstar.model.user.function import DataSets, UnitFunction
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import times
@@ -22,6 +22,13 @@ _MOST_DRAWS_IN_A_STUDY = 64
 _AGREEMENT = 0.004
 _MOST_CELLS = 2**18
 _SOURCES = 16
+# Further out, 1 - cdf has too few digits left to be differenced.
+_RELIABLE_LOG_ODDS = 20
+
+
+def fewest_units(parameters: int) -> int:
+    """With fewer, the units' own scores estimate their covariances too poorly for Severini's r*."""
+    return max(10, 3 * parameters)
 
 
 class Empirical(UserModel):
@@ -35,7 +42,7 @@ class Empirical(UserModel):
 
     def contrast(self, fitted: Array) -> Contrast:
         size = fitted.shape[1]
-        if self.nobs < (needed := max(10, 3 * size)):
+        if self.nobs < (needed := fewest_units(size)):
             raise NotAvailableError(
                 f"Without a simulator r* is Severini's, which needs at least {needed} independent units for "
                 f"{size} parameter{'s' * (size > 1)}, and the log-likelihood returns {self.nobs}. Return one value for "
@@ -149,3 +156,26 @@ class Simulated(UserModel):
             event_steps(counts[None], *self._reweighted(theta[rows])) for rows in self.runs(len(theta), len(counts))
         ]
         return np.concatenate([variance for variance, _ in parts]), np.concatenate([steps for _, steps in parts])
+
+
+class Pivotal(Simulated):
+    """With each response's cdf at hand too, r* can be Fraser, Reid and Wu's, which is the most accurate."""
+
+    phi_version = "Fraser-Reid-Wu"
+
+    def __init__(
+        self, function: UnitFunction, data: DataSets, simulator: Callable[..., Any], log_odds: UnitFunction
+    ) -> None:
+        super().__init__(function, data, simulator, discrete=False)
+        self._log_odds = log_odds
+
+    def completed(self) -> Any:
+        pivot = self.calculus.values(self._log_odds, self.anchor[None], self.data)
+        if (np.abs(pivot) < _RELIABLE_LOG_ODDS).all():
+            return self.changed(contrast_size=2, notes=(PIVOT_NOTE,))
+        plain = Simulated.__new__(Simulated)
+        vars(plain).update(vars(self))
+        return plain.completed()
+
+    def contrast(self, fitted: Array) -> Contrast:
+        return self.pivot_contrast(self._log_odds, fitted, np.inf)

@@ -123,3 +123,18 @@ def _limits(parameters: Parameters, bounds: Any) -> Array:
         )
         limits.append([given.get(name, endless) for name in parameters.names])
     return np.array(limits)
+
+
+def shapes_of(parameters: Parameters) -> dict[str, tuple[int, ...]]:
+    """The shape of each entry of `p`, in the order of the names."""
+    owners = {element: name for name, shape in parameters.arrays.items() for element in element_names(name, shape)}
+    return {(owner := owners.get(name, name)): parameters.arrays.get(owner, ()) for name in parameters.names}
+
+
+def split(vector: Any, shapes: dict[str, tuple[int, ...]]) -> dict[str, Any]:
+    """Cut the last axis of an array or a symbolic tensor into named arrays."""
+    ends = np.cumsum([int(np.prod(shape)) for shape in shapes.values()]).tolist()
+    return {
+        name: vector[..., first:end].reshape((*vector.shape[:-1], *shape))
+        for (name, shape), first, end in zip(shapes.items(), [0, *ends], ends)
+    }

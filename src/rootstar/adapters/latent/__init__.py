@@ -1,0 +1,1 @@
+"""Likelihoods with latent variables integrated out, from the model's own sampler and Fisher's identity."""
