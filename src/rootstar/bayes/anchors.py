@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rootstar.bayes.density import Density
 from rootstar.bayes.named import Stated, select
 from rootstar.bayes.summits import climb, lower_root
 from rootstar.bayes.target import Target
@@ -13,7 +14,8 @@ from rootstar.errors import NotAvailableError
 from rootstar.model.parameters import Parameters
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import positive_inverse, spectrum
-from rootstar.optimum.estimate import Estimate
+from rootstar.optimum.profile import Profile
+from rootstar.optimum.result import Status
 
 _MOST_ANCHORS = 4
 _MOST_STARTS = 12
@@ -30,14 +32,20 @@ def indices_of(parameters: Parameters, factor: Stated) -> Array:
     return select(parameters.grouped(np.arange(len(parameters.names))[None]), factor.names)[0]
 
 
-def likelihood_anchors(target: Target, estimate: Estimate, forward: Array | None = None) -> list[Anchor]:
-    """`forward` takes the estimate's coordinates to the target's, if they differ."""
-    theta, covariance = estimate.foothold
-    for rival in estimate.rivals:
+def footholds(profile: Profile, density: Density) -> tuple[Array, Array]:
+    """The likelihood's modes and their covariances. The first moves if the prior on the interest rules it out."""
+    theta, covariance = profile.estimate.foothold
+    marks = np.array([mark for mark in density.landmarks if np.isfinite(mark)])
+    if marks.size and not density.at(profile.interest.position(theta))[0] > -np.inf:
+        fit = profile.at(np.array([np.median(marks)]))
+        theta = fit.theta if fit.status[0] == Status.CONVERGED else theta
+    for rival in profile.estimate.rivals:
         theta = np.concatenate([theta, rival.theta])
         covariance = np.concatenate([covariance, positive_inverse(rival.information)])
-    if forward is not None:
-        theta, covariance = theta @ forward.T, forward @ covariance @ forward.T
+    return theta, covariance
+
+
+def likelihood_anchors(target: Target, theta: Array, covariance: Array) -> list[Anchor]:
     x, covariance = target.near(theta, covariance)
     return [Anchor(*pair) for pair in zip(x, square_root(covariance))]
 
@@ -89,9 +97,9 @@ def _prior_starts(target: Target, x: Array) -> list[Array]:
     return [start for start in starts if np.isfinite(start).all()]
 
 
-def posterior_anchors(target: Target, estimate: Estimate, forward: Array | None = None) -> list[Anchor]:
+def posterior_anchors(target: Target, theta: Array, covariance: Array) -> list[Anchor]:
     """The modes that carry mass, the heaviest first. Where none is found, the likelihood's own."""
-    anchors = likelihood_anchors(target, estimate, forward)
+    anchors = likelihood_anchors(target, theta, covariance)
     if not target.has_prior:
         return anchors[:_MOST_ANCHORS]
     anchors[0] = feasible(target, anchors[0])

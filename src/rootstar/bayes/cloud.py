@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from rootstar.bayes.marginal import TOLERANCE, Marginal, checked, grown, most_points
@@ -16,7 +18,6 @@ from rootstar.numerics.batching import chunks
 from rootstar.numerics.expression import special
 
 _STRATA = 64
-_SCORES = np.arange(-7, 7.1, 0.5)
 _CHECKED = np.array([0.005, 0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975, 0.995])
 _FINE = np.arange(16) / 16
 
@@ -63,34 +64,78 @@ def _error(weights: Array, blocks: Array) -> float:
     return float(np.sort(errors)[-2])
 
 
-def _smoothed(positions: Array, weights: Array) -> tuple[Table, Ruler]:
-    """A monotone curve through the points' normal scores, with as few knots as follow them to within the tolerance."""
-    from scipy.interpolate import PchipInterpolator
+class _Staircase:
+    """The points' distribution function, and smooth curves for its normal score."""
 
-    positions, first = np.unique(positions, return_index=True)
-    if len(positions) < 10:
-        raise NotAvailableError("The interest takes only a few values. Ask about a smooth function of the parameters.")
-    weights = np.add.reduceat(weights, first)
-    below, above = weights.cumsum() - weights / 2, weights[::-1].cumsum()[::-1] - weights / 2
-    scores = np.clip(np.sign(below - above) * -special("ndtri")(np.minimum(below, above)), -9, 9)
-    low, centre, high = np.interp([-0.7, 0, 0.7], scores, positions)
-    ruler = Ruler(centre, WIDTH * (high - low) / 1.4, positions[0], positions[-1])
-    u = ruler.index(positions)
-    knots = np.unique([0, *np.searchsorted(scores, _SCORES).clip(0, len(u) - 1), len(u) - 1])
-    for _ in range(12):
-        knots = knots[np.diff(u[knots], prepend=-np.inf) > 0]
-        curve = PchipInterpolator(u[knots], scores[knots])
-        probes = np.linspace(knots[:-1], knots[1:], 9).astype(int).T
-        gaps = np.abs(special("ndtr")(curve(u[probes])) - below[probes]) - weights[probes]
-        gaps /= np.sqrt(np.maximum(below * above, 0.002)[probes])
-        if not (rough := gaps.max(1) > 1.5 * TOLERANCE).any():
-            break
-        knots = np.union1d(knots, probes[rough, 4])
+    def __init__(self, positions: Array, weights: Array) -> None:
+        positions, first = np.unique(positions, return_index=True)
+        if len(positions) < 100:
+            raise NotAvailableError("The interest takes only a few values. Ask about a smooth function of p.")
+        self._weights = weights = np.add.reduceat(weights, first)
+        self._below, above = weights.cumsum() - weights / 2, weights[::-1].cumsum()[::-1] - weights / 2
+        self._spread = np.sqrt(np.maximum(self._below * above, 0.002))
+        smaller = special("ndtri")(np.minimum(self._below, above))
+        self._scores = np.clip(np.sign(above - self._below) * smaller, -9, 9)
+        low, centre, high = np.interp([-0.7, 0, 0.7], self._scores, positions)
+        self.ruler = Ruler(centre, WIDTH * (high - low) / 1.4, positions[0], positions[-1])
+        self._u = self.ruler.index(positions)
+
+    def _at_scores(self, step: float) -> Array:
+        last = len(self._u) - 1
+        chosen = np.unique([0, *np.searchsorted(self._scores, np.arange(-6, 6.01, step)).clip(0, last), last])
+        return chosen[np.diff(self._u[chosen], prepend=-np.inf) > 0]
+
+    def _misses(self, curve: Any, probes: Array) -> Array:
+        gaps = np.abs(special("ndtr")(curve(self._u[probes])) - self._below[probes]) - self._weights[probes]
+        return gaps > 2.2 * TOLERANCE * self._spread[probes]
+
+    def _fitted(self, step: float) -> Any:
+        """A least-squares spline, which averages the points' noise away. None if it cannot follow them."""
+        from scipy.interpolate import make_lsq_spline
+
+        probes, u = self._at_scores(0.03), self._u
+        probes = probes[np.abs(self._scores[probes]) < 4.5]
+        if len(probes) < 60:
+            return None
+        inner = self._at_scores(step)
+        inner = inner[(inner > probes[10]) & (inner < probes[-10]) & (np.abs(self._scores[inner]) < 3.2)]
+        knots = np.concatenate([u[probes[[0] * 4]], u[inner], u[probes[[-1] * 4]]])
+        weights = np.exp(-(self._scores[probes] ** 2) / 4)
+        spline = make_lsq_spline(u[probes], self._scores[probes], knots, w=weights)
+        is_rising = (spline(np.linspace(knots[0], knots[-1], 400), 1) > 0).all()
+        return (spline, probes) if is_rising and not self._misses(spline, probes).any() else None
+
+    def curve(self) -> Any:
+        """Monotone, with as few knots as follow the points to within the tolerance."""
+        from scipy.interpolate import PchipInterpolator
+
+        knots, u = self._at_scores(0.5), self._u
+        for spline, probes in filter(None, map(self._fitted, (2.0, 1.0))):
+            inside = np.linspace(u[probes[0]], u[probes[-1]], 100)
+            fitted = spline(inside)
+            before = knots[(u[knots] < inside[0]) & (self._scores[knots] < fitted[0])]
+            after = knots[(u[knots] > inside[-1]) & (self._scores[knots] > fitted[-1])]
+            return PchipInterpolator(
+                np.r_[u[before], inside, u[after]], np.r_[self._scores[before], fitted, self._scores[after]]
+            )
+        for _ in range(12):
+            curve = PchipInterpolator(u[knots], self._scores[knots])
+            probes = np.linspace(knots[:-1], knots[1:], 9).astype(int).T
+            if not (rough := self._misses(curve, probes).any(1)).any():
+                break
+            knots = np.union1d(knots, probes[rough, 4])
+            knots = knots[np.diff(u[knots], prepend=-np.inf) > 0]
+        return curve
+
+
+def _smoothed(positions: Array, weights: Array) -> tuple[Table, Ruler]:
+    staircase = _Staircase(positions, weights)
+    curve = staircase.curve()
     edges = np.unique(np.append((curve.x[:-1, None] + np.diff(curve.x)[:, None] * _FINE).ravel(), curve.x[-1]))
     fitted, slopes = curve(edges), curve(edges, 1)
     masses = np.where(fitted[1:] < 0, np.diff(special("ndtr")(fitted)), -np.diff(special("ndtr")(-fitted))).clip(0)
     heights = np.log(np.maximum(slopes, 1e-300)) - fitted**2 / 2 - np.log(2 * np.pi) / 2
-    return Table(edges, heights, masses / masses.sum()), ruler
+    return Table(edges, heights, masses / masses.sum()), staircase.ruler
 
 
 def curved_marginal(slices: Slices, across: Table, interest: Interest) -> Marginal:

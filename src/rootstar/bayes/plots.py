@@ -66,7 +66,9 @@ def forest(result: Sensitivity, ax: Any = None) -> Any:
         if row.lower is None or row.upper is None:
             ax.text((left + right) / 2, height, "none" if name == REFERENCE else "improper", ha="center", va="center")
             continue
-        ax.plot([max(row.lower, left), min(row.upper, right)], [height] * 2, color=colour, linewidth=2)
+        pieces = result.inference.interval(result.level).pieces if name == REFERENCE else [(row.lower, row.upper)]
+        for piece in pieces:
+            ax.plot(np.clip(piece, left, right), [height] * 2, color=colour, linewidth=2)
         marks = (
             (row.median, "o"),
             (left if row.lower < left else None, "<"),

@@ -168,6 +168,9 @@ class _Walk:
         rows, verdicts = np.arange(len(self._x)), np.zeros(len(self._x), bool)
         slopes = np.full(len(rows), np.nan)
         self._logs[:, 0] = self._target(self._x[:1])[0]
+        # A prior that grows without limit may overtake the likelihood only after a deep valley.
+        far = self._target(self._x + self._distances[:, -1:] * self._headings[:, 0])
+        overtakes = far > self._logs[:, 0] + 1000
         for rung in range(1, len(_RUNGS)):
             self._step(rows, rung)
             logs = self._logs[rows]
@@ -179,7 +182,7 @@ class _Walk:
             slopes[rows] = slope
             if not (rows := rows[known & ~is_steady & ~is_deep]).size:
                 break
-        return verdicts & self._prior_keeps_up()
+        return overtakes | (verdicts & self._prior_keeps_up())
 
     def _prior_keeps_up(self) -> Array:
         """Whether the prior goes on as it was, far past the last probe. A wide proper one does not."""

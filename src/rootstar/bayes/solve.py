@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rootstar.bayes.anchors import likelihood_anchors, posterior_anchors
+from rootstar.bayes.anchors import footholds, likelihood_anchors, posterior_anchors
 from rootstar.bayes.boxed import boxed
 from rootstar.bayes.cloud import curved_marginal
 from rootstar.bayes.density import Binder, Density
@@ -41,17 +41,18 @@ class Solver:
     def check(self, density: Density) -> None:
         """Raise if the posterior is improper."""
         target, estimate = Target(self.profile.model, density).joined(), self.profile.estimate
-        check_proper(target, density.factors, likelihood_anchors(target, estimate)[0], bool(estimate.is_infinite[0]))
+        anchor = likelihood_anchors(target, *footholds(self.profile, density))[0]
+        check_proper(target, density.factors, anchor, bool(estimate.is_infinite[0]))
 
     def solve(self, density: Density) -> Solution:
         self.check(density)
         estimate = self.profile.estimate
-        (theta,), (covariance,) = estimate.foothold
-        moved, forward = boxed(density, self.bind.trials, theta, covariance, bool(estimate.is_infinite[0]))
+        theta, covariance = footholds(self.profile, density)
+        moved, forward = boxed(density, self.bind.trials, theta[0], covariance[0], bool(estimate.is_infinite[0]))
         target, interest = Target(moved.model, moved), moved.interest
         is_exact = are_planes(target, interest)
         target = target if is_exact else target.joined()
-        anchors = posterior_anchors(target, estimate, forward)
+        anchors = posterior_anchors(target, theta @ forward.T, forward @ covariance @ forward.T)
         slices = Slices(target, Planes(target, interest, anchors[0]), anchors)
         modes = slices.planes.index(np.array([mode.x for mode in anchors]))
         slices.add(first_nodes(slices.planes.ruler, modes, target.is_cheap))

@@ -121,6 +121,7 @@ def skew(target: Target, x: Array, frame: Array) -> Array:
     """From each mode towards the mean, in the units of a frame that whitens it: the mean score around the mode."""
     count, size, reach = len(x), frame.shape[2], 1.5
     moves = reach * np.concatenate([np.zeros((count, 1, x.shape[1])), frame.mT, -frame.mT], axis=1)
+    target = target.take(np.repeat(np.arange(count), 2 * size + 1))
     scores = target.likelihood_derivatives((x[:, None] + moves).reshape(-1, x.shape[1]))[1].reshape(moves.shape) @ frame
     shift = (scores.sum(1) - (2 * size + 1) * scores[:, 0]) / (2 * reach**2)
     # A great shift means that the expansion has failed.

@@ -60,7 +60,8 @@ class Table:
     def cdf(self, u: Array) -> Array:
         cells, share = self.cells(u)
         rise = self._rise(cells)
-        return np.minimum(self._below[cells] + self.masses[cells] * np.expm1(rise * share) / np.expm1(rise), 1)
+        below = self._below[cells] + self.masses[cells] * np.expm1(rise * share) / np.expm1(rise)
+        return np.minimum(below / self._below[-1], 1)
 
     def rough_cdf(self, u: Array) -> Array:
         """Exact at the edges, and quick."""

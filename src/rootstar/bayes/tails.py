@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rootstar.bayes.anchors import feasible, likelihood_anchors, square_root
+from rootstar.bayes.anchors import Anchor, feasible, square_root
 from rootstar.bayes.density import Binder, Density
 from rootstar.bayes.distributions import Tabulated
 from rootstar.bayes.formula import Formula
@@ -19,7 +19,7 @@ from rootstar.bayes.posterior import Posterior
 from rootstar.bayes.proposal import Proposals, Shape, efficiency, mirrored, relative
 from rootstar.bayes.propriety import ImproperError
 from rootstar.bayes.solve import Solver
-from rootstar.bayes.summits import climb
+from rootstar.bayes.summits import climb, skew
 from rootstar.bayes.target import Target
 from rootstar.curve.basis import Basis, Scores
 from rootstar.curve.point import Point
@@ -31,7 +31,7 @@ from rootstar.numerics.linalg import times
 
 # The points in each round, and how many standard errors from a threshold settle it. Quasi-random points beat these
 # errors, which are those of independent ones.
-_ROUNDS = ((128, 3.0), (512, 2.2), (2048, 1.5), (8192, 0.0))
+_ROUNDS = ((128, 2.5), (512, 1.6), (2048, 0.8), (8192, 0.0))
 _LEAST_EFFICIENCY = 0.04
 
 
@@ -100,14 +100,15 @@ class _Sampler:
         if target.has_prior and (outside := np.isinf(target.log_prior(x))).any():
             first = np.flatnonzero(outside)[:1]
             alone = target.take(first)
-            x[outside] = feasible(alone, likelihood_anchors(alone, self._profile.estimate.take(first))[0]).x
+            x[outside] = feasible(alone, Anchor(x[first[0]], root[first[0]])).x
         summits = climb(target, x, root)
         root, theta = root @ summits.root, target.theta(summits.x)
         # The first coordinate of quasi-random points is the most even, so it goes across the level set.
         pull = times(root.mT, self._interest.constraint(theta, self._positions, 1)[1])
         root = root @ np.linalg.qr(np.nan_to_num(pull)[:, :, None], mode="complete")[0]
         has_mode = np.isfinite(summits.height) & (summits.is_sound | (np.abs(summits.curvatures).min(1) > 1e-4))
-        return Proposals(summits.x[:, None], root), has_mode
+        mean = summits.x + times(root, skew(target, summits.x, root)) * summits.is_sound[:, None]
+        return Proposals(mean[:, None], root), has_mode
 
     def _weigh(self, rows: Array, proposals: Proposals, count: int) -> tuple[Array, Array]:
         """Each point's log weight, and whether it is beyond its data set's position."""
@@ -136,7 +137,7 @@ class _Sampler:
                 is_poor = ~(effective > max(_LEAST_EFFICIENCY * count, 25))
                 is_near = (np.abs(area[:, None] - thresholds) < margin * doubt).any(1) | (not thresholds.size)
                 areas[part], is_open[run] = np.where(is_poor, np.nan, area), is_poor | is_near
-                if margin and (going := np.flatnonzero(is_open[run] & (effective < 0.6 * count))).size:
+                if margin and (going := np.flatnonzero(is_open[run] & (effective < 0.4 * count))).size:
                     z = mirrored(self._shape, count)[0]
                     moved = proposals.take(part[going]).adapted(z, logs[going], self._shape)[0]
                     proposals.mean[part[going]], proposals.root[part[going]] = moved.mean, moved.root
