@@ -40,7 +40,7 @@ class Comparison(Tabular):
     @property
     def cells(self) -> list[list[str]]:
         best, test = self.intervals["auto"], self.tests.get("auto")
-        rows = [["method", f"{100 * best.level:g}% limits", f"p-value for {test.value:g}" if test else ""]]
+        rows = [["method", best.heading, f"p-value for {test.value:g}" if test else ""]]
         for method, limits in self.intervals.items():
             label = f"auto ({limits.method})" if method == "auto" else method
             rows.append([label, limits.text, self.tests[method].pvalue_text if method in self.tests else "-"])
@@ -51,7 +51,7 @@ class Comparison(Tabular):
     def verdict(self) -> str:
         """Which limits to report, and whether the first-order ones would have misled."""
         best = self.intervals["auto"]
-        sentence = f"Report {best.text} as the {100 * best.level:g}% limits for {self.name}"
+        sentence = f"Report {best.text} as the {best.heading} for {self.name}"
         if "auto" not in self.tests:
             return f"{sentence}."
         value = self.tests["auto"].value
@@ -71,7 +71,9 @@ class Comparison(Tabular):
         """A row for each method that has an answer."""
         import pandas as pd
 
-        return pd.DataFrame.from_dict(self._rows(), orient="index").drop(columns=["pieces", "notes"])
+        table = pd.DataFrame.from_dict(self._rows(), orient="index").drop(columns=["pieces", "notes"])
+        table.insert(0, "estimate", self.estimate)
+        return table.rename(columns={"method": "used"}).rename_axis("method")
 
     def _rows(self) -> dict[str, dict[str, Any]]:
         return {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -84,7 +85,7 @@ class Fit(Readable):
         notes, best = list(self.data_notes), self.estimate.best
         infinite = [name for name, value in self._estimates.items() if np.isinf(value)]
         if infinite and self.estimate.is_infinite[0]:
-            notes.append(f"The estimate of {listed(infinite)} is infinite (separation, or no events).")
+            notes.append(f"Separation, or a lack of events, makes the estimate infinite for {listed(infinite)}.")
         if missing := [name for name in self.names if name not in self._estimates]:
             cause = "separation" if self.model.parameters.aliases is None else "aliased"
             notes.append(f"The data do not determine {listed(missing)} ({cause}).")
@@ -95,15 +96,18 @@ class Fit(Readable):
             notes.append(f"The likelihood has another mode, {drop:.2g} log-likelihood units below the highest.")
         return tuple(notes)
 
-    def infer(self, interest: str | Target | Callable[[dict[str, Any]], Any]) -> Inference:
-        """Ask about a parameter by name, an expression in the parameters, a function of `p`, or `rs.mean_at(...)`."""
+    def infer(self, interest: str | Target | Callable[[dict[str, Any]], Any], name: str | None = None) -> Inference:
+        """Ask about a parameter by name, an expression in the parameters, a function of `p`, or `rs.mean_at(...)`.
+
+        `name` is what tables, plots and reports call it.
+        """
         source: str | Node | Callable[..., Any]
         if isinstance(interest, Target):
-            name, source = interest.name, interest.expression(self.design, self.model)
+            written, source = interest.name, interest.expression(self.design, self.model)
         elif isinstance(interest, str):
-            name = source = interest
+            written = source = interest
         elif callable(interest):
-            name, source = getattr(interest, "__name__", "<lambda>").replace("<lambda>", "the interest"), interest
+            written, source = getattr(interest, "__name__", "<lambda>").replace("<lambda>", "the interest"), interest
         else:
             raise InputError(
                 f"The interest must be a name, an expression, a function of p, or a target such as rs.mean_at(...), "
@@ -111,8 +115,11 @@ class Fit(Readable):
             )
         with quietly():
             (theta,), (covariance,) = self.estimate.foothold
-            built = build_interest(name, source, self.model, theta, np.sqrt(covariance.diagonal()))
-        return Inference(self, built, "interest" if callable(interest) else repr(interest))
+            built = build_interest(written, source, self.model, theta, np.sqrt(covariance.diagonal()))
+        asked = "interest" if callable(interest) else repr(interest)
+        if name is None:
+            return Inference(self, built, asked)
+        return Inference(self, dataclasses.replace(built, name=str(name)), f"{asked}, name={name!r}")
 
     def summary(self, level: float = 0.95, method: str = "auto") -> Summary:
         """Every parameter with its limits and p-value. Print it, or take its `.table`."""

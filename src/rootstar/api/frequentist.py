@@ -107,17 +107,10 @@ class Frequentist(Readable):
 
         It is 0 for a coefficient, a contrast or a variance, and 1 for the exponential of a coefficient.
         """
-        interest, parameters = self.interest, self.fit.model.parameters
-        if interest.name in parameters.transforms:
-            at_edge = np.isfinite(interest.low) and interest.position_of(0.0) == interest.low
-            return (
-                (0.0, "greater") if at_edge else (0.0, "two-sided") if np.isfinite(interest.position_of(0.0)) else None
-            )
-        if interest.name in parameters.names or interest.is_contrast:
-            value = float(interest.value_at(0.0))
-            if value in (0, 1) and interest.low <= 0 <= interest.high:
-                return value, "greater" if interest.low == 0 else "two-sided"
-        return None
+        interest = self.interest
+        if interest.null is None:
+            return None
+        return float(interest.value_at(interest.null)), "greater" if interest.null == interest.low else "two-sided"
 
     def compare(
         self,

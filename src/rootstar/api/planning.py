@@ -46,9 +46,16 @@ class Plan(Readable):
     at: dict[str, float]
     _pilot: Fit
 
-    def infer(self, interest: str | Target | Callable[[dict[str, Any]], Any]) -> PlannedInference:
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the parameters."""
+        return self._pilot.names
+
+    def infer(
+        self, interest: str | Target | Callable[[dict[str, Any]], Any], name: str | None = None
+    ) -> PlannedInference:
         """Choose the interest, as for a fit."""
-        return PlannedInference(self, self._pilot.infer(interest))
+        return PlannedInference(self, self._pilot.infer(interest, name))
 
     def __str__(self) -> str:
         return f"Plan for {self._pilot.title}\nat {setting_text(self.at)}{bullets(self._pilot.data_notes)}"
@@ -60,6 +67,10 @@ class PlannedInference(Readable):
 
     plan: Plan
     _inference: Inference
+
+    @property
+    def name(self) -> str:
+        return self._inference.name
 
     @property
     def truth(self) -> float:

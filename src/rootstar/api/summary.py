@@ -41,15 +41,18 @@ class Summary(Tabular):
 
         cells = [[*row[:2], *row.limits, row.pvalue, row.limits.method] for row in self.rows.values()]
         headings = ["estimate", "standard_error", "lower", "upper", "pvalue", "method"]
-        return pd.DataFrame(cells, index=list(self.rows), columns=headings)
+        return pd.DataFrame(cells, index=pd.Index(self.rows, name="parameter"), columns=headings)
 
     @property
     def cells(self) -> list[list[str]]:
-        def shown(value: float | None, form: str = "") -> str:
-            return "-" if value is None else format(value, form) if form else digits(value)
+        def shown(value: float | None) -> str:
+            return "-" if value is None else digits(value)
+
+        def chance(value: float | None) -> str:
+            return "-" if value is None else "< 1e-30" if value < 1e-30 else f"{value:.3g}"
 
         return [["", "estimate", "std. error", f"{100 * self.level:g}% limits", "p-value", "method"]] + [
-            [name, *map(shown, row[:2]), row.limits.text, shown(row.pvalue, ".3g"), row.limits.method]
+            [name, *map(shown, row[:2]), row.limits.text, chance(row.pvalue), row.limits.method]
             for name, row in self.rows.items()
         ]
 

@@ -33,7 +33,8 @@ class Target:
             object.__setattr__(self, "number", float(self.number))
         except (TypeError, ValueError):
             raise InputError(
-                "Give a number where one is asked for, and columns as a dict, as in rs.quantile_at(0.1, {'dose': 4})."
+                f"The {self.kind} needs a number first, and then the columns by name, not {self.number!r} and "
+                f"{self.column or self.values!r}."
             ) from None
         if self.kind == "quantile" and not 0 < self.number < 1:
             raise InputError(
@@ -51,7 +52,9 @@ class Target:
             "mean": "mean",
             "quantile": f"{self.number:g} quantile",
             "survival": f"survival past {self.number:g}",
-            "dose": f"{self.column} for a mean of {self.number:g}",
+            "dose": f"ED{100 * self.number:g} of {self.column}"
+            if 0 < self.number < 1
+            else f"{self.column} for a mean of {self.number:g}",
         }[self.kind]
         where = ", ".join(f"{column} = {value}" for column, value in self.values.items())
         return f"{what} at {where}" if where else what
@@ -87,9 +90,9 @@ def _is_finite(node: Node) -> bool:
         return all(map(_is_finite, node.children)) if node.names else math.isfinite(node.evaluate({}))
 
 
-def mean_at(values: Mapping[str, Any]) -> Target:
+def mean_at(values: Mapping[str, Any] | None = None) -> Target:
     """The mean response (for a binomial, the probability) where the data's columns take these values."""
-    return Target("mean", values)
+    return Target("mean", {} if values is None else values)
 
 
 def quantile_at(probability: float, values: Mapping[str, Any] | None = None) -> Target:

@@ -75,6 +75,7 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     one.add_argument("--quantile", type=float, metavar="P", help="a quantile at --where: 0.1 for the B10 life")
     one.add_argument("--survival", type=float, metavar="TIME", help="the chance of lasting that long, at --where")
     one.add_argument("--effective-dose", nargs=2, metavar=("MEAN", "COLUMN"), help="0.5 dose, for the ED50")
+    interest.add_argument("--name", help="what the output calls the interest")
     interest.add_argument("--where", type=_assignment, metavar="COLUMN=VALUE", help="values of the columns", **many)
 
     file = parser.add_argument_group("file, where it leaves these in doubt")
@@ -136,6 +137,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     coverage.add_argument("--values", type=_numbers, metavar="A,B,...", help="true values of the interest, as a grid")
     coverage.add_argument("--posterior-method", default="auto", help="auto (the true posterior) or rstar")
+    coverage.add_argument("--stop-time", type=float, metavar="TIME", help="when a planned life test ends")
+    coverage.add_argument("--stop-failures", type=int, metavar="N", help="the failure at which it ends")
     coverage.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     report.add_argument("--output", required=True, metavar="FILE", help="such as report.html")
 
@@ -146,6 +149,7 @@ def _parser() -> argparse.ArgumentParser:
     draws.add_argument("--nuisance", action="extend", nargs="*", metavar="NAME", help="the other parameters")
     draws.add_argument("--log-likelihood", metavar="NAME", help="the variable that holds it")
     draws.add_argument("--kind", action="extend", nargs="+", help="profile (the default) or modified")
+    draws.add_argument("--value", type=float, help="a value to test")
     _add_output(draws)
     return parser
 

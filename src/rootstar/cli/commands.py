@@ -42,7 +42,7 @@ def _interest(options: Namespace) -> Any:
 def _inference(options: Namespace, fit: Any) -> Inference:
     if (interest := _interest(options)) is None:
         raise InputError(f"Say what to ask about, with --interest. The parameters are {listed(fit.names)}.")
-    return fit.infer(interest)
+    return fit.infer(interest, options.name)
 
 
 def _priors(options: Namespace, default: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -83,7 +83,13 @@ def coverage(options: Namespace) -> None:
     model, settings = _model(options)
     at = dict(options.at) if options.at else None
     is_planned = options.formula.strip().startswith("~")
-    inference = _inference(options, rs.plan(*model, at=at, **settings) if is_planned else rs.fit(*model, **settings))
+    stops = {"stop_time": options.stop_time, "stop_failures": options.stop_failures}
+    if not is_planned and any(stop is not None for stop in stops.values()):
+        raise InputError(
+            '--stop-time and --stop-failures describe a planned test. Leave out the response, as in "~ 1".'
+        )
+    source = rs.plan(*model, at=at, **stops, **settings) if is_planned else rs.fit(*model, **settings)
+    inference = _inference(options, source)
     cluster: Any = contextlib.nullcontext()
     if options.scheduler:
         from rootstar.study.cluster import dask_executor
@@ -123,19 +129,21 @@ def draws(options: Namespace) -> None:
     )
     curves = {kind: recovered.likelihood(kind) for kind in options.kind or ("profile",)}
     limits = {kind: curve.interval(options.level) for kind, curve in curves.items()}
-    text = "\n\n".join(
-        f"The {kind} likelihood peaks at {curves[kind].estimate:.4g}.\n{limits[kind]}" for kind in curves
-    )
-    facts = {kind: {"estimate": curves[kind].estimate, **limits[kind].as_dict()} for kind in curves}
+    best = recovered.interval(options.level)
+    tests = [] if options.value is None else [recovered.test(options.value)]
+    peaks = [f"The {kind} likelihood peaks at {curves[kind].estimate:.4g}.\n{limits[kind]}" for kind in curves]
+    text = "\n\n".join(map(str, [*peaks, *[best] * (best.pieces != next(iter(limits.values())).pieces), *tests]))
+    facts = {
+        "interest": options.interest,
+        "nuisance": recovered.nuisance,
+        "level": options.level,
+        "likelihoods": {kind: {"estimate": curves[kind].estimate, **limits[kind].as_dict()} for kind in curves},
+        "intervals": {"auto": {**best.as_dict(), **{"pvalue": test.pvalue for test in tests}}},
+    }
     show(
         options,
         text,
-        lambda: {
-            "interest": options.interest,
-            "nuisance": recovered.nuisance,
-            "level": options.level,
-            "likelihoods": facts,
-        },
+        lambda: facts,
         lambda: pd.concat({kind: curve.table() for kind, curve in curves.items()}, names=["kind"]).droplevel(1),
     )
 

@@ -8,12 +8,15 @@ from rootstar.curve.basis import Basis, Scores
 from rootstar.curve.point import Point
 from rootstar.errors import NotAvailableError
 from rootstar.interest.base import Linear
+from rootstar.numerics.expression import special
 from rootstar.optimum.estimate import estimate
 from rootstar.optimum.profile import Profile
 
 
 def continuity_corrected(profile: Profile, method: Callable[[Point], Scores], tail: int) -> Callable[[Point], Scores]:
     """`tail` is 1 when only high scores reject, -1 when only low ones do, and 0 for both."""
+    if not profile.is_determined[0]:
+        return lambda point: _whole_probability(method(point))
     top = profile.interest.top
     is_component = isinstance(top, Linear) and not profile.interest.circular
     neighbours = profile.model.half_steps(top.weights) if is_component else None  # type: ignore[attr-defined]
@@ -37,3 +40,9 @@ def continuity_corrected(profile: Profile, method: Callable[[Point], Scores], ta
         return Scores(np.maximum(high.values, 0) + np.minimum(low.values, 0), np.maximum(high.bases, low.bases))
 
     return corrected
+
+
+def _whole_probability(scores: Scores) -> Scores:
+    """The most extreme outcome counts in full, not by half."""
+    log_tail = np.minimum(special("log_ndtr")(-np.abs(scores.values)) + np.log(2), -np.log(2))
+    return Scores(-np.sign(scores.values) * special("ndtri_exp")(log_tail), scores.bases)

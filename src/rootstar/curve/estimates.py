@@ -13,14 +13,29 @@ def estimate_and_error(profile: Profile) -> tuple[float | None, float | None]:
     if profile.is_determined[0]:
         core, error = core_and_error(Point(profile, profile.centre))
         value, error = interest.scale(core), error * interest.scale.slope(core, error)
-        return (None if np.isnan(value[0]) else float(value[0])), (float(error[0]) if np.isfinite(error[0]) else None)
+        has_error = np.isfinite(error[0]) and not profile.is_held[0]
+        return (None if np.isnan(value[0]) else float(value[0])), (float(error[0]) if has_error else None)
     if interest.circular:
-        return (float(interest.value_at(profile.centre)[0]) if profile.stays_put(profile.centre)[0] else None), None
+        return _limit_of_ratio(profile), None
     # The points that attain the supremum form a cone, so if one ordinary value is among them, all are.
     foothold, far = interest.position(fitted.foothold[0]), profile.centre
     if not abs(Point(profile, foothold).root[0]) > 1e-3 or not _runs_off(profile):
         return None, None
     return float(interest.value_at(np.copysign(np.inf, far - foothold))[0]), None
+
+
+def _limit_of_ratio(profile: Profile) -> float | None:
+    """Its value far out, if every way to infinity gives the same one, as when one dose kills only some."""
+    interest, theta, turns = profile.interest, profile.estimate.best.theta, np.array([0, np.pi / 2])
+    assert profile.estimate.escape is not None
+    normals = interest.constraint(theta.repeat(2, axis=0), turns, 1)[1]
+    sizes, ways = np.linalg.eigh(normals @ profile.estimate.escape[0] @ normals.T)
+    if sizes[0] > 1e-8 * sizes[1]:
+        return None
+    position = np.arctan(ways[1, 0] / ways[0, 0])
+    if np.pi / 2 - abs(position) < 1e-6:
+        return float(interest.scale(interest.core(theta)[0][0] * np.inf))
+    return float(interest.value_at(position))
 
 
 def _runs_off(profile: Profile) -> bool:

@@ -118,7 +118,8 @@ def confidence_set(profile: Profile, name: str, method: Method, level: float, si
         )
     pieces = interest.pieces(positions)
     method_name, notes = _described(_bases_at_limits(positions, bases), profile)
-    return ConfidenceSet(tuple(pieces), level, method_name, notes + _shape_notes(pieces, interest, side), interest.name)
+    notes += _shape_notes(pieces, interest, side)
+    return ConfidenceSet(tuple(pieces), level, method_name, notes, interest.name, side)
 
 
 def _bases_at_limits(positions: Pieces, bases: dict[float, tuple[int, float]]) -> list[int]:

@@ -76,8 +76,7 @@ def _on_boundary(point: Point) -> Scores:
     if bounds is None:
         return Scores.of(point.root, Basis.BOUNDARY)
     scores = Scores.of(np.where(best.on_boundary, point.root, np.nan), Basis.BOUNDARY)
-    held = (best.theta <= bounds[0]) | (best.theta >= bounds[1])
-    involved, reach = point.each((held & (profile.normal != 0)).any(1)), np.abs(point.root) + _MOST_EXTENSION
+    held, involved = profile.estimate.held, point.each(profile.is_held)
     if (rows := point.each(held.any(1))).any():
         try:
             shift = edge_score(point, held, involved) - point.root
@@ -93,6 +92,7 @@ def _on_boundary(point: Point) -> Scores:
         values = refined_rstar(Point(wider, point.positions), regular).values
         # Counts that vary less than their model allows are a sign of a wrong model, not of more information.
         rows = np.isfinite(values) & regular & (involved | (not profile.model.discrete))
+        reach = np.abs(point.root) + (0 if profile.model.discrete else _MOST_EXTENSION)
         scores.put(rows, np.where(best.on_boundary, np.clip(values, -reach, reach), values)[rows], Basis.EXTENDED)
     return scores
 

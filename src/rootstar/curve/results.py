@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import MIN_EMIN, Context, Decimal
 from typing import Any
 
 from rootstar.errors import check_choice, check_level
@@ -31,6 +32,12 @@ class ConfidenceSet(Readable):
     method: str
     notes: tuple[str, ...] = ()
     name: str = "the interest"
+    side: str = "both"
+
+    @property
+    def heading(self) -> str:
+        """Such as `95% limits` or `90% lower limit`."""
+        return f"{100 * self.level:g}% {'limits' if self.side == 'both' else f'{self.side} limit'}"
 
     @property
     def lower(self) -> float:
@@ -55,7 +62,7 @@ class ConfidenceSet(Readable):
         return {key: getattr(self, key) for key in ("lower", "upper", "pieces", "method", "notes")}
 
     def __str__(self) -> str:
-        return f"{100 * self.level:g}% limits for {self.name} ({self.method}): {self.text}{bullets(self.notes)}"
+        return f"{self.heading} for {self.name} ({self.method}): {self.text}{bullets(self.notes)}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,7 +91,7 @@ class TestResult(Readable):
     @property
     def pvalue_text(self) -> str:
         tiny = -math.inf < self.log_pvalue < -700
-        return f"10^{self.log_pvalue / math.log(10):.1f}" if tiny else f"{self.pvalue:.3g}"
+        return f"{Decimal(self.log_pvalue).exp(Context(Emin=MIN_EMIN)):.3g}" if tiny else f"{self.pvalue:.3g}"
 
     def __str__(self) -> str:
         return (

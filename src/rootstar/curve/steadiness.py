@@ -23,11 +23,12 @@ _SYMPTOM = 0.25
 def steadied(point: Point, wanted: Array) -> Array:
     """A straight line in r where r* is erratic, and NaN elsewhere."""
     profile = point.profile
-    if profile.interest.is_flat and not (profile.model.rugged or profile.model.kinked):
+    model = profile.model
+    if profile.interest.is_flat and not (model.kinked or model.rugged or profile.estimate.escape is not None):
         return np.full(len(point), np.nan)
     lines = profile.row_cache.setdefault("steady line", np.full((len(profile), 2), np.inf))
     unknown = np.isinf(lines[:, 0])
-    if len(profile) > 1 and not profile.model.kinked:
+    if len(profile) > 1 and not model.kinked:
         unknown &= ~(np.abs(point.correction - point.nuisance_part) < _SYMPTOM)
     if (rows := np.flatnonzero(unknown & (wanted if len(profile) > 1 else wanted.any()))).size:
         lines[rows] = np.nan
@@ -43,11 +44,11 @@ def _is_at_risk(point: Point) -> Array:
         return profile.is_determined
     hessian = profile.interest.constraint(profile.estimate.best.theta, profile.centre, 2)[2]
     if hessian is None:
-        return np.zeros(len(profile), bool)
+        return profile.estimate.is_infinite & profile.is_determined
     covariance, normal = profile.estimate.covariance, profile.normal
     bend = covariance @ hessian
     is_curved = np.vecdot(bend, bend.mT).sum(1) > 0.1 * np.vecdot(normal, times(covariance, normal))
-    return is_curved & profile.is_determined
+    return (is_curved | profile.estimate.is_infinite) & profile.is_determined
 
 
 def _climb(point: Point, rows: Array, sides: Array, rungs: Array) -> tuple[Array, Array]:

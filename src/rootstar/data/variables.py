@@ -104,7 +104,8 @@ class Variable:
         inputs = ", ".join(f"{name} is {_shown(sample[name], row)}" for name in self.columns if name != self.name)
         raise InputError(
             f"{self.name} is {values[row]} in {sample.place(row)}{f', where {inputs}' if inputs else ''}. "
-            "It must be a finite number: correct or remove that row, or change the formula."
+            "It must be a finite number: correct or remove that row, or change the formula. "
+            "(A control at dose 0 fits a nonlinear mean, as in `c + (1 - c) * expit(a + b * log(dose))`.)"
         )
 
 

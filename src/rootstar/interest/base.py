@@ -37,8 +37,8 @@ class Interest:
     low: float = -math.inf
     high: float = math.inf
     """The range of positions, as far as it is known. The solver finds any other edge."""
-    is_contrast: bool = False
-    """Whether the core is a combination of coefficients, without the intercept, for which 0 means no effect."""
+    null: float | None = None
+    """The position that means no effect, where there is an evident one."""
 
     circular = False
 

@@ -72,8 +72,12 @@ def _from_expression(name: str, node: Node, parameters: Parameters, theta: Array
     low, high = scale.steps[0].domain if scale.steps else (-math.inf, math.inf)
     low = max(low, 0.0) if is_positive(core, strictly=False) else low
     smooth = _smooth(core, parameters)
-    is_contrast = isinstance(smooth, Linear) and core.names.isdisjoint(["Intercept", *parameters.transforms])
-    return Interest(name, scale, smooth, low, high, is_contrast)
+    # In a meta-analysis the intercept is itself an effect.
+    has_level = "Intercept" in core.names and "tau" not in parameters.transforms and node.op != "name"
+    is_effect = isinstance(smooth, Linear) and not has_level and (core.op == "name" or core.names.isdisjoint(natural))
+    owns_zero = all(step.evaluate({key: np.float64(0)}) == 0 for key, step in natural.items() if key in core.names)
+    null = 0.0 if is_effect and owns_zero and scale(0.0) in (0, 1) else None
+    return Interest(name, scale, smooth, low, high, null)
 
 
 def _within_bounds(interest: Interest, model: Model) -> Interest:
@@ -82,7 +86,8 @@ def _within_bounds(interest: Interest, model: Model) -> Interest:
     used = interest.top.weights != 0
     low, high = np.sort([interest.top.weights[used] * edge[used] for edge in model.bounds], axis=0).sum(1)
     low, high = low + interest.top.shift, high + interest.top.shift
-    return dataclasses.replace(interest, low=max(interest.low, float(low)), high=min(interest.high, float(high)))
+    low, high = max(interest.low, float(low)), min(interest.high, float(high))
+    return dataclasses.replace(interest, low=low, high=high, null=interest.null if low <= 0 <= high else None)
 
 
 def _check_identified(name: str, source: Node | Differenced, parameters: Parameters, theta: Array) -> None:

@@ -1,6 +1,7 @@
 """Reading the shape of an interest's expression: its monotone outer steps, and whether it is a ratio."""
 
 import functools
+import math
 
 from rootstar.interest.scale import INNER, Scale, Step, step_for
 from rootstar.numerics.expression import Node, constant, number
@@ -41,6 +42,14 @@ def _logarithm(node: Node) -> Node:
     return node.apply("log")
 
 
+def _has_root(node: Node) -> bool:
+    return node.op == "sqrt" or (node.op in ("*", "/") and any(map(_has_root, node.children)))
+
+
+def _squared(node: Node) -> Node:
+    return Node(node.op, tuple(map(_squared, node.children))) if node.op in ("*", "/") else node**2
+
+
 def peel(node: Node) -> tuple[Node, Scale]:
     """Split off every outer step that is monotone. What is left is the core."""
     steps: list[Step] = []
@@ -52,6 +61,9 @@ def peel(node: Node) -> tuple[Node, Scale]:
             step = step_for(Node(node.op, children), is_positive(inner, strictly=False))
         elif node.op in ("*", "/") and is_positive(node):
             step, inner = Step(INNER.apply("exp")), _logarithm(node)
+        elif node.op in ("*", "/") and _has_root(node) and is_positive(node, strictly=False):
+            # The square is regular where a variance is 0.
+            step, inner = Step(INNER.apply("sqrt"), (0.0, math.inf)), _squared(node)
         elif node.op == "/" and is_positive(inner) and not is_positive(varying[1], strictly=False):
             # A coefficient of variation never crosses 0, so its reciprocal is the regular one.
             step, inner = Step(_ONE / INNER, has_pole=True), varying[1] / inner

@@ -105,6 +105,10 @@ class Model(Objective):
         """Points, each shaped like `fitted`, from which to look for further modes."""
         return []
 
+    def escapes(self, theta: Array) -> list[Array]:
+        """Starts, each shaped like theta, for fits that may be trapped there. The other rows are NaN."""
+        return []
+
     def check(self, fitted: Array) -> None:
         """Raise if the estimate (p,) shows that likelihood theory does not apply."""
         return

@@ -39,6 +39,12 @@ class Estimate:
         return self.best.status == Status.INFINITE
 
     @functools.cached_property
+    def held(self) -> Array:
+        """Which coordinates of each estimate lie on a bound."""
+        low, high = self.model.bounds or (-np.inf, np.inf)
+        return (self.best.theta <= low) | (self.best.theta >= high)
+
+    @functools.cached_property
     def escape(self) -> Array | None:
         """The projection onto the directions in which theta is infinite or undetermined. None if there are none."""
         if not self.is_infinite.any():
@@ -56,10 +62,10 @@ class Estimate:
 
     @functools.cached_property
     def covariance(self) -> Array:
-        information, bounds = self.information, self.model.bounds
-        if bounds is not None and self.best.on_boundary.any():
+        information = self.information
+        if self.model.bounds is not None and self.held.any():
             # A parameter that its bound holds still adds nothing to the variance of the others.
-            free = (self.best.theta > bounds[0]) & (self.best.theta < bounds[1])
+            free = ~self.held
             information = np.where(outer(free, free), information, np.abs(information) * np.eye(free.shape[1]))
         return positive_inverse(information)
 

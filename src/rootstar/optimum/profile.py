@@ -67,17 +67,17 @@ class Profile:
     @functools.cached_property
     def is_determined(self) -> Array:
         """Whether the data pin the interest down, as they may although other parameters are infinite."""
-        if self.interest.circular:
-            return self.stays_put(self.centre) & self.stays_put(self.centre + np.pi / 2)
-        return self.stays_put(self.centre)
-
-    def stays_put(self, positions: Array) -> Array:
-        """Whether the constraint at these positions is unaffected by the estimate's run to infinity."""
-        if (escape := self.estimate.escape) is None:
+        if self.estimate.escape is None:
             return np.ones(len(self), bool)
-        normal = self.interest.constraint(self.estimate.best.theta, positions, 1)[1]
-        lost = np.vecdot(normal, times(escape, normal))
-        return ~self.estimate.is_infinite | (lost < 1e-8 * np.vecdot(normal, normal))
+        turns = (0, np.pi / 2) if self.interest.circular else (0,)
+        normals = [self.interest.constraint(self.estimate.best.theta, self.centre + turn, 1)[1] for turn in turns]
+        kept = [np.vecdot(way, times(self.estimate.escape, way)) < 1e-8 * np.vecdot(way, way) for way in normals]
+        return ~self.estimate.is_infinite | np.all(kept, axis=0)
+
+    @functools.cached_property
+    def is_held(self) -> Array:
+        """Whether the interest depends on a parameter that is estimated on its bound."""
+        return (self.estimate.held & (self.normal != 0)).any(1)
 
     @functools.cached_property
     def spread(self) -> Array:
@@ -106,6 +106,8 @@ class Profile:
         fits = self._walk(positions, *self._nearest(positions, foothold), metric)
         if not self.interest.is_flat and (rows := np.flatnonzero(np.isnan(fits.theta[:, 0]))).size:
             fits.put(rows, self.take(rows)._from_afar(positions[rows]))
+        if starts := self.model.escapes(fits.theta):
+            self._escape(fits, positions, np.concatenate(starts))
         for mode in self.estimate.rivals:
             rows = np.flatnonzero(np.broadcast_to(mode.found, len(positions)))
             theta, information = rows_of(mode.theta, rows), rows_of(mode.information, rows)
@@ -117,6 +119,16 @@ class Profile:
             sound = fits.status == Status.CONVERGED
             self._known = np.concatenate([known[0], positions[sound]]), np.concatenate([known[1], fits.theta[sound]])
         return fits
+
+    def _escape(self, fits: Optimum, positions: Array, starts: Array) -> None:
+        tried = np.flatnonzero(np.isfinite(starts).all(1))
+        rows = tried % len(positions)
+        level = LevelSet(self.interest, positions[rows], np.eye(starts.shape[1])[None])
+        others = maximise(self.model.take(rows), starts[tried], level)
+        # In rising order, so that the highest for each position is put last.
+        higher = np.flatnonzero(others.found & ~(others.loglik <= fits.loglik[rows] + 1e-6))
+        higher = higher[np.argsort(others.loglik[higher])]
+        fits.put(rows[higher], others.take(higher))
 
     def _from_afar(self, positions: Array) -> Optimum:
         """The best of scattered starts, for a level set that the path cannot reach, as one beyond a saddle."""

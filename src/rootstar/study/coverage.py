@@ -88,7 +88,7 @@ class Coverage(Readable):
             | {f"true_{name}": row.at.get(name) for name in varied}
             for row in self.rows
         ]
-        return pd.DataFrame(records, index=[row.name for row in self.rows])
+        return pd.DataFrame(records, index=pd.Index([row.name for row in self.rows], name="procedure"))
 
     @property
     def notes(self) -> tuple[str, ...]:

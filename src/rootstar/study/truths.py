@@ -119,7 +119,9 @@ def truths_along(profile: Profile, values: Any) -> list[Truth]:
             f"The data have no finite fit with {interest.name} held at {np.ravel(values)[failed][0]}. "
             "State all the true parameters with at=."
         )
-    return [truth_of(interest, theta, {}) for theta in fits.theta]
+    return [
+        truth_of(interest, theta, {})._replace(value=float(value)) for theta, value in zip(fits.theta, np.ravel(values))
+    ]
 
 
 def truth_of(interest: Interest, theta: Array, stated: dict[str, float]) -> Truth:

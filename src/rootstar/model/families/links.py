@@ -89,6 +89,12 @@ class Log(Link):
     def log_mean(self, eta: Array) -> Jet:
         return eta, 1.0, 0.0
 
+    def log_complement(self, eta: Array) -> Jet:
+        # Past the wall the probability goes on in a straight line, which Newton's method comes back from in one step.
+        inside = np.minimum(eta, 0)
+        slope = -np.exp(inside)
+        return _walled_log((inside - eta - np.expm1(inside), slope, slope * (eta < 0)), self.trace)
+
 
 class Inverse(Link):
     def __call__(self, mean: Array) -> Array:
