@@ -42,7 +42,7 @@ class Problem:
     interests: list
 
 
-def _responses(kind, eta, rng):
+def responses_of(kind, eta, rng):
     """The response columns and the options of one family, around a linear predictor."""
     rows, probability = len(eta), special.expit(eta)
     if kind in ERRORS:
@@ -72,7 +72,7 @@ def _regression(kind, rng):
     rows = int(rng.choice([5, 8, 12, 20, 30])) + 20 * (kind == "gev")
     x, z, g = rng.uniform(0.2, 3, rows), rng.standard_normal(rows), np.arange(rows) % 2
     eta = rng.normal(0, 0.7) + rng.normal(0, 1.2) * (x - 1.6) + 0.3 * z + rng.normal(0, 0.7) * g
-    responses, options = _responses(kind, eta, rng)
+    responses, options = responses_of(kind, eta, rng)
     unit = rng.choice([1, 1, 1e-4, 1e5])
     terms = ["x", "x + g", "x + g + z"][rng.integers(2 if rows < 8 else 3)]
     data, others = {"x": x * unit, "z": z, "g": g, **responses}, {"z": 0.5, "g": 1}
@@ -110,7 +110,7 @@ def _mixed(kind, rng):
     elif kind == "mixed normal":
         interests.append("sd_g**2 / (sd_g**2 + sigma**2)")
     else:
-        responses, options = _responses(kind.split()[1], eta, rng)
+        responses, options = responses_of(kind.split()[1], eta, rng)
         data, options = data | responses, {**options, "family": kind.split()[1], "link": None}
     return Problem(f"{kind}, {clusters} of {size}", lambda: rs.fit(formula, data, **options), interests)
 

@@ -138,7 +138,7 @@ def draws(options: Namespace) -> None:
         "nuisance": recovered.nuisance,
         "level": options.level,
         "likelihoods": {kind: {"estimate": curves[kind].estimate, **limits[kind].as_dict()} for kind in curves},
-        "intervals": {"auto": {**best.as_dict(), **{"pvalue": test.pvalue for test in tests}}},
+        "intervals": {"auto": {**best.as_dict(), **({"pvalue": tests[0].pvalue} if tests else {})}},
     }
     show(
         options,

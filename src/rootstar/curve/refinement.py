@@ -20,9 +20,9 @@ _SUSPECT = 0.6
 
 def _blended(point: Point, wanted: Array | bool = True) -> Scores:
     scores = Scores.of(point.root + point.correction, Basis.RSTAR)
-    if point.profile.interest.circular:
-        return scores
     start, end = _BLEND[point.profile.model.discrete]
+    if point.profile.interest.circular or not (np.abs(point.correction) > start).any():
+        return scores
     # Under heavy tails the two parts can be large and cancel, and then r* is the better of the two.
     drift = np.minimum(np.abs(point.nuisance_part), np.abs(point.correction))
     weight = np.minimum((drift - start) / (end - start), 1)

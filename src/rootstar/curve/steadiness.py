@@ -13,7 +13,7 @@ from rootstar.numerics.linalg import times
 # In standard errors. The far rungs are climbed only on a side where r is still short of the usual limits.
 _NEAR_RUNGS = np.array([0.15, 0.55, 1.0, 1.45, 1.9, 2.4])
 _FAR_RUNGS = np.array([3.1, 4.2, 6.0])
-_USUAL_ROOT = 2.0
+_USUAL_ROOT = 1.8
 _RELEVANT_ROOT = 3.3
 _MOST_ROWS = 300
 # In a batch, only data sets with an information part of r* - r this large are examined.

@@ -1,6 +1,7 @@
 """Independent rows from one family: the sums over rows that turn row-wise terms into a Model."""
 
 import copy
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, Self
 
@@ -115,7 +116,7 @@ class Regression(Model):
             information = local.information(second, first)
             return loglik.sum(1), local.gradient(first), information
 
-        return _total(block(*part) for part in self._blocks(len(theta)))
+        return _total(itertools.starmap(block, self._blocks(len(theta))))
 
     def expected_information(self, theta: Array) -> Array:
         def block(rows: slice, response: Response) -> tuple[Array]:

@@ -78,6 +78,7 @@ class Derivatives:
         symbols = {name: se.Symbol(f"x{index}") for index, name in enumerate(self._inputs)}
         self._registers: list[Any] = [None] * len(symbols)
         self._steps: list[tuple[Callable[..., Any], list[int], int]] = []
+        self._pairs: dict[tuple[Any, int, int], int] = {}
         known = {symbol: index for index, symbol in enumerate(symbols.values())}
 
         expression = _symbolic(node, symbols)
@@ -107,15 +108,33 @@ class Derivatives:
                 self._registers.append(float(expression))
             elif expression.is_Pow and expression.args[0] == se.E:
                 self._step(_capped_exp, [self._record(expression.args[1], known)])
+            elif expression.is_Pow and expression.args[1].is_Integer and abs(expression.args[1]) <= 4:
+                self._whole_power(expression.args[0], int(expression.args[1]), known)
             else:
                 function = _TO_NUMPY[type(expression).__name__]
                 arguments = [self._record(part, known) for part in expression.args]
                 if len(arguments) > 2:
-                    functools.reduce(lambda left, right: self._step(function, [left, right]), arguments)
+                    # In a fixed order, so that products which begin alike share their beginning.
+                    ordered = sorted(arguments, key=lambda index: (self._registers[index] is not None, index))
+                    last = functools.reduce(lambda left, right: self._shared(function, left, right), ordered[:-1])
+                    self._step(function, [last, ordered[-1]])
                 else:
                     self._step(function, arguments)
             known[expression] = len(self._registers) - 1
         return known[expression]
+
+    def _whole_power(self, base: Any, power: int, known: dict[Any, int]) -> None:
+        """By multiplication, which is ten times quicker than `np.power`."""
+        if power == -1:
+            self._step(np.divide, [self._record(se.S.One, known), self._record(base, known)])
+        else:
+            unit = 1 if power > 0 else -1
+            self._step(np.multiply, [self._record(base**unit, known), self._record(base ** (power - unit), known)])
+
+    def _shared(self, function: Callable[..., Any], left: int, right: int) -> int:
+        if (key := (function, left, right)) not in self._pairs:
+            self._pairs[key] = self._step(function, [left, right])
+        return self._pairs[key]
 
     def _step(self, function: Callable[..., Any], arguments: list[int]) -> int:
         self._steps.append((function, arguments, len(self._registers)))
@@ -125,7 +144,10 @@ class Derivatives:
     def _run(self, values: Mapping[str, Any], steps: int | None = None) -> list[Any]:
         registers = [values[name] for name in self._inputs] + self._registers[len(self._inputs) :]
         for function, arguments, target in self._steps[:steps]:
-            registers[target] = function(*[registers[index] for index in arguments])
+            if len(arguments) == 2:
+                registers[target] = function(registers[arguments[0]], registers[arguments[1]])
+            else:
+                registers[target] = function(registers[arguments[0]])
         return registers
 
     def value(self, values: Mapping[str, Any]) -> Any:

@@ -41,7 +41,7 @@ def _within(slope: Array, information: Array, normal: Array | None, has_saddles:
         across = times(information, unit)
         across -= unit * ((np.vecdot(across, unit) + 1) / 2)[:, None]
         half = outer(across, unit)
-        information = information - half - half.mT
+        information = information - (half + half.mT)
     step = solve_positive(information, slope, check=has_saddles)
     gain = np.vecdot(step, slope)
     if not np.minimum.reduce(gain) >= 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -95,7 +96,7 @@ def _iterate(objective: Objective, start: Array, level: LevelSet | None, most: i
 
 def _evaluate(objective: Objective, theta: Array) -> tuple[Array, Array, Array]:
     loglik, score, information = objective.derivatives(theta)
-    if not (all_finite(information) and all_finite(score)):
+    if not math.isfinite(np.vdot(information, information) + np.vdot(score, score)):
         loglik = np.where(np.isfinite(information.sum((1, 2)) + score.sum(1)), loglik, np.nan)
     return loglik, score, information
 
@@ -131,11 +132,13 @@ def _record(result: Optimum, batch: _Batch, proposal: _Proposal, status: Array, 
 def _verdict(batch: _Batch, proposal: _Proposal, is_last: bool) -> Array | None:
     """A status for each row that is done and -1 for the others, or None if every row should go on."""
     step, gain, enough = proposal.step, proposal.gain, batch.objective.tolerance**2
-    short, vanishing = np.vecdot(step, step) < 1e-5, batch.objective.vanishing_gain
+    vanishing, is_quiet = batch.objective.vanishing_gain, not is_last and np.minimum.reduce(batch.last_gain) >= 0
+    if is_quiet and np.minimum.reduce(gain) > max(enough, vanishing):
+        return None
+    short = np.vecdot(step, step) < 1e-5
     converged = (gain < enough) & short
     if (done := np.count_nonzero(converged)) == len(gain):
         return np.zeros(done, int)
-    is_quiet = not is_last and np.minimum.reduce(batch.last_gain) >= 0
     # Another step for a few cheap rows costs less than taking them out of the batch.
     if is_quiet and done * batch.objective.cost < 5e-5 and np.logical_and.reduce(short | (gain > vanishing)):
         return None
