@@ -165,7 +165,7 @@ def test_further_priors_need_no_further_likelihood(urea, monkeypatch):
 
 def test_an_improper_row_raises_unless_skipped():
     separated = rs.fit("y ~ x", {"x": range(6), "y": [0, 0, 0, 1, 1, 1]}, family="binomial").infer("x")
-    with pytest.raises(rs.NotAvailableError, match="improper.*'flat'"):
+    with pytest.raises(rs.NotAvailableError, match=r"improper.*'flat'"):
         separated.sensitivity(["flat", "jeffreys"])
     result = separated.sensitivity(["flat", "jeffreys"], skip_improper=True)
     assert list(result.table["lower"].isna()) == [False, True, False]

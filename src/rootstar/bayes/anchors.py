@@ -58,7 +58,7 @@ def square_root(covariance: Array) -> Array:
 
 def _medians(target: Target) -> dict[int, tuple[float, float, float]]:
     """The support and a central value of each parameter whose stated prior is not normal."""
-    found = {}
+    found: dict[int, tuple[float, float, float]] = {}
     for factor in target.density.named:
         if isinstance(factor, Stated) and not factor.distribution.is_normal:
             indices, distribution = indices_of(target.parameters, factor), factor.distribution
@@ -100,8 +100,8 @@ def _prior_starts(target: Target, x: Array) -> list[Array]:
 def posterior_anchors(target: Target, theta: Array, covariance: Array) -> list[Anchor]:
     """The modes that carry mass, the heaviest first. Where none is found, the likelihood's own."""
     anchors = likelihood_anchors(target, theta, covariance)
-    if not target.has_prior:
-        return anchors[:_MOST_ANCHORS]
+    if not target.has_prior and len(anchors) == 1:
+        return anchors
     anchors[0] = feasible(target, anchors[0])
     anchors += [Anchor(x, anchors[0].root) for x in _prior_starts(target, anchors[0].x)]
     starts, frames = (np.array(part) for part in zip(*anchors))

@@ -164,7 +164,7 @@ def _box(density: Density, edges: Array, covariance: Array) -> tuple[Array, tupl
     """Rows that measure each bounded thing, then the interest, then whatever is uncorrelated with those."""
     model, size = density.model, len(covariance)
     low, high = model.bounds or (np.full(size, -np.inf), np.full(size, np.inf))
-    own = np.flatnonzero(np.isfinite(low) | np.isfinite(high))
+    own = np.flatnonzero(np.isfinite(low) | np.isfinite(high)).tolist()
     rows, limits = list(np.eye(size)[own]), [np.array([low[index], high[index]]) for index in own]
     lines: list[Array] = []
     for part in _parts(density.interest).values() if density.interest.is_flat else ():
@@ -174,7 +174,7 @@ def _box(density: Density, edges: Array, covariance: Array) -> tuple[Array, tupl
     for index in np.flatnonzero(np.isfinite(edges).any(1)):
         row = model.parameters.basis[index]
         if np.count_nonzero(row) == 1 and (axis := int(np.abs(row).argmax())) in own:
-            known, (first, last) = limits[list(own).index(axis)], np.sort(edges[index] / row[axis])
+            known, (first, last) = limits[own.index(axis)], np.sort(edges[index] / row[axis])
             known[:] = max(known[0], first), min(known[1], last)
         elif _is_new([*rows, *lines], row / np.linalg.norm(row)):
             rows.append(row / np.linalg.norm(row))

@@ -60,7 +60,7 @@ class Density:
     def across(self, theta: Array, is_whole: bool = True) -> Array:
         """The log density, without the part that follows the interest."""
         parameters = self.model.parameters
-        total = np.zeros(len(theta)) if self.rule else parameters.log_jacobian(theta)
+        total = np.zeros(len(theta)) if self.rule or not parameters.transforms else parameters.log_jacobian(theta)
         if self.named:
             total = total + self.stated(parameters.grouped(parameters.natural(theta)))
         return sum((field(theta) for field in self.fields + self.jacobians * is_whole), total)
@@ -68,9 +68,6 @@ class Density:
     def at(self, positions: Array) -> Array:
         """The log of the part that follows the interest."""
         return sum((part(positions) for part in self.along), np.zeros(len(positions)))
-
-    def __call__(self, theta: Array) -> Array:
-        return self.across(theta) + self.at(self.interest.position(theta)) if self.along else self.across(theta)
 
     def without_path(self) -> Density:
         along = tuple(part for part in self.along if not isinstance(part, MatchingPath))

@@ -160,7 +160,7 @@ class ByFormula:
     def _tabulated(self) -> Tabulated:
         low, middle, high = self.quantile(np.array([1e-5, 0.5, 1 - 1e-5]), False)
         ruler = Ruler(middle, float(4 * self._profile().spread[0]), low, high)
-        edges = np.linspace(*ruler.ends, 301)
+        edges = np.linspace(ruler.ends[0], ruler.ends[1], 301)
         masses = np.diff(self.tail(ruler.position(edges), False))
         if not (masses >= 0).all():
             raise self._unreached()

@@ -23,7 +23,9 @@ def log_prior_ratio(density: Density, point: Point) -> Array:
     if density.rule == "matching":
         ratio = divergence_integral(profile, point.positions, point.fits, power=1)
         density = dataclasses.replace(density.without_path(), fields=())
-    logs = density(np.concatenate([profile.estimate.best.theta, point.fits.theta]))
+    logs = density.across(np.concatenate([profile.estimate.best.theta, point.fits.theta]))
+    if density.along:
+        logs = logs + density.at(np.concatenate([profile.centre, point.positions]))
     return ratio + logs[: len(profile)] - logs[len(profile) :]
 
 

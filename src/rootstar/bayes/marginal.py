@@ -22,7 +22,7 @@ _GAP_TOLERANCE = 0.001
 _UNEXPLORED = 1e-7
 _STEP = 0.2
 _FINE = np.arange(32) / 32
-_BEYOND = np.geomspace(0.005, 16, 40)
+_BEYOND = np.geomspace(0.005, 16, 24)
 _AROUND = np.concatenate([-np.geomspace(1e-9, 0.03, 14), np.geomspace(1e-9, 0.03, 14)])
 _MOST_ROUNDS = 60
 _MOST_NODES = 400
@@ -90,6 +90,8 @@ class Grid:
         below = table.rough_cdf(nodes)
         tails = np.minimum(below[1:], 1 - below[:-1])
         excess = (below[1:] - below[:-1]) * np.expm1(self.doubts) / (looseness * _GAP_TOLERANCE * np.sqrt(tails + 1e-9))
+        if not (excess > 1).any() and max(below[0], 1 - below[-1]) <= _UNEXPLORED:
+            return np.empty(0)
         fresh = [
             np.linspace(nodes[gap], nodes[gap + 1], 3 if excess[gap] < 30 else 5)[1:-1]
             for gap in np.flatnonzero((excess > 1) & (nodes[1:] - nodes[:-1] > 1e-9))

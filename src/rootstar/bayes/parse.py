@@ -55,7 +55,8 @@ _SYNONYMS |= {"halfnormal": "half_normal", "halfcauchy": "half_cauchy", "double_
 
 def _split(text: str, separators: str) -> list[str]:
     """At the separators that stand outside brackets, quotes and backticks."""
-    parts, closers = [""], []
+    parts = [""]
+    closers: list[str] = []
     for character in text:
         if closers and character == closers[-1]:
             closers.pop()

@@ -157,7 +157,8 @@ class Planes:
 
 
 def _parallel(target: Target, interest: Interest, anchor: Anchor, is_exact: bool) -> tuple[Linear, Ruler]:
-    maps, reach = (_same, _same), math.inf
+    maps: tuple[Callable[[Array], Array], Callable[[Array], Array]] = (_same, _same)
+    reach = math.inf
     if not is_exact:
         line = Linear(_heading(target, interest, anchor), 0.0)
     else:

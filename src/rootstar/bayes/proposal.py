@@ -123,7 +123,8 @@ class Proposals(NamedTuple):
 
 
 def stacked(parts: Sequence[Proposals]) -> Proposals:
-    return Proposals(*(np.concatenate(arrays) for arrays in list(zip(*parts))[:2]), parts[0].funnel)
+    means, roots, funnels = zip(*parts)
+    return Proposals(np.concatenate(means), np.concatenate(roots), funnels[0])
 
 
 def relative(log_weights: Array) -> tuple[Array, Array]:
@@ -146,7 +147,7 @@ def _tempered(log_weights: Array, fewest: float) -> tuple[Array, Array]:
     for _ in range(30):
         weights[rows] = relative(log_weights[rows] * powers[rows, None])[0]
         possible = np.isfinite(log_weights[rows]).sum(1)
-        rows = rows[efficiency(weights[rows]) * weights.shape[1] < np.minimum(fewest, possible / 2)]
+        rows = rows[efficiency(weights[rows]) * log_weights.shape[-1] < np.minimum(fewest, possible / 2)]
         if not rows.size:
             break
         powers[rows] /= 2

@@ -21,6 +21,7 @@ from rootstar.numerics import Array
 _LOG_RUNGS = np.array([0, 1, 2, 3.2, 4.6, 6.2, 8.5, 12, 17, 24])
 _RUNGS = np.array([1, 8, 16, 32, 64, 150, 400, 1200, 4000, 15000])
 _LEVEL = -0.03
+_MOST_HILLS = 6
 
 
 class ImproperError(NotAvailableError):
@@ -38,8 +39,9 @@ def is_proper(factor: Factor) -> bool:
     return isinstance(factor, Stated) and factor.distribution.is_proper
 
 
-def check_proper(target: Target, factors: tuple[Factor, ...], anchor: Anchor, is_infinite: bool) -> None:
-    """`target` holds the whole prior, of which `factors` are the user's parts."""
+def check_proper(target: Target, factors: tuple[Factor, ...], anchor: Anchor, is_infinite: bool) -> Array:
+    """`target` holds the whole prior, and `factors` are the user's parts of it. Returns each x at which a probe rose."""
+    nothing = np.empty((0, target.size))
     covered = {
         int(k)
         for f in factors
@@ -48,7 +50,7 @@ def check_proper(target: Target, factors: tuple[Factor, ...], anchor: Anchor, is
     }
     is_tame = all(map(is_proper, factors)) or target.density.rule is not None
     if len(covered) == len(target.parameters.names):
-        return
+        return nothing
     anchor = feasible(target, anchor)
     if not is_tame:
         _check_poles(target, factors, anchor)
@@ -56,7 +58,8 @@ def check_proper(target: Target, factors: tuple[Factor, ...], anchor: Anchor, is
         _check_rays(target, anchor)
     # A concave log-likelihood with a maximum falls at least linearly in every direction.
     if is_infinite or not (target.model.concave and is_tame and not target.parameters.transforms):
-        _check_parameters(target, anchor, covered)
+        return _check_parameters(target, anchor, covered)
+    return nothing
 
 
 def _poles(target: Target, factors: tuple[Factor, ...], natural: Array) -> Iterator[tuple[Array, Array, int, str]]:
@@ -81,8 +84,8 @@ def _check_poles(target: Target, factors: tuple[Factor, ...], anchor: Anchor) ->
     points = np.tile(natural, (len(poles), 2, 1))
     for point, (group, values, _, _) in zip(points, poles):
         point[:, group] = values + np.array([[1e-7], [1e-10]]) * (natural[group] - values)
-    values = target.parameters.grouped(points.reshape(-1, len(natural)))
-    logs = sum((factor.log_density(values) for factor in factors if not is_proper(factor)), np.zeros(2 * len(poles)))
+    named = target.parameters.grouped(points.reshape(-1, len(natural)))
+    logs = sum((factor.log_density(named) for factor in factors if not is_proper(factor)), np.zeros(2 * len(poles)))
     for (near, nearer), (group, centre, count, where) in zip(logs.reshape(-1, 2), poles):
         if (nearer - near) / np.log(1e3) > count - 1e-3:
             there = target.with_natural(x, dict(zip(group.tolist(), centre + 1e-7 * (natural[group] - centre))))
@@ -113,9 +116,9 @@ def _along_ray(target: Target, x: Array, ray: Array) -> ImproperError:
     return ImproperError(where, listed([target.parameters.names[k] for k in moving]))
 
 
-def _check_parameters(target: Target, anchor: Anchor, covered: set[int]) -> None:
+def _check_parameters(target: Target, anchor: Anchor, covered: set[int]) -> Array:
     """Walk out along each parameter's Laplace marginal until it has plainly died away, or plainly never will."""
-    parameters, bounded = target.parameters, {target.owner(k): k for k in np.flatnonzero(target.is_bounded)}
+    parameters, bounded = target.parameters, {target.owner(k): k for k in target.bounded}
     indices = np.array([k for k in range(len(parameters.names)) if k not in covered and parameters.basis[k].any()])
     gradients = np.array([np.eye(target.size)[bounded[k]] if k in bounded else parameters.basis[k] for k in indices])
     is_log = np.array([k in bounded or parameters.names[k] in parameters.transforms for k in indices])
@@ -123,7 +126,7 @@ def _check_parameters(target: Target, anchor: Anchor, covered: set[int]) -> None
         # So many rows leave the coefficients no room to stray.
         indices, gradients, is_log = indices[is_log], gradients[is_log], is_log[is_log]
     if not indices.size:
-        return
+        return np.empty((0, target.size))
     indices, gradients, is_log = np.tile(indices, 2), np.concatenate([gradients, -gradients]), np.tile(is_log, 2)
     walk = _Walk(target, anchor, gradients, is_log)
     for row in np.flatnonzero(walk.diverges()):
@@ -131,6 +134,7 @@ def _check_parameters(target: Target, anchor: Anchor, covered: set[int]) -> None
         far = target.theta(anchor.x + np.nan_to_num(gradients[row] / (gradients[row] @ gradients[row])) * 1e4)
         limit = parameters.natural(far)[indices[row]] if is_log[row] else sign * np.inf
         raise ImproperError(f"as {name} goes to {limit:g}", name)
+    return walk.hills[:_MOST_HILLS]
 
 
 class _Walk:
@@ -145,6 +149,7 @@ class _Walk:
         self._headings = np.stack([pull @ anchor.root.T / spreads**2, gradients / (gradients**2).sum(1)[:, None]], 1)
         self._frames = anchor.root @ np.linalg.qr(pull[:, :, None], mode="complete")[0][:, :, 1:]
         self._x, self._volumes = np.tile(anchor.x, (len(gradients), 1)), np.zeros(len(gradients))
+        self.hills = np.empty((0, target.size))
         self._logs = np.full((len(gradients), len(_RUNGS)), np.nan)
 
     def _step(self, rows: Array, rung: int) -> None:
@@ -179,6 +184,7 @@ class _Walk:
             verdicts[rows[known]] = ((slope > _LEVEL) & (slopes[rows] > 5 * _LEVEL) & (rung > 3))[known]
             is_steady = (slope < -0.5) & (np.abs(slope / slopes[rows] - 1) < 0.03)
             is_deep = logs[:, 0] - logs[:, rung] > np.where(self._is_log[rows], 3000, 20)
+            self.hills = np.concatenate([self.hills, self._x[rows[(slope > 0) & (slopes[rows] < 0)]]])
             slopes[rows] = slope
             if not (rows := rows[known & ~is_steady & ~is_deep]).size:
                 break

@@ -132,7 +132,7 @@ class Comparer:
         return self._direction * change + 0.0 if np.isfinite(change) else None
 
     def notes(self) -> tuple[str, ...]:
-        notes = ["The shift is the median less the estimate, in standard errors."]
+        notes = ["The shift is the median less the estimate, in standard errors."] * (self._shift(0) is not None)
         if self.value is not None:
             notes.append("In the frequentist row, the probability is the one-sided p-value against smaller values.")
         if self.baseline is not None:

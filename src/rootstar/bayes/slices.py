@@ -13,7 +13,7 @@ import numpy as np
 
 from rootstar.bayes.anchors import Anchor
 from rootstar.bayes.planes import Planes
-from rootstar.bayes.proposal import BLOCKS, Proposals, Shape, efficiency, mirrored, relative, stacked
+from rootstar.bayes.proposal import BLOCKS, Proposals, Shape, mirrored, relative, stacked
 from rootstar.bayes.summits import climb, lower_root, skew
 from rootstar.bayes.target import Target
 from rootstar.numerics import Array
@@ -34,10 +34,11 @@ class Sums:
     def of(nodes: Array, log_weights: Array) -> Sums:
         """The weights are shaped (plane, layer, point)."""
         weights, top = relative(log_weights.reshape(len(nodes), -1))
-        blocks = weights.reshape(len(nodes), log_weights.shape[1], BLOCKS, -1).sum((1, 3))
+        runs = weights.reshape(len(nodes), -1, BLOCKS, log_weights.shape[2] // BLOCKS)
+        blocks = (runs @ np.ones(runs.shape[3])).sum(1) + 1e-300
         total = blocks.sum(1)
-        shares = np.where(total[:, None] > 0, BLOCKS * blocks / total[:, None], 1)
-        return Sums(nodes, top + np.log(total), shares, efficiency(weights))
+        efficiencies = total**2 / (np.vecdot(weights, weights) + 1e-300) / weights.shape[1]
+        return Sums(nodes, top + np.log(total), blocks * (BLOCKS / total)[:, None], efficiencies)
 
     @staticmethod
     def joined(parts: list[Sums], order: Any = slice(None)) -> Sums:

@@ -18,8 +18,10 @@ from rootstar.bayes.planes import Planes, are_planes
 from rootstar.bayes.propriety import ImproperError, check_proper, is_proper
 from rootstar.bayes.reweighting import Reweighting
 from rootstar.bayes.slices import Slices
+from rootstar.bayes.softening import sharpened, softened
 from rootstar.bayes.target import Target
 from rootstar.errors import RootstarError
+from rootstar.numerics import Array
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.profile import Profile
 
@@ -38,32 +40,39 @@ class Solver:
     def __init__(self, profile: Profile) -> None:
         self.profile, self.bind = profile, Binder(profile)
 
-    def check(self, density: Density) -> None:
-        """Raise if the posterior is improper."""
-        target, estimate = Target(self.profile.model, density).joined(), self.profile.estimate
+    def check(self, density: Density) -> Array:
+        """Raise if the posterior is improper. Returns any theta, (count, p), where the probes met another hill."""
+        target = Target(self.profile.model, density).joined()
         anchor = likelihood_anchors(target, *footholds(self.profile, density))[0]
-        check_proper(target, density.factors, anchor, bool(estimate.is_infinite[0]))
+        return target.theta(check_proper(target, density.factors, anchor, bool(self.profile.estimate.is_infinite[0])))
 
-    def solve(self, density: Density) -> Solution:
-        self.check(density)
-        estimate = self.profile.estimate
+    def _slices(self, density: Density, hills: Array) -> Slices:
         theta, covariance = footholds(self.profile, density)
-        moved, forward = boxed(density, self.bind.trials, theta[0], covariance[0], bool(estimate.is_infinite[0]))
-        target, interest = Target(moved.model, moved), moved.interest
-        is_exact = are_planes(target, interest)
-        target = target if is_exact else target.joined()
+        theta, covariance = np.concatenate([theta, hills]), np.concatenate([covariance, covariance[[0] * len(hills)]])
+        is_infinite = bool(self.profile.estimate.is_infinite[0])
+        moved, forward = boxed(density, self.bind.trials, theta[0], covariance[0], is_infinite)
+        target = Target(moved.model, moved)
+        target = target if are_planes(target, moved.interest) else target.joined()
         anchors = posterior_anchors(target, theta @ forward.T, forward @ covariance @ forward.T)
-        slices = Slices(target, Planes(target, interest, anchors[0]), anchors)
+        slices = Slices(target, Planes(target, moved.interest, anchors[0]), anchors)
         modes = slices.planes.index(np.array([mode.x for mode in anchors]))
         slices.add(first_nodes(slices.planes.ruler, modes, target.is_cheap))
+        return slices
+
+    def solve(self, density: Density) -> Solution:
+        hills, interest = self.check(density), self.profile.interest
+        is_exact = are_planes(Target(self.profile.model, density), interest)
+        soft = density if is_exact else softened(self.profile, density)
+        slices = self._slices(soft, hills)
         try:
-            marginal = integrate(slices, along_of(target.density), looseness=1 if is_exact else 10)
+            marginal = integrate(slices, along_of(slices.target.density), looseness=1 if is_exact else 10)
         except ImproperError as error:
             way = "rises" if error.side * interest.scale.direction > 0 else "falls"
             raise ImproperError(f"as {interest.name} {way}" if is_exact else "far from the estimate") from None
-        if is_exact:
+        if slices.planes.is_exact:
             return Solution(marginal, density, slices)
-        return Solution(curved_marginal(slices, marginal.table, interest), density)
+        marginal = curved_marginal(slices, marginal.table, slices.target.density.interest)
+        return Solution(marginal if soft is density else sharpened(marginal, soft, density), density)
 
     @functools.cached_property
     def _flat(self) -> Reweighting | None:
@@ -73,7 +82,7 @@ class Solver:
             slices = self.solve(self.bind(Prior(()))).slices
         except RootstarError:
             return None
-        return slices and Reweighting(slices)
+        return None if slices is None else Reweighting(slices)
 
     def marginal(self, density: Density) -> tuple[Marginal, Solution | Callable[[], Solution]]:
         """From the flat prior's points if they serve. The second part is for the moments, which need planes."""

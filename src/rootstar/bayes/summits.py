@@ -130,7 +130,7 @@ def skew(target: Target, x: Array, frame: Array) -> Array:
 
 def lower_root(root: Array) -> Array:
     """The lower triangular matrix with the same product with its transpose. It changes smoothly with the plane."""
-    triangle = np.linalg.qr(root.mT, mode="r").mT
+    triangle = np.asarray(np.linalg.qr(root.mT, mode="r")).mT
     return triangle * np.where(triangle.diagonal(axis1=-1, axis2=-2) < 0, -1, 1)[..., None, :]
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rootstar.bayes.named import Prior
-from rootstar.bayes.sensitivity import REFERENCE, Comparer, Sensitivity
+from rootstar.bayes.sensitivity import REFERENCE, Comparer, Row, Sensitivity
 from rootstar.errors import InputError
 from rootstar.text import Readable, bullets, columns, digits
 
@@ -96,7 +96,8 @@ def sweep_priors(
         for index in np.flatnonzero(np.diff(areas > threshold))
     ]
     posteriors = {number: pair[0] for number, pair in solved.items()}
-    table = {REFERENCE: comparer.reference[0], **rows}
+    table: dict[Any, Row] = {REFERENCE: comparer.reference[0]}
+    table.update(rows.items())
     return Sweep(
         Sensitivity(inference, level, comparer.value, table, priors, posteriors, comparer.notes()),
         label,

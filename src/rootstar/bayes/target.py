@@ -30,8 +30,9 @@ class Target:
         self.size = self.parameters.basis.shape[1]
         self._low, self._high = model.bounds or (np.full(self.size, -np.inf), np.full(self.size, np.inf))
         self.is_bounded = np.isfinite(self._low) | np.isfinite(self._high)
+        self.bounded: list[int] = np.flatnonzero(self.is_bounded).tolist()
         self.is_cheap = model.cost < 5e-5
-        self.has_prior = bool(self.is_bounded.any() or self.parameters.transforms or not density.is_flat_across)
+        self.has_prior = bool(self.bounded or self.parameters.transforms or not density.is_flat_across)
 
     def take(self, rows: Array) -> Target:
         model = self.model.take(rows)
@@ -53,35 +54,35 @@ class Target:
     def inverse(self, index: int, theta: Array) -> Array:
         low, high = self._low[index], self._high[index]
         above, below = np.log(np.maximum(theta - low, 0)), np.log(np.maximum(high - theta, 0))
-        return (above if np.isfinite(low) else 0) - (below if np.isfinite(high) else 0)
+        return np.where(np.isfinite(low), above, 0) - np.where(np.isfinite(high), below, 0)
 
     def _jet(self, x: Array) -> tuple[Array, Array, Array]:
         theta, slope, bend = x.copy(), np.ones(x.shape), np.zeros(x.shape)
-        for index in np.flatnonzero(self.is_bounded):
+        for index in self.bounded:
             theta[..., index], slope[..., index], bend[..., index] = self.coordinate(index, x[..., index])
         return theta, slope, bend
 
     def theta(self, x: Array) -> Array:
-        return self._jet(x)[0] if self.is_bounded.any() else x
+        return self._jet(x)[0] if self.bounded else x
 
     def near(self, theta: Array, covariance: Array) -> tuple[Array, Array]:
         """A batch of points with covariances, in x. One that is nearer a bound than half its error is moved inside."""
-        if not self.is_bounded.any():
+        if not self.bounded:
             return theta, covariance
         inset = np.minimum(np.sqrt(covariance.diagonal(axis1=1, axis2=2)) / 2, (self._high - self._low) / 4)
         x = np.clip(theta, self._low + inset, self._high - inset)
-        if (x != theta).sum(1).max() > 0:
+        if (x != theta).any():
             # The free coordinates follow, as they do along the likelihood's ridge.
             bounded, free = np.flatnonzero(self.is_bounded), np.flatnonzero(~self.is_bounded)
             pull = solve_positive(covariance[:, bounded[:, None], bounded], (x - theta)[:, bounded])
             x[:, free] += np.nan_to_num(times(covariance[:, free[:, None], bounded], pull))
-        for index in np.flatnonzero(self.is_bounded):
+        for index in self.bounded:
             x[:, index] = self.inverse(index, x[:, index])
         slope = self._jet(x)[1]
         return x, covariance / outer(slope, slope)
 
     def log_prior(self, x: Array, is_whole: bool = False) -> Array:
-        if not self.is_bounded.any():
+        if not self.bounded:
             return self.density.across(x, is_whole)
         theta, slope, _ = self._jet(x)
         return self.density.across(theta, is_whole) + np.log(slope[:, self.is_bounded]).sum(1)
@@ -110,7 +111,7 @@ class Target:
         if len(basis) > self.size:
             return np.eye(self.size)
         gauges = basis.copy()
-        for index in np.flatnonzero(self.is_bounded):
+        for index in self.bounded:
             gauges[self.owner(index)] = np.eye(self.size)[index]
         return gauges if np.linalg.slogdet(gauges)[0] else np.eye(self.size)
 
@@ -146,7 +147,7 @@ class Target:
         return logs[0], slopes / steps @ self.gauges, self.gauges.T @ (curvature / outer(steps, steps)) @ self.gauges
 
     def likelihood_derivatives(self, x: Array) -> tuple[Array, Array, Array]:
-        if not self.is_bounded.any():
+        if not self.bounded:
             return self.model.derivatives(x)
         theta, slope, bend = self._jet(x)
         logs, score, information = self.model.derivatives(theta)
@@ -172,6 +173,6 @@ class Target:
         basis = self.parameters.basis
         scales = np.linalg.norm(basis, axis=1) + 1e-300
         moved = np.linalg.lstsq(basis / scales[:, None], (working - self.parameters.origin) / scales)[0]
-        for index in np.flatnonzero(self.is_bounded):
+        for index in self.bounded:
             moved[index] = self.inverse(index, moved[index])
         return moved
