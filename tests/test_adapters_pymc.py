@@ -43,6 +43,14 @@ def test_counts_are_simulated():
     assert "range of the prior" in str(fit)
 
 
+def test_an_impossible_point_spoils_only_itself():
+    with pm.Model() as model:
+        pm.Normal("y", 0, pm.Normal("sigma", 1, 5), observed=Y)
+    fit = rs.from_pymc(model)
+    logliks = fit.model.function(np.array([[[1.0], [-1.0]]]), fit.model.data)[0].sum(1)
+    assert logliks == pytest.approx([stats.norm.logpdf(Y).sum(), -np.inf])
+
+
 def test_random_effects_must_be_named():
     with pytest.raises(rs.InputError, match=r"'u' depends on .* latent="):
         rs.from_pymc(random_effects())

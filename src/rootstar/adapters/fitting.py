@@ -84,7 +84,7 @@ def _model(program: Program, space: Space, trials: Array) -> UserModel:
 
 
 def _range_notes(space: Space, stated: Bounds) -> list[str]:
-    unusual = (~np.isin(np.abs(space.limits), (0, 1, np.inf))).any(0)
+    unusual = np.count_nonzero(~np.isin(np.abs(space.limits), (0, 1, np.inf)), axis=0)
     names = {name.partition("[")[0]: None for name, is_unusual in zip(space.names, unusual) if is_unusual}
     kept = [name for name in names if name not in stated]
     return [f"The range of the prior is kept as the range of {listed(kept)}. Widen it with bounds=."] * bool(kept)

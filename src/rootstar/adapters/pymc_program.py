@@ -11,9 +11,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob import transforms
 from pymc.logprob.basic import transformed_conditional_logp
-from pymc.logprob.utils import replace_rvs_by_values
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch, replace_rvs_by_values
 from pymc.model.transform.conditioning import remove_value_transforms
-from pytensor.graph import ancestors, vectorize_graph
+from pytensor.graph import ancestors, rewrite_graph, vectorize_graph
+from pytensor.graph.rewriting.basic import in2out
 
 from rootstar.adapters.program import BLOCK, Chain, Program, Run, Variable
 from rootstar.model.parameters import Parameters
@@ -23,6 +24,8 @@ from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks, rows_in
 
 _INTERVALS = (transforms.LogTransform, transforms.LogOddsTransform, transforms.IntervalTransform)
+# On whole batches NumPy is as quick as compiled code, and saves half a minute of compiling.
+_PLAIN: dict[str, Any] = {"mode": "FAST_COMPILE", "on_unused_input": "ignore"}
 Shapes = dict[Any, tuple[int, ...]]
 
 
@@ -42,7 +45,9 @@ class _Compiled(UnitFunction):
             value: pt.specify_shape(parts[value], (None, *shape)).astype(value.dtype)
             for value, shape in {**natural, **data}.items()
         }
-        self._graph = pm.compile([points, rows], vectorize_graph(graph, batched), on_unused_input="ignore")
+        # Rewritten before it is vectorised, so that an impossible point spoils only its own row.
+        graph = rewrite_graph(graph, (), in2out(local_check_parameter_to_ninf_switch), clone=False)
+        self._graph = pm.compile([points, rows], vectorize_graph(graph, batched), **_PLAIN)
         self.parameters, self.trials = parameters, trials
         self.units = self._graph(trials[:1], example[None]).shape[-1]
 
@@ -67,7 +72,7 @@ class PyMCProgram(Program):
         self._model = model
         point = model.initial_point(0)
         graphs = model.replace_rvs_by_values(model.free_RVs)
-        naturals = model.compile_fn(graphs, inputs=model.value_vars, on_unused_input="ignore", mode="FAST_COMPILE")
+        naturals = model.compile_fn(graphs, inputs=model.value_vars, **_PLAIN)
         self.variables = {
             rv.name: Variable(
                 np.asarray(start),
@@ -79,7 +84,7 @@ class PyMCProgram(Program):
         }
         self._unconstrained = {rv.name: point[model.rvs_to_values[rv].name].shape for rv in model.free_RVs}
         observed = [model.rvs_to_values[rv].eval(mode="FAST_COMPILE") for rv in model.observed_RVs]
-        self.y = np.concatenate([np.ravel(values) for values in observed] or [[]]).astype(float)
+        self.y = np.concatenate([np.zeros(0), *map(np.ravel, observed)])
         self._observed_shapes = [values.shape for values in observed]
         self.has_factors = bool(model.potentials)
         self.is_discrete = all(rv.dtype in pm.vartypes.discrete_types for rv in model.observed_RVs)
@@ -138,7 +143,7 @@ class PyMCProgram(Program):
         model, names = self._model, list(self.variables)
         draws = _joined(model.observed_RVs)
         generators = list(pm.pytensorf.collect_default_updates([draws], inputs=model.free_RVs))
-        draw = pm.compile(model.free_RVs, draws, on_unused_input="ignore", random_seed=0)
+        draw = pm.compile(model.free_RVs, draws, random_seed=0, **_PLAIN)
 
         def simulate(p: dict[str, Any], rng: np.random.Generator) -> Array:
             for generator in generators:

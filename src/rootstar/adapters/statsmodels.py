@@ -32,7 +32,7 @@ def from_statsmodels(result: Any) -> Fit:
 
     A fit with an option that the likelihood cannot express, such as a robust covariance or a penalty, is refused.
     """
-    model = getattr(result, "model", None)
+    model: Any = getattr(result, "model", None)
     if not hasattr(result, "params") or not hasattr(model, "exog"):
         raise InputError(f"from_statsmodels takes the result of model.fit(), not a {type(result).__name__}.")
     family, link = _family_and_link(model)

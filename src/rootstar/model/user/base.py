@@ -17,7 +17,6 @@ from rootstar.numerics.batching import chunks
 
 # Distances from an estimate, in units of theta, at which each axis is searched for another hill.
 _SCAN = np.sinh(np.arange(-20, 21) * 0.35) / 2
-PIVOT_NOTE = "r* is Fraser, Reid and Wu's, with the distribution function as the pivot."
 
 
 class Contrast(NamedTuple):

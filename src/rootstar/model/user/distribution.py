@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError
-from rootstar.model.user.base import PIVOT_NOTE, Contrast, UserModel, centred, event_steps, score_covariance
+from rootstar.model.user.base import Contrast, UserModel, centred, event_steps, score_covariance
 from rootstar.model.user.function import DataSets, UnitFunction
 from rootstar.numerics import Array
 
@@ -93,8 +93,7 @@ class _Distribution(UserModel):
 
 
 class Continuous(_Distribution):
-    phi_version = "Fraser-Reid-Wu"
-    notes = (PIVOT_NOTE,)
+    phi_version = "Fraser, Reid and Wu's"
     contrast_size = 2
 
     def __init__(self, build: Callable[..., Any], function: UnitFunction, y: Array) -> None:
@@ -141,8 +140,7 @@ class Continuous(_Distribution):
 
 
 class Discrete(_Distribution):
-    phi_version = "Skovgaard"
-    notes = ("r* is Skovgaard's, with its covariances summed over each response's outcomes.",)
+    phi_version = "Skovgaard's"
     discrete = True
 
     def completed(self) -> Self:

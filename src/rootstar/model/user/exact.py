@@ -67,7 +67,11 @@ class JaxFunction(UnitFunction):
 
     @functools.cached_property
     def _compiled(self) -> dict[str, Any]:
-        kinds = {"values": lambda *point: (self._units(*point),), "slopes": self._slopes, "total": self._derivatives}
+        kinds: dict[str, Any] = {
+            "values": lambda *point: (self._units(*point),),
+            "slopes": self._slopes,
+            "total": self._derivatives,
+        }
         return {kind: jax.jit(self._batched(function)) for kind, function in kinds.items()}
 
     def _batched(self, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError
-from rootstar.model.user.base import PIVOT_NOTE, Contrast, UserModel, centred, event_steps, score_covariance
+from rootstar.model.user.base import Contrast, UserModel, centred, event_steps, score_covariance
 from rootstar.model.user.function import DataSets, UnitFunction
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import times
@@ -35,7 +35,7 @@ class Empirical(UserModel):
     """Severini's version, which stands the observed units in for a sample from the model."""
 
     description = "a user-written likelihood"
-    phi_version = "Severini"
+    phi_version = "Severini's"
     notes = (
         "r* is Severini's, from the observed units alone. With simulate= it would be Skovgaard's, which is better.",
     )
@@ -55,7 +55,7 @@ class Simulated(UserModel):
     """Skovgaard's version, with the covariances of each unit estimated from seeded draws."""
 
     description = "a user-written likelihood"
-    phi_version = "Skovgaard"
+    phi_version = "Skovgaard's"
 
     def __init__(self, function: UnitFunction, data: DataSets, simulator: Callable[..., Any], discrete: bool) -> None:
         super().__init__(function, data)
@@ -161,7 +161,7 @@ class Simulated(UserModel):
 class Pivotal(Simulated):
     """With each response's cdf at hand too, r* can be Fraser, Reid and Wu's, which is the most accurate."""
 
-    phi_version = "Fraser-Reid-Wu"
+    phi_version = "Fraser, Reid and Wu's"
 
     def __init__(
         self, function: UnitFunction, data: DataSets, simulator: Callable[..., Any], log_odds: UnitFunction
@@ -171,8 +171,10 @@ class Pivotal(Simulated):
 
     def completed(self) -> Any:
         pivot = self.calculus.values(self._log_odds, self.anchor[None], self.data)
-        if (np.abs(pivot) < _RELIABLE_LOG_ODDS).all():
-            return self.changed(contrast_size=2, notes=(PIVOT_NOTE,))
+        # A censored response has no density on one side, and so no finite phi.
+        phi = self.canonical(self.anchor[None])(self.anchor[None])[0]
+        if (np.abs(pivot) < _RELIABLE_LOG_ODDS).all() and np.isfinite(phi).all():
+            return self.changed(contrast_size=2)
         plain = Simulated.__new__(Simulated)
         vars(plain).update(vars(self))
         return plain.completed()

@@ -42,7 +42,7 @@ def _axis_errors(plain: UserModel) -> Array:
         middle = height if plain.bounds is None else plain.unit_logliks(centres)
         up, down = np.split(plain.unit_logliks(np.vstack([centres + moves, centres - moves])), 2)
         # A likelihood can peak on a bound without bending at all, so there the slope counts too.
-        bends = (np.abs(up + down - 2 * middle) + space.contact.any(0)[:, None] * (up - down) ** 2 / 4).sum(1)
+        bends = (np.abs(up + down - 2 * middle) + space.is_boxed[:, None] * (up - down) ** 2 / 4).sum(1)
         factors = np.where(np.isfinite(bends), np.clip(np.sqrt(target / bends), 0.03, 30), 0.1)
         # A step that was too long is never returned to, so the search cannot cycle.
         longest = np.where(factors < 0.5, steps / 2, longest)
@@ -100,7 +100,7 @@ def whitened(model: UserModel, space: Space, working: Array, rounds: int = 2) ->
     """Centred on a point. A unit of theta is about a standard error from one unit for each parameter."""
     plain = unscaled(model, space, working)
     errors = _axis_errors(plain)
-    pattern, boxed, basis = _pattern(plain, errors), space.contact.any(0), np.diag(errors)
+    pattern, boxed, basis = _pattern(plain, errors), space.is_boxed, np.diag(errors)
     # With the parameters of few units first, a triangular basis leaves them with those units.
     order = np.lexsort([np.zeros(len(errors)) if pattern is None else pattern.sum(0), boxed])
     tempering = max(1, 1e-7 * np.abs(plain.unit_logliks(working[None])).sum())

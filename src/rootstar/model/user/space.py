@@ -30,7 +30,7 @@ class Space:
         contact[side, index] = power
         return dataclasses.replace(self, contact=contact)
 
-    def _scale(self, index: int) -> tuple[Node, float, float]:
+    def _scale(self, index: int | np.integer) -> tuple[Node, float, float]:
         """The natural value in terms of the working one, and the bounds of the working one."""
         low, high = self.limits[:, index].tolist()
         below, above = self.contact[:, index]
@@ -56,9 +56,13 @@ class Space:
     def box(self) -> Array:
         """The bounds of the working values, (2, p)."""
         box = np.array([[-np.inf], [np.inf]]).repeat(len(self.names), 1)
-        for index in np.flatnonzero(self.contact.any(0)):
+        for index in np.flatnonzero(self.is_boxed):
             box[:, index] = self._scale(index)[1:]
         return box
+
+    @property
+    def is_boxed(self) -> Array:
+        return np.asarray(self.contact.any(0))
 
     @property
     def is_logarithmic(self) -> Array:
