@@ -4,6 +4,7 @@ Run on its own, this file prints how often the default limits miss the truth on 
 """
 
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from harness import Row, r_seconds, seconds
@@ -43,7 +44,8 @@ def bacteria_jobs():
     profile = r_seconds(["lme4"], BACTERIA_IN_R, f'confint({GLMER}, parm = "theta_")')
     ours = seconds(lambda: fit().infer("sd_ID").interval())
     yield Row("Bacteria: fit and r* interval for the SD", ours, "lme4's profile", profile, 100)
-    ours = seconds(lambda: fit().infer("sd_ID").coverage(replicates=10_000), 0)
+    with ThreadPoolExecutor(1) as executor:
+        ours = seconds(lambda: fit().infer("sd_ID").coverage(replicates=10_000, executor=executor), 0)
     yield Row("Bacteria: 10,000 coverage replicates", ours, "10,000 glmer fits", glmer and 10_000 * glmer, 60)
     profiles = r_seconds(["lme4"], BACTERIA_IN_R, f"confint({GLMER})")
     yield Row("Bacteria: all 8 intervals", seconds(lambda: fit().conf_int()), "lme4's profile", profiles, 200)

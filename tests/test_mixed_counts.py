@@ -45,7 +45,7 @@ def test_simulated_scores_have_the_expected_information(name):
 
 def test_derivatives_at_a_variance_of_zero_are_the_limit():
     fit = fitted("poisson")
-    theta, step = theta_of(fit, sd_g=0), 1e-6
+    theta, step = theta_of(fit, sd_g=0), 1e-5
     with quietly():
         logliks, scores, information = fit.model.derivatives(np.array([theta, theta + step * np.eye(3)[2]]))
         assert logliks[0] == pytest.approx(fit.model.loglik(theta[None])[0], abs=1e-10)

@@ -75,6 +75,16 @@ def test_likelihood_derivatives_and_simulator(name):
     check_simulator(model, theta)
 
 
+def test_many_crossed_levels():
+    rng = np.random.default_rng(0)
+    a, b, y = rng.integers(0, 45, 200), rng.integers(0, 15, 200), rng.standard_normal(200)
+    fit = rs.fit("y ~ 1 + (1 | a) + (1 | b)", {"a": a, "b": b, "y": y})
+    theta = theta_of(fit, Intercept=0, sigma=1, sd_a=1, sd_b=2)
+    exact = stats.multivariate_normal.logpdf(y, cov=np.eye(200) + (a[:, None] == a) + 4 * (b[:, None] == b))
+    assert fit.model.loglik(theta[None])[0] + fit.model.loglik_constant() == pytest.approx(exact)
+    check_derivatives(fit.model, theta)
+
+
 @pytest.mark.parametrize("name", ["slopes", "series"])
 def test_phi_is_the_covariance_of_the_score_with_the_likelihood(name):
     terms, options, values, _ = MODELS[name]

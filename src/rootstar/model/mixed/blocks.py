@@ -10,6 +10,9 @@ from rootstar.model.mixed.covariance import Covariance
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import rows_of, spectrum
 
+# Past this size the arithmetic on a block costs more than the calls do.
+LARGE = 48
+
 
 @dataclass(frozen=True, eq=False)
 class Blocks:
@@ -56,7 +59,7 @@ class Blocks:
         excess = self._summed(pull[..., None] * pull[..., None, :] - precision, value)
         columns = self._beside_design(_times(slopes, pull[:, None]))
         information, size = self._gram(precision, columns), self.design.shape[2]
-        relative = _product(precision[:, None], slopes)
+        relative = _relative(precision, slopes)
         information[:, size:, size:] -= self._traces(relative, relative) / 2
         for (row, column), bend in bends.items():
             share = (excess * bend).sum((1, 2, 3)) / 2
@@ -71,9 +74,9 @@ class Blocks:
         """Skovgaard's phi: how the mean log-likelihood at theta changes with the truth, at `fitted`."""
         value, slopes, _ = covariance.jet(self.working(theta), self.matrices)
         precision, size = _inverse(value)[0], self.design.shape[2]
-        relative = frozen = _product(precision[:, None], slopes)
+        relative = frozen = _relative(precision, slopes)
         if fitted is not theta:
-            frozen = _product(precision[:, None], covariance.jet(self.working(fitted), self.matrices)[1])
+            frozen = _relative(precision, covariance.jet(self.working(fitted), self.matrices)[1])
         shift = (theta - fitted)[:, :size]
         pull = _times(precision, self.mean(shift))
         jacobian = self._gram(precision, self._beside_design(-_times(slopes, pull[:, None])))
@@ -131,8 +134,14 @@ def _times(matrices: Array, vectors: Array) -> Array:
     return matrices[..., 0] * vectors if matrices.shape[-1] == 1 else np.einsum("...ij,...j->...i", matrices, vectors)
 
 
-def _product(left: Array, right: Array) -> Array:
-    return left * right if left.shape[-1] == 1 else left @ right
+def _relative(precision: Array, slopes: Array) -> Array:
+    """The precision times each derivative of the covariance. The first is often diagonal, which saves a product."""
+    if precision.shape[-1] == 1:
+        return precision[:, None] * slopes
+    diagonal = slopes[:, 0].diagonal(0, -2, -1)
+    if precision.shape[-1] <= LARGE or np.count_nonzero(slopes[:, 0]) > np.count_nonzero(diagonal):
+        return precision[:, None] @ slopes
+    return np.concatenate([(precision * diagonal[..., None, :])[:, None], precision[:, None] @ slopes[:, 1:]], axis=1)
 
 
 def _inverse(matrices: Array) -> tuple[Array, Array]:
@@ -145,9 +154,22 @@ def _inverse(matrices: Array) -> tuple[Array, Array]:
         rest = second - between * between / first
         inverse = np.stack([second, -between, -between, first], -1) / (first * rest)[..., None]
         return inverse.reshape(matrices.shape), np.log(first) + np.log(rest)
+    if size > LARGE:
+        inverses, log_dets = zip(*map(_large_inverse, matrices.reshape(-1, size, size)))
+        return np.reshape(inverses, matrices.shape), np.reshape(log_dets, matrices.shape[:-2])
     try:
         roots = np.linalg.cholesky(matrices).diagonal(0, -2, -1)
         return np.linalg.inv(matrices), 2 * np.log(roots).sum(-1)
     except np.linalg.LinAlgError:
         values, vectors = spectrum(matrices)
         return (vectors / values[..., None, :]) @ vectors.mT, np.log(np.where(values > 0, values, np.nan)).sum(-1)
+
+
+def _large_inverse(matrix: Array) -> tuple[Array, float]:
+    from scipy.linalg.lapack import dpotrf, dpotri
+
+    factor, failed = dpotrf(matrix.T)
+    if failed:
+        return matrix, np.nan
+    upper = dpotri(factor)[0]
+    return upper + np.triu(upper, 1).T, 2 * np.log(factor.diagonal()).sum()

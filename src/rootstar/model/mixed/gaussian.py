@@ -145,7 +145,7 @@ class Gaussian(Model):
             is_singular |= (np.abs(theta[:, correlations]) >= 1).sum(1) > 1
         if self._is_extended or not is_singular.any():
             return []
-        inside = np.where(is_singular[:, None], theta, np.nan)
+        inside = np.where(np.expand_dims(is_singular, 1), theta, np.nan)
         inside[:, sds] = np.maximum(inside[:, sds], _INSIDE)
         inside[:, correlations] *= 0.8
         return [inside, *(inside * sign for sign in 1 - 2 * np.eye(theta.shape[1])[correlations])]

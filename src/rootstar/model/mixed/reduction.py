@@ -14,7 +14,7 @@ import numpy as np
 
 from rootstar.data.random_terms import RandomTerm
 from rootstar.errors import InputError
-from rootstar.model.mixed.blocks import Blocks
+from rootstar.model.mixed.blocks import LARGE, Blocks
 from rootstar.model.mixed.clusters import distinct_rows
 from rootstar.model.mixed.covariance import effect_key, effect_scales
 from rootstar.numerics import Array
@@ -116,7 +116,8 @@ def _as_they_are(rows: Rows, members: Array, effects: Sequence[Array], units: Ar
 
 def _rotated(rows: Rows, members: Array, effects: Sequence[Array], units: Array) -> Iterator[Blocks]:
     data = np.concatenate([rows.response[members, None], rows.design[members]], axis=2)
-    axes, ranks = _span(np.concatenate([design for term in effects for design in term], axis=2))
+    random = np.concatenate([design for term in effects for design in term], axis=2)
+    axes, ranks = (_span_of_many if LARGE < random.shape[2] < random.shape[1] else _span)(random)
     turned = axes.mT @ data
     for rank in np.unique(ranks[ranks > 0]):
         sets = ranks == rank
@@ -142,6 +143,13 @@ def _span(matrices: Array) -> tuple[Array, Array]:
     axes, lengths, _ = np.linalg.svd(matrices, full_matrices=False)
     real = lengths > _NO_LENGTH * np.sqrt(matrices.shape[1])
     return axes * real[:, None], real.sum(1)
+
+
+def _span_of_many(matrices: Array) -> tuple[Array, Array]:
+    """As `_span`, several times faster. Squaring is safe because columns that mark groups are far from collinear."""
+    squares, vectors = (part[..., ::-1] for part in np.linalg.eigh(matrices.mT @ matrices))
+    real = squares > 1e-12 * squares[:, :1]
+    return matrices @ (vectors / np.sqrt(np.where(real, squares, np.inf))[:, None]), real.sum(1)
 
 
 def _plain(data: Array, weights: Array, units: Array, matrices: dict[str, Array]) -> Blocks:
