@@ -40,7 +40,7 @@ def is_proper(factor: Factor) -> bool:
 
 
 def check_proper(target: Target, factors: tuple[Factor, ...], anchor: Anchor, is_infinite: bool) -> Array:
-    """`target` holds the whole prior, and `factors` are the user's parts of it. Returns each x at which a probe rose."""
+    """`target` holds the whole prior, and `factors` are the user's parts of it. Returns each x where a probe rose."""
     nothing = np.empty((0, target.size))
     covered = {
         int(k)
