@@ -253,13 +253,25 @@ def test_coverage_of_a_design_with_no_responses(facts):
     assert row["coverage"] == pytest.approx(plan.infer("x").coverage().table.loc["auto", "coverage"])
 
 
+@pytest.mark.parametrize(("stop", "value"), [("failures", 4), ("time", 1)])
+def test_coverage_of_a_planned_life_test(stop, value, facts):
+    Path("units.csv").write_text("x\n" + "0\n1\n" * 4)
+    model = f'units.csv "~ 1" --family weibull --at Intercept=0 sigma=0.5 --stop-{stop} {value}'
+    answer = facts(f"coverage {model} --quantile 0.1 --name B10 --replicates 100")
+    plan = rs.plan("~ 1", 8, "weibull", at={"Intercept": 0, "sigma": 0.5}, **{f"stop_{stop}": value})
+    expected = plan.infer(rs.quantile_at(0.1)).coverage(replicates=100).table["too_high"]
+    assert answer["interest"] == "B10"
+    assert {row["procedure"]: row["too_high"] for row in answer["table"]} == expected.to_dict()
+
+
 def test_draws_recover_a_normal_likelihood(facts, run):
     # A likelihood N(1, 1) under a prior N(0, 3) has the posterior N(0.9, sqrt(0.9)).
     mu, other = np.random.default_rng(0).normal([0.9, 0], [0.9**0.5, 1], (1000, 2)).T
     stored = -((mu - 1) ** 2 + other**2) / 2
     pd.DataFrame({"mu": mu, "other": other, "stored": stored}).to_csv("draws.csv", index=False)
     command = 'draws draws.csv --interest mu --prior "mu=normal(0, 3)" --nuisance other --log-likelihood stored'
-    answer = facts(f"{command} --level 0.9 --csv curve.csv")
+    answer = facts(f"{command} --level 0.9 --value 0 --csv curve.csv")
+    assert answer["intervals"]["auto"]["pvalue"] == pytest.approx(2 * stats.norm.sf(1), abs=0.005)
     assert answer["nuisance"] == ["other"]
     assert ends(answer["likelihoods"]["profile"]) == pytest.approx(stats.norm(1).interval(0.9), abs=0.01)
     curve = pd.read_csv("curve.csv")
@@ -302,6 +314,7 @@ def test_demo(run, facts):
         (f"sensitivity {LD50} --prior Intercept=gaussian(0)", "gaussian"),
         (f"coverage {LD50} --replicates 0", "replicates"),
         (f"coverage {LD50} --at slope=1", "slope"),
+        (f"coverage {LD50} --stop-time 5", "planned"),
         (f"report {MODEL} --output page.html", "--interest"),
         ("draws assay.csv --interest mu --prior flat", "mu"),
     ],

@@ -1,6 +1,7 @@
 """The manual's code runs, and prints what the manual shows.
 
 Run it with `pytest -m examples`. With ROOTSTAR_UPDATE_DOCS=1 it rewrites the outputs and pictures that have changed.
+A block fenced as `py` is a sketch, and is not run. One fenced with title="NAME" is saved as that file.
 """
 
 import contextlib

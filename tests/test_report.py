@@ -82,6 +82,11 @@ def test_the_code_on_the_page_writes_the_same_page(page, tmp_path, monkeypatch):
     assert Page(tmp_path / "report.html").source == page.source
 
 
+def test_the_code_for_a_nonlinear_mean_fits_the_same_model():
+    fit = rs.fit("dead ~ expit(b * log(dose / m))", ASSAY, "binomial", trials=6, start={"b": 1, "m": 3})
+    assert eval(fit.call, {"rs": rs, "data": ASSAY}).params == pytest.approx(fit.params)
+
+
 def test_nothing_comes_from_the_network(page):
     assert not re.search(r"https?:|//\w+\.\w|url\(|@import", re.sub(f'"{re.escape(SVG)}[^"]*"', "", page.source))
     assert all(value.startswith("data:") for name, value in page.attributes if name in ("src", "href"))
@@ -125,9 +130,9 @@ def test_a_failed_run_leaves_the_file_untouched(options, slope, tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("interest", ["log(dose)", rs.effective_dose(0.5, "dose")], ids=["slope", "LD50"])
-def test_separated_data(interest, tmp_path):
-    inference = assay(dead=[0, 0, 0, 6, 6]).infer(interest)
+@pytest.mark.parametrize(("killed", "interest"), [(0, "log(dose)"), (2, rs.effective_dose(0.5, "dose"))])
+def test_separated_data(killed, interest, tmp_path):
+    inference = assay(dead=[0, 0, killed, 6, 6]).infer(interest)
     page = written(inference, tmp_path)
     assert inference.interval().text in page.text
     assert "separation" in page.text
