@@ -18,7 +18,7 @@ plugins:
         python:
           paths: [src]
           options:
-            filters: ["!^_", "!^(cells|title|left_columns)$"]
+            filters: ["!^_", "!^(cells|title|heading|subject|rows|fit_notes|interest|distribution|Names)$"]
             heading_level: 3
             members_order: source
             show_if_no_docstring: true
