@@ -125,6 +125,8 @@ class RandomIntercept(Model):
         twin = self._around(self.fixed.with_response((counts, *response[1:])))
         vars(twin).pop("_stacks", None)
         twin._outcomes = self._outcomes_near(theta, _DRAWS_IN_STUDY)
+        # A replicate is only judged against a limit, and the solver takes its last step unchecked.
+        twin.tolerance = 2e-3
         # Some replicates have an infinite variance. Stopping far out gives them nearly their likelihood ratio.
         ceiling = max(_HUGE_SD, 10 * sd) ** 2 / self.integrals.unit
         twin.bounds = self.bounds[0], np.append(self.bounds[1][:-1], ceiling)
