@@ -53,7 +53,7 @@ def test_random_effects_must_be_named():
 
 
 def test_latent_variables_are_integrated_out():
-    inference = rs.from_numpyro(random_effects, latent="u").infer("mean")
+    inference = pickle.loads(pickle.dumps(rs.from_numpyro(random_effects, latent="u").infer("mean")))
     loglik = lambda p, y: stats.norm.logpdf(y, p["mean"], np.hypot(p["sd"], 0.5))  # noqa: E731
     exact = rs.fit_likelihood(loglik, GROUPS, {"mean": 0, "sd": 1}, {"sd": (0, None)}).infer("mean")
     values = np.linspace(*exact.interval(), 9)

@@ -225,6 +225,14 @@ def test_expected_information():
     assert fit.model.expected_information(theta[None])[0] == pytest.approx(expected, abs=1e-4)
 
 
+def test_jeffreys_prior_from_a_simulator():
+    """For an exponential mean the prior is 1 / m, and the posterior is inverse gamma."""
+    loglik = lambda p, y: -np.log(p["m"]) - y / p["m"]  # noqa: E731
+    fit = rs.fit_likelihood(loglik, TIMES, {"m": 1}, {"m": POSITIVE}, lambda p, rng: rng.exponential(p["m"], 8))
+    exact = stats.invgamma(8, scale=TIMES.sum()).ppf([0.025, 0.975])
+    assert fit.infer("m").posterior("jeffreys").cdf(exact) == pytest.approx([0.025, 0.975], abs=1e-3)
+
+
 def test_coverage_of_an_exponential_mean():
     fit = rs.fit_distribution(lambda p: stats.expon(scale=p["m"]), TIMES[:3], {"m": 1}, {"m": POSITIVE})
     table = fit.infer("m").coverage(methods=("auto",), replicates=4000).table

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from rootstar.adapters.latent.grid import LEVEL
 from rootstar.adapters.latent.moments import Moments, mean_of
 from rootstar.draws.coordinates import InterestScale
 from rootstar.draws.curves import Heights
@@ -14,6 +15,8 @@ from rootstar.numerics import Array
 GROUPS = 8
 _BETWEEN = 8
 _FEWEST_ADJUSTED = 4
+# Unless r* holds this far out, it could not give limits at the usual levels.
+_USUAL_ROOT = 2.6
 # With less, relative to its posterior precision, a nuisance parameter has run to a boundary, where r* does not hold.
 _LEAST_INFORMATION = 0.01
 
@@ -26,11 +29,22 @@ def heights_of(grid: list[list[Moments]], value: Callable[[Array], Array], is_ad
     ]
     nodes = np.array([mean.theta[0] for mean in replicates[0]])
     fine = np.interp(np.arange((len(nodes) - 1) * _BETWEEN + 1) / _BETWEEN, np.arange(len(nodes)), nodes)
-    profile, modification, correction = np.stack([_curves(means, fine, is_adjusted) for means in replicates], 1)
-    scale = InterestScale.fitted(value(fine))
+    curves, values = np.stack([_curves(means, fine, is_adjusted) for means in replicates], 1), value(fine)
+    scale = InterestScale.fitted(values)
+    if value(np.array([-1e6]))[0] == 0 and abs(curves[0, 0, _BETWEEN] - curves[0, 0, 0]) < LEVEL:
+        curves, values = _down_to_zero(curves, values)
+    (profile, modification, correction), positions = curves, scale.position(values)
     if np.isnan(modification).all(1).any():
-        return Heights(scale, scale.position(value(fine)), profile)
-    return Heights(scale, scale.position(value(fine)), profile, profile + modification, correction[0])
+        return Heights(scale, positions, profile)
+    return Heights(scale, positions, profile, profile + modification, correction[0])
+
+
+def _down_to_zero(curves: Array, values: Array) -> tuple[Array, Array]:
+    """Continue curves that have levelled off, on the way to a standard deviation of 0, as parabolas."""
+    shares = np.arange(_BETWEEN) / _BETWEEN
+    slopes = (curves[..., 1:2] - curves[..., :1]) / (values[1] - values[0])
+    added = curves[..., :1] + slopes * values[0] * (shares**2 - 1) / 2
+    return np.concatenate([added, curves], -1), np.append(values[0] * shares, values)
 
 
 def _curves(means: list[Moments], fine: Array, is_adjusted: bool) -> Array:
@@ -56,7 +70,9 @@ def _curves(means: list[Moments], fine: Array, is_adjusted: bool) -> Array:
     is_regular = np.linalg.eigvalsh(matrices[1:, 1:, 1:]).min(1, initial=1) > _LEAST_INFORMATION
     regular = _run_around(is_regular & np.isfinite(modification), int(np.searchsorted(nodes, positions[0])))
     known = regular[np.isfinite(correction[regular])]
-    if len(known) >= _FEWEST_ADJUSTED and nodes[known[0]] < positions[0] < nodes[known[-1]]:
+    is_straddled = known.size and nodes[known[0]] < positions[0] < nodes[known[-1]]
+    needed = np.flatnonzero(np.abs(root[::_BETWEEN]) < _USUAL_ROOT)
+    if len(known) >= _FEWEST_ADJUSTED and np.isin(needed, regular).all() and is_straddled:
         curves[1] = CubicSpline(nodes[regular], modification[regular], extrapolate=False)(fine)
         log_ratio = CubicSpline(nodes[known], (root[::_BETWEEN] * correction)[known], extrapolate=False)
         # log(q / r) is 0 at the estimate, so whatever is found there is that scaling.

@@ -31,7 +31,6 @@ from rootstar.text import Readable, bullets
 _WANTED_ERROR = 0.05
 _MOST_BLOCKS = 64
 _FEWEST_NODES = 5
-_LONGEST_LOGARITHMIC_STEP = 0.5
 
 
 class LatentFit(Readable):
@@ -121,8 +120,7 @@ class LatentFit(Readable):
 
     def _grid(self, calculus: Calculus, index: int) -> list[Node]:
         setting = Setting(self._units, calculus, self._sampler, np.random.default_rng([self._seed, index]))
-        longest = _LONGEST_LOGARITHMIC_STEP / calculus.parameters.basis[index, 0]
-        nodes = lay_grid(setting, self._latents[-1], longest if self._space.is_logarithmic[index] else np.inf)
+        nodes = lay_grid(setting, self._latents[-1], index)
         if len(nodes) < _FEWEST_NODES:
             raise FitError(
                 f"With {self.names[index]} held fixed, the sampler diverges or the likelihood has no maximum that it "
@@ -176,6 +174,10 @@ class LatentInference(DrawsInference):
             raise NotAvailableError(
                 f"{what} needs at least {needed} independent units, and the latent variables tie these data into "
                 f'{self._units}. The "profile" does not need that.'
+            )
+        if self._heights.modified is None:
+            raise NotAvailableError(
+                f'{what} does not exist here: a parameter lies on or near its boundary. The "profile" does not need that.'
             )
         return super()._adjusted(what)
 

@@ -14,17 +14,21 @@ from scipy.linalg import eigh
 
 from rootstar.adapters.latent.moments import Moments, Units, mean_of
 from rootstar.adapters.program import BLOCK, Chain
+from rootstar.errors import FitError
 from rootstar.model.user.calculus import Calculus
 from rootstar.numerics import Array
 
 # The grid aims at this step in r, and runs until the profile has dropped past its 99.9% limits.
 _STRIDE = 0.6
 _DROP = 5.6
+LEVEL = 0.04
+"""A profile that changes by less than this from node to node has levelled off."""
 _MOST_NODES_EACH_WAY = 24
 _MOST_SEARCHES = 25
 # Squared distances from the constrained maximum, in standard errors: close enough, and the most that noise explains.
 _CLOSE, _NOISY = 0.05, 3.0
 _MOST_DIVERGENT = 0.05
+_LOGARITHMIC_STEP = 0.5
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,10 @@ class Setting:
     calculus: Calculus
     sampler: Callable[[dict[str, Array], Array, np.random.Generator], Chain]
     rng: np.random.Generator
+
+    def logarithms(self, move: Array) -> Array:
+        """What a move in theta does to each parameter that is held as a logarithm."""
+        return (self.calculus.parameters.basis @ move)[self.calculus.space.is_logarithmic]
 
     def p(self, theta: Array) -> dict[str, Array]:
         values = self.calculus.parameters.grouped(self.calculus.natural(theta))
@@ -52,18 +60,26 @@ class Node:
     def _sample(self, theta: Array) -> None:
         run = self._chain(self._setting.p(theta))
         self.latents, self.divergences = run.latents[-1], self.divergences + run.divergences
-        self.blocks.append(self._setting.units.moments(self._setting.calculus, theta, run))
+        moments = self._setting.units.moments(self._setting.calculus, theta, run)
+        if not np.isfinite(moments.information).all():
+            where = self._setting.calculus.space.shown(self._setting.calculus.natural(theta))
+            raise FitError(f"The model's log density has no finite derivatives at {where}. Bound its parameters.")
+        self.blocks.append(moments)
 
     def _search(self, theta: Array) -> bool:
         previous = np.inf
         for _ in range(_MOST_SEARCHES):
             self.blocks, self.divergences = [], 0
-            self._sample(theta)
-            if not np.isfinite(self.blocks[0].information).all():
+            try:
+                self._sample(theta)
+            except FitError:
                 return False
             step = self._step()
             distance = step @ self.blocks[0].scores.sum(0)
-            if distance < _CLOSE or previous / 2 < distance < _NOISY:
+            # A variance that is leaving 0 gains little at first, however far it has to go.
+            change, place = self._setting.logarithms(step), self._setting.logarithms(theta)
+            is_returning = ((np.abs(change) > _LOGARITHMIC_STEP / 2) & (change * place < 0)).any()
+            if not is_returning and (distance < _CLOSE or previous / 2 < distance < _NOISY):
                 self.extend(2)
                 return self.divergences <= _MOST_DIVERGENT * BLOCK * len(self.blocks)
             theta, previous, self._reference = theta + step, distance, self.metric
@@ -80,8 +96,19 @@ class Node:
 
     def _step(self) -> Array:
         score = mean_of(self.blocks).scores.sum(0)[1:]
-        step = np.linalg.solve(self.metric, score)
-        return np.append(0, step / max(1, np.sqrt(step @ score) / 3, np.abs(step).max(initial=0) / 5))
+        step = np.append(0, np.linalg.solve(self.metric, score))
+        excess = np.abs(self._setting.logarithms(step)).max(initial=0) / _LOGARITHMIC_STEP
+        return step / max(1, np.sqrt(step[1:] @ score) / 3, np.abs(step).max() / 5, excess)
+
+    def onward(self, move: Array) -> Array:
+        """The start of the next node. A logarithm that has run off is brought back, so that it can return."""
+        calculus, top = self._setting.calculus, self.top
+        basis = calculus.parameters.basis
+        variances = np.vecdot(basis[:, 1:] @ np.linalg.inv(self.metric), basis[:, 1:])
+        back = np.clip(-basis @ top, -_LOGARITHMIC_STEP, _LOGARITHMIC_STEP)
+        return top + np.linalg.solve(
+            basis, np.where(calculus.space.is_logarithmic & (variances > 2), back, basis @ move)
+        )
 
     @property
     def top(self) -> Array:
@@ -93,9 +120,11 @@ class Node:
             self._sample(self.top + self._step())
 
 
-def lay_grid(setting: Setting, latents: Array, longest: float) -> list[Node]:
-    """Outwards from the posterior's centre, in steps of at most `longest`. A side ends where its chain fails."""
-    size = len(setting.calculus.steps)
+def lay_grid(setting: Setting, latents: Array, index: int) -> list[Node]:
+    """Outwards from the posterior's centre, for the parameter `index`. A side ends where its chain fails."""
+    calculus, size = setting.calculus, len(setting.calculus.steps)
+    is_logarithmic = calculus.space.is_logarithmic[index]
+    longest = _LOGARITHMIC_STEP / calculus.parameters.basis[index, 0] if is_logarithmic else np.inf
     nodes = [Node(setting, np.zeros(size), latents, np.eye(size - 1))]
     if not nodes[0].is_sound:
         return []
@@ -106,7 +135,7 @@ def lay_grid(setting: Setting, latents: Array, longest: float) -> list[Node]:
             if (move := _next_move(nodes, direction, longest)) is None:
                 break
             last = nodes[-1]
-            if not (node := Node(setting, last.top + move, last.latents, last.metric)).is_sound:
+            if not (node := Node(setting, last.onward(move), last.latents, last.metric)).is_sound:
                 break
             nodes.append(node)
     return sorted(nodes, key=lambda node: node.top[0])
@@ -120,7 +149,7 @@ def _next_move(nodes: list[Node], direction: int, longest: float) -> Array | Non
     rises = [(a.scores + b.scores).sum(0) @ (b.theta - a.theta) / 2 for a, b in itertools.pairwise(means)]
     heights = np.cumsum([0, *rises])
     drop, chord = heights.max() - heights[-1], nodes[-1].top - nodes[-2].top
-    if drop > _DROP or (len(nodes) > 5 and abs(chord[0]) > 0.99 * longest and np.abs(rises[-2:]).max() < 0.02):
+    if drop > _DROP or (len(nodes) > 5 and abs(chord[0]) > 0.99 * longest and np.abs(rises[-2:]).max() < LEVEL / 2):
         return None
     before, slope = (mean.scores.sum(0) @ chord for mean in means[-2:])
     # How much r would change over another step as long as the last.

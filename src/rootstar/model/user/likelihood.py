@@ -11,6 +11,7 @@ import numpy as np
 from rootstar.errors import InputError, NotAvailableError
 from rootstar.model.user.base import Contrast, UserModel, centred, event_steps, score_covariance
 from rootstar.model.user.function import DataSets, UnitFunction
+from rootstar.model.user.scaling import STEP
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import times
 
@@ -21,7 +22,9 @@ _MOST_DRAWS_IN_A_STUDY = 64
 # How far two halves of the draws may disagree on phi, in standard errors, two standard errors from the estimate.
 _AGREEMENT = 0.004
 _MOST_CELLS = 2**18
-_SOURCES = 16
+# The expected information reweights draws from so many points, up to this many standard errors from the estimate.
+_SOURCES, _FARTHEST_SOURCE = 64, 4.0
+_BINS = 64
 # Further out, 1 - cdf has too few digits left to be differenced.
 _RELIABLE_LOG_ODDS = 20
 
@@ -127,14 +130,29 @@ class Simulated(UserModel):
 
     @functools.cached_property
     def _pool(self) -> tuple[DataSets, Array]:
-        """Draws from around the estimate, with each unit's log density under that mixture."""
+        """Draws from around the estimate, with the log of each unit's density under that mixture, less its count."""
         rng, size = np.random.default_rng(_SEED), len(self.anchor)
-        moves = rng.normal(size=(_SOURCES // 2, size)) * np.linspace(0, 1.5, _SOURCES // 2)[:, None]
-        sources = self.calculus.inside(self.anchor + np.vstack([moves, -moves]) / np.sqrt(size))
-        each = int(np.clip(20_000 // self.nobs, 64, 4096)) // _SOURCES
-        data = DataSets.of([y for theta in sources for y in self._draws(theta, each, rng)])
+        moves = rng.normal(size=(_SOURCES // 2, size)) * np.linspace(0, _FARTHEST_SOURCE, _SOURCES // 2)[:, None]
+        sources = self.calculus.inside(self.anchor + np.vstack([moves, -moves]) * self.calculus.steps / STEP)
+        sources = sources[np.isfinite(self.take(np.zeros(1, int)).loglik(sources))]
+        data = DataSets.of([y for theta in sources for y in self._draws(theta, 1, rng)])
+        is_elementwise = self._is_elementwise(data)
+        each = int(np.clip((300_000 if is_elementwise else 5_000) // self.nobs, 128, 16_384)) // _SOURCES
+        data, counts = DataSets.of([y for theta in sources for y in self._draws(theta, each, rng)]), np.ones(1)
+        if is_elementwise:
+            outcomes, counts = _binned(data.tree)
+            data = DataSets(outcomes)
         densities = self.function(self.calculus.natural(sources)[:, None].repeat(len(data), 1), data)
-        return data, np.logaddexp.reduce(densities)
+        return data, np.logaddexp.reduce(densities) - np.log(counts)
+
+    def _is_elementwise(self, data: DataSets) -> bool:
+        """Whether y is a vector, and each unit depends on its own entry alone."""
+        if not data.is_stacked or getattr(data.tree, "shape", ())[1:] != (self.nobs,):
+            return False
+        points, order = np.tile(self.anchor, (len(data), 1)), data.tree.argsort(0)
+        plain = self.calculus.values(self.function, points, data)
+        shuffled = self.calculus.values(self.function, points, DataSets(np.take_along_axis(data.tree, order, 0)))
+        return bool(np.allclose(shuffled, np.take_along_axis(plain, order, 0)))
 
     def _reweighted(self, theta: Array) -> tuple[Array, Array]:
         """The pool's scores and weights. One pool serves every theta, because fresh draws would not be smooth in it."""
@@ -156,6 +174,19 @@ class Simulated(UserModel):
             event_steps(counts[None], *self._reweighted(theta[rows])) for rows in self.runs(len(theta), len(counts))
         ]
         return np.concatenate([variance for variance, _ in parts]), np.concatenate([steps for _, steps in parts])
+
+
+def _binned(draws: Array) -> tuple[Array, Array]:
+    """A few values for each column, closest together in the tails, with how many draws lie nearest to each."""
+    ordered = np.sort(draws, axis=0)
+    shares = (1 + np.tanh(np.linspace(-4, 4, _BINS))) / 2
+    columns = [np.unique(column) for column in ordered[(shares * len(draws)).astype(int)].T]
+    outcomes = np.tile(ordered[0], (max(map(len, columns)), 1))
+    counts = np.zeros(outcomes.shape)
+    for unit, values in enumerate(columns):
+        edges = np.searchsorted(ordered[:, unit], (values[1:] * 1.0 + values[:-1]) / 2)
+        outcomes[: len(values), unit], counts[: len(values), unit] = values, np.diff([0, *edges, len(draws)])
+    return outcomes, counts
 
 
 class Pivotal(Simulated):
