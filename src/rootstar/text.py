@@ -1,5 +1,6 @@
 """Formatting, as text and as HTML, shared by every result."""
 
+import ast
 import html
 import math
 import textwrap
@@ -58,13 +59,20 @@ def digits(value: float, width: float = math.inf) -> str:
 
 
 def call_text(function: str, *arguments: object, **options: object) -> str:
-    """A call as it might have been typed. An option that is None is left out, and an array stands as its name."""
-    given = [
-        f"{name}={name if hasattr(value, 'shape') and getattr(value, 'ndim', 1) else repr(value)}"
-        for name, value in options.items()
-        if value is not None
-    ]
+    """A call as it might have been typed. An option that is None is left out, and one that is no literal stands as
+    its name."""
+    given = [f"{name}={_literal(value) or name}" for name, value in options.items() if value is not None]
     return f"{function}({', '.join([*map(repr, arguments), *given])})"
+
+
+def _literal(value: object) -> str | None:
+    if hasattr(value, "shape"):
+        return None if value.shape else str(value)
+    try:
+        ast.literal_eval(text := repr(value))
+    except (SyntaxError, ValueError):
+        return None
+    return text
 
 
 def bullets(notes: Iterable[str]) -> str:

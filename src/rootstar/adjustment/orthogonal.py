@@ -5,12 +5,12 @@ the estimate, and v = i^-1 a / s^2 is the way that theta moves while orthogonal 
 """
 
 import numpy as np
+from numpy.polynomial import legendre
 
-from rootstar.adjustment import log_nuisance_information
 from rootstar.interest.base import Interest
 from rootstar.model.base import Model
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import solve_positive
+from rootstar.numerics.linalg import log_det, solve_positive
 from rootstar.optimum.level_set import clipped
 from rootstar.optimum.profile import Profile
 from rootstar.optimum.result import Optimum
@@ -58,18 +58,46 @@ def divergence_integral(profile: Profile, positions: Array, fits: Optimum | None
         fits = profile.at(positions) if fits is None else fits
         at_estimate = log_canonical_prior(profile.estimate.best.information, profile.normal, power)
         return at_estimate - log_canonical_prior(fits.information, fits.normal, power)
-    # A coverage study asks near the estimate, and for many data sets.
-    nodes, weights = np.polynomial.legendre.leggauss(6 if len(profile) == 1 else 3)
     offsets = interest.offset(positions, profile.centre)
-    along = profile.take(np.repeat(np.arange(len(positions)), len(nodes)))
-    path = along.at((profile.centre[:, None] + offsets[:, None] * (nodes + 1) / 2).ravel())
+    integrals = _by_panels(profile, offsets, power) if len(profile) == 1 else np.full(len(positions), np.nan)
+    if (rows := np.flatnonzero(np.isnan(integrals))).size:
+        # A coverage study asks near the estimate, and for many data sets.
+        nodes, weights = legendre.leggauss(6 if len(profile) == 1 else 3)
+        rates = _rates(profile.take(rows), offsets[rows, None] * (nodes + 1) / 2, power)
+        integrals[rows] = offsets[rows] * (rates @ weights) / 2
+    return integrals
+
+
+def _rates(profile: Profile, offsets: Array, power: int) -> Array:
+    """The integrand at offsets from the estimate, shaped (data sets, count)."""
+    along = profile.take(np.repeat(np.arange(len(offsets)), offsets.shape[1]))
+    path = along.at((profile.centre[:, None] + offsets).ravel())
     rates = np.full(len(path), np.nan)
     if (rows := np.flatnonzero(path.found)).size:
-        rates[rows] = divergence(along.model.take(rows), interest, path.theta[rows], power)
-    return offsets * (rates.reshape(-1, len(nodes)) @ weights) / 2
+        rates[rows] = divergence(along.model.take(rows), profile.interest, path.theta[rows], power)
+    return rates.reshape(offsets.shape)
+
+
+def _by_panels(profile: Profile, offsets: Array, power: int) -> Array:
+    """For one data set, from polynomials on fixed panels that are each fitted once. NaN where one cannot be."""
+    interest, centre, integrals = profile.interest, profile.centre[0], np.zeros(len(offsets))
+    nodes, step = legendre.leggauss(5)[0], min(profile.spread[0], 0.2 if interest.circular else np.inf)
+    for side, room in ((-1, centre - interest.low), (1, interest.high - centre)):
+        near, distances = 0.0, np.minimum(side * offsets, room)
+        while (distances > near).any():
+            far = min(1.6 * near + 1.5 * step, room)
+            if (key := ("panel", power, side, near)) not in profile.cache:
+                along = near + (far - near) * (nodes + 1) / 2
+                rates = _rates(profile, side * along[None], power)[0]
+                coefficients = np.linalg.solve(legendre.legvander(nodes, 4), rates)
+                profile.cache[key] = legendre.Legendre(coefficients, domain=(near, far)).integ(lbnd=near)
+            integrals += side * np.where(distances > near, profile.cache[key](np.minimum(distances, far)), 0)
+            near = far
+    return integrals
 
 
 def log_canonical_prior(information: Array, normal: Array, power: int = 1) -> Array:
     """log(D / s^power). For a canonical component, D / s is Staicu and Reid's matching prior."""
-    log_nuisance = log_nuisance_information(information, normal)
-    return log_nuisance + power * (np.linalg.slogdet(information)[1] - log_nuisance) / 2 if power else log_nuisance
+    gradient = np.broadcast_to(normal, information.shape[:-1])
+    variance = np.vecdot(gradient, solve_positive(information, gradient))
+    return log_det(information) + (1 - power / 2) * np.log(variance)

@@ -40,7 +40,7 @@ def fit(formula: str, data: Any, family: str = "normal", link: str | None = None
             does for all.
     """
     distribution, options = chosen_family(family, link, options)
-    return _fit(formula_design(formula, data, options), distribution, options)
+    return _fit(formula_design(formula, data, options), distribution, link, options)
 
 
 def fit_arrays(
@@ -52,7 +52,7 @@ def fit_arrays(
     """
     distribution, options = chosen_family(family, link, options)
     extras = {name: options[name] for name in _ROW_WISE if name in options}
-    return _fit(array_design(X, y, names, options.get("offset"), extras), distribution, options)
+    return _fit(array_design(X, y, names, options.get("offset"), extras), distribution, link, options)
 
 
 def chosen_family(name: str, link: str | None, options: Mapping[str, Any]) -> tuple[Family, dict[str, Any]]:
@@ -78,12 +78,11 @@ def formula_design(formula: str, data: Any, options: Mapping[str, Any]) -> Desig
     )
 
 
-def _fit(design: Design, family: Family, options: Mapping[str, Any]) -> Fit:
+def _fit(design: Design, family: Family, link: str | None, options: Mapping[str, Any]) -> Fit:
     if not design.responses:
         raise InputError("The formula has no response. Write one left of the tilde, as in `y ~ x`.")
     counted, response, notes = read_response(design, family)
     head = f"rs.fit({design.formula!r}, data, " if design.formula else "rs.fit_arrays(X, y, "
-    link = None if family.link_name == next(iter(family.links)) and "start" not in options else family.link_name
     call = head + call_text("", family=family.name, link=link, **options)[1:]
     return Fit.of(build_model(counted, family, response, options), counted, notes, call)
 

@@ -74,7 +74,7 @@ class Inference(Bayesian):
         from rootstar.data.files import write_text
 
         if command is None:
-            options = {"priors": priors and self._named(priors), "value": value, "replicates": replicates}
+            options = {"priors": priors, "value": value, "replicates": replicates}
             call = call_text("report", Path(path).name, **options, level=level, rng=rng)
             command = f"fit = {self.fit.call}\nfit.infer({self.asked}).{call}"
         write_text(path, render(self, priors, level, value, replicates, rng, command))

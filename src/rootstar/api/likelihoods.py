@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rootstar.api.inference import Inference
 
 KINDS = ("profile", "modified", "cox_reid", "integrated")
-_DASHES = ("-", "--", "-.", ":")
+_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (9, 2)))
 
 
 def likelihood(inference: Inference, kind: str, nuisance: Any, prior: Any) -> LikelihoodCurve:

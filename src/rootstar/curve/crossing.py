@@ -10,6 +10,8 @@ class Resolution(Protocol):
     @property
     def spread(self) -> float: ...
     @property
+    def circular(self) -> bool: ...
+    @property
     def breadth(self) -> int: ...
     @property
     def tolerance(self) -> float: ...
@@ -30,7 +32,9 @@ def locate(
     left, right = positions[index : index + 2]
     width, rise = right - left, scores[index + 1] - scores[index]
     is_edge = not math.isfinite(rise)
-    if width < (1e-6 if is_edge else 1e-10) * axis.spread + 1e-14 * abs(left):
+    # A separated ratio's profile jumps at a dose, and fits become hopeless right beside it.
+    is_jump = axis.circular and abs(rise) > 0.3
+    if width < (3e-5 if is_jump else 1e-6 if is_edge else 1e-10) * axis.spread + 1e-14 * abs(left):
         slack = 1e-5 * axis.spread if is_edge else 0
         return Crossing(_simplest(left - slack, right + slack), [])
     parts = max(axis.breadth, 3)

@@ -103,9 +103,13 @@ class LikelihoodCurve(Readable):
 
         try:
             with quietly():
-                return invert(root, self._axis, *score_range(level))
+                pieces = invert(root, self._axis, *score_range(level))
         except UnansweredError as error:
             raise self._missing(error.position) from None
+        if self.kind == "profile" or not self._axis.circular:
+            return pieces
+        # Far round a ratio's circle an adjustment has a pole, and the sliver around it means nothing.
+        return [(low, high) for low, high in pieces if low <= self._peak <= high]
 
     def interval(self, level: float = 0.95) -> ConfidenceSet:
         """The values whose log-likelihood is within half the chi-square quantile of the maximum."""
@@ -127,7 +131,7 @@ class LikelihoodCurve(Readable):
         if not ax.lines:
             ax.axhline(-(score_range(0.95)[1] ** 2) / 2, color="0.6", linewidth=0.8, linestyle=":")
         ax.plot(table["value"], table["loglik"], **{"label": self.kind.replace("_", " "), **style})
-        ax.set_xlabel(self.name, parse_math=False)
+        label_axis(ax, self._interest, table["value"].to_numpy())
         ax.set(ylabel="log-likelihood", ylim=(-3.4, 0.15))
         ax.legend(frameon=False)
         return ax
@@ -145,4 +149,17 @@ def display_grid(interest: Interest, axis: Axis, pieces: list[tuple[float, float
     if interest.circular and not -1.5 < low < high < 1.5:
         low, high = np.clip([min(low, axis.centre - 0.5), max(high, axis.centre + 0.5)], -1.35, 1.35)
     values = interest.value_at(np.linspace(low, high, count + 2)[1:-1])
+    if interest.scale.steps and interest.scale.steps[0].domain[0] == 0:
+        # Even steps in a variance would jump over the small values of its root.
+        values = np.linspace(*interest.value_at(np.array([low, high])), count + 2)[1:-1]
     return np.sort(values[np.isfinite(values)])
+
+
+def label_axis(ax: Any, interest: Interest, values: Array) -> None:
+    """A positive interest that spans a wide range, as a dose may, gets a logarithmic axis."""
+    ax.set_xlabel(interest.name, parse_math=False)
+    steps = interest.scale.steps
+    if steps and steps[-1].forward.op == "exp" and values.max() > 10 * values.min() > 0:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter("")

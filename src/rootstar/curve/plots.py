@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rootstar.curve.inverter import UnansweredError, invert
-from rootstar.curve.likelihood import display_grid
+from rootstar.curve.likelihood import display_grid, label_axis
 from rootstar.curve.limits import Method, axis_of, positions_of
 from rootstar.curve.point import Point
 from rootstar.curve.remedy import auto
@@ -24,7 +24,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 def pvalue_functions(profile: Profile, methods: Mapping[str, Method], level: float, ax: Any) -> Any:
     interest, axis = profile.interest, axis_of(profile)
-    reach = score_range(level)[1] + 0.6
+    reach = score_range(level)[1] + 0.9
     try:
         span = invert(lambda positions: auto(Point(profile, positions)).values, axis, -reach, reach)
     except UnansweredError:
@@ -36,7 +36,7 @@ def pvalue_functions(profile: Profile, methods: Mapping[str, Method], level: flo
         scores = method(Point(profile, positions_of(interest, values))).values
         ax.plot(values, 2 * special("ndtr")(-np.abs(scores)), label=name, **_STYLES.get(name, {}))
     ax.axhline(1 - level, color="0.6", linewidth=0.8, linestyle=":")
-    ax.set_xlabel(interest.name, parse_math=False)
+    label_axis(ax, interest, values)
     ax.set(ylabel="two-sided p-value", ylim=(0, 1.03))
     ax.legend(frameon=False)
     return ax

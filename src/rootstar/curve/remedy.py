@@ -45,7 +45,7 @@ def auto(point: Point) -> Scores:
 
     refined = refined_rstar(point, pending)
     _settle(scores, pending, np.isfinite(refined.values), refined.values, refined.bases)
-    scores.bases[pending] = Basis.NO_CORRECTION
+    scores.put(pending, point.root[pending], Basis.NO_CORRECTION)
 
     if (extreme := answered & (profile.estimate.is_infinite | (best.on_boundary & profile.model.discrete))).any():
         rows = np.flatnonzero(extreme)

@@ -32,7 +32,7 @@ def render(
         try:
             return job()
         except (FitError, NotAvailableError) as error:
-            omissions.append(f"{what} is left out. {error}")
+            omissions.append(f"{what} is left out. {prose.for_readers(error)}")
             return None
 
     is_costly = inference.fit.model.cost > _COSTLY
@@ -70,7 +70,7 @@ def render(
         sensitivity=sensitivity,
         forest_figure=sensitivity and attempt("The plot of priors", lambda: figures.drawn(sensitivity.plot)),
         audit=audit,
-        notes=[*comparison.notes, *comparison.unavailable.values()],
+        notes=[*comparison.notes, *map(prose.for_readers, comparison.unavailable.values())],
         omissions=omissions,
         paragraph=paragraph,
         references=references,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 from rootstar import __version__
@@ -53,12 +54,16 @@ def methods(inference: Inference, comparison: Comparison, audit: Any, sensitivit
     sources = " and from ".join(_SOURCES[method] for method in limits.method.split(" and "))
     sentences = [
         f"The model ({inference.fit.title}) was fitted by maximum likelihood.",
-        f"Confidence limits for {comparison.name}, each with a nominal error of {50 * (1 - limits.level):g}%, and "
+        f"The {100 * limits.level:g}% confidence limits for {comparison.name}, with a nominal error of "
+        f"{50 * (1 - limits.level):g}% in each tail, and the "
         f"p-values were obtained from {sources}.",
     ]
     if audit is not None:
-        share = 100 * audit.table.loc["auto", "coverage"]
-        sentences.append(f"At the fitted parameters these limits covered the true value in {share:.1f}% of data sets.")
+        row = audit.table.loc["auto"]
+        among = "all possible data sets" if row["exact"] else f"{row['replicates']:,} simulated data sets"
+        sentences.append(
+            f"At the fitted parameters, these limits covered the true value in {100 * row['coverage']:.1f}% of {among}."
+        )
     if sensitivity is not None:
         sentences.append(
             f"Sensitivity to the prior was assessed as in Reid and Sun, 2010, comparing marginal posteriors, found by "
@@ -67,3 +72,8 @@ def methods(inference: Inference, comparison: Comparison, audit: Any, sensitivit
     paragraph = " ".join([*sentences, f"The computations used rootstar {__version__}."])
     references = [reference for key, reference in _REFERENCES.items() if key in paragraph]
     return paragraph.replace("in Reid and Sun, 2010,", "in Reid and Sun (2010),"), references
+
+
+def for_readers(refusal: object) -> str:
+    """The cause alone. The way out is advice to a programmer."""
+    return re.split(r"(?<=\.) (?=[A-Z])", str(refusal))[0]
