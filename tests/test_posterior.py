@@ -133,6 +133,13 @@ def test_the_circle_has_its_noncentral_chi_square():
     assert posterior.pdf(values) == pytest.approx(2 * values * exact.pdf(values**2), rel=0.02)
 
 
+def test_a_prior_with_an_integrable_pole():
+    lengths = np.linspace(1e-4, 10, 20_001)
+    below = (np.exp(-(lengths**2) / 2) * special.iv(1.5, 3 * lengths) / lengths**1.5).cumsum()
+    posterior = circle(5, 3.0).posterior(lambda p: -2 * np.log((p["mu"] ** 2).sum()))
+    check(posterior, np.interp(TAILS, below / below[-1], lengths))
+
+
 def test_share_of_variance():
     y = rs.datasets.dyestuff()["Yield"].to_numpy(float).reshape(6, 5)
     within, between = ((y.T - y.mean(1)) ** 2).sum(), 5 * ((y.mean(1) - y.mean()) ** 2).sum()

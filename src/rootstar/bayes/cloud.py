@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from rootstar.bayes.marginal import TOLERANCE, Marginal, checked, grown, most_po
 from rootstar.bayes.planes import WIDTH, Ruler
 from rootstar.bayes.proposal import BLOCKS, relative, uniforms
 from rootstar.bayes.slices import Slices
+from rootstar.bayes.spike import Spike
 from rootstar.bayes.table import Table
 from rootstar.errors import NotAvailableError
 from rootstar.interest.base import Interest
@@ -18,17 +20,25 @@ from rootstar.numerics.batching import chunks
 from rootstar.numerics.expression import special
 
 _STRATA = 64
+# For a peak or a long tail that one scale keeps missing.
+_SCALES = (1.0, 2.5, 0.45, 0.18)
 _CHECKED = np.array([0.005, 0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975, 0.995])
 _FINE = np.arange(16) / 16
 
 
-def _draw(slices: Slices, across: Table, interest: Interest, count: int) -> tuple[Array, Array, Array]:
-    """The position, weight and block of each point, in order of position."""
+def _draw(
+    slices: Slices, across: Table, interest: Interest, count: int, scales: Sequence[float]
+) -> tuple[Array, Array, Array]:
+    """The position, weight and block of each point, in order of position. Each proposal is used at every scale."""
     # A flattened marginal puts more of the points in the tails.
     spread = Table.of(across.edges, 0.5 * across.heights)
     uniform = uniforms(slices.target.size, count)
     order = uniform[:, 0].argsort().reshape(_STRATA, -1)
-    parts = []
+    parts, spike = [], Spike.find(slices.target, slices.anchors[0]) if slices.planes.size else None
+    if spike is not None:
+        x, logs = spike.draw(uniforms(slices.target.size + 1, count))
+        constant = np.log(slices.planes.ruler.width) + slices.shape.log_constant
+        parts.append((interest.position(x), logs - constant, np.arange(count) * BLOCKS // count))
     for rows in chunks(_STRATA, order.shape[1] * slices.target.size, 2**19):
         chosen = uniform[order[rows]]
         u, z = spread.ppf(chosen[..., 0]), slices.shape.stretched(chosen[..., 1:])
@@ -36,7 +46,9 @@ def _draw(slices: Slices, across: Table, interest: Interest, count: int) -> tupl
             slices.nearest(u[:, u.shape[1] // 2], index)._replace(mean=slices.between(u, layer))
             for index, layer in enumerate(slices.layers)
         ]
+        layers = [layer._replace(root=scale * layer.root) for layer in layers for scale in scales]
         x, logs = slices.weigh(u, layers, z, slices.shape.log_density(z))
+        logs = logs if spike is None else logs + spike.log_share(x, False)
         positions = interest.position(slices.target.theta(x.reshape(-1, x.shape[-1])))
         blocks = np.broadcast_to(order[rows, None] * BLOCKS // count, logs.shape)
         parts.append((positions, (logs - spread.log_density(u)[:, None]).ravel(), blocks.ravel()))
@@ -142,10 +154,16 @@ def curved_marginal(slices: Slices, across: Table, interest: Interest) -> Margin
     """`across` is the marginal across the planes."""
     most = max(most_points(slices, 1), 4096)
     count = min(most, 8192 if slices.target.is_cheap else 1024)
+    scales: Sequence[float] = _SCALES[:1]
+    efficiencies: list[float] = []
     while True:
-        positions, weights, blocks = _draw(slices, across, interest, count)
-        if (error := _error(weights, blocks)) <= TOLERANCE or count >= most:
+        positions, weights, blocks = _draw(slices, across, interest, count, scales)
+        if (error := _error(weights, blocks)) <= TOLERANCE or count * len(scales) >= most:
             return Marginal(*_smoothed(positions, weights), checked(error))
-        count = grown(count, error, most)
+        efficiencies.append(1 / (weights @ weights) / len(weights))
+        if count >= 2**16 and slices.planes.size and efficiencies[-1] < 0.7 * max(efficiencies) and len(scales) == 1:
+            scales = _SCALES
+        else:
+            count = grown(count, error, most // len(scales))
         if count >= 2**17 and not slices.is_adapted and slices.planes.size:
             slices.resample(max(slices.count, 1024), adapt=True)

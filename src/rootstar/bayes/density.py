@@ -86,10 +86,8 @@ def _at_position(density: Density, theta: Array) -> Array:
 
 
 def _expected(model: Model, theta: Array) -> Array:
-    if model.is_full_exponential:
-        # It is then the observed information, which has had more tuning.
-        return np.concatenate([model.derivatives(theta[rows])[2] for rows in chunks(len(theta), 4 * model.nobs)])
-    return model.expected_information(theta)
+    runs = chunks(len(theta), 4 * min(model.nobs, 256) + theta.shape[1] ** 2)
+    return np.concatenate([model.expected_information(theta[rows]) for rows in runs])
 
 
 def _jeffreys(model: Model, theta: Array) -> Array:

@@ -18,7 +18,7 @@ from rootstar.numerics import Array
 
 TOLERANCE = 0.002
 """For the standard error of a tail area F, as a multiple of sqrt(F (1 - F)): 0.03 of a point at 2.5%."""
-_GAP_TOLERANCE = 0.001
+_GAP_TOLERANCE = 3e-4
 _UNEXPLORED = 1e-7
 _STEP = 0.2
 _FINE = np.arange(32) / 32

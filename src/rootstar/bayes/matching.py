@@ -62,6 +62,7 @@ class MatchingPath:
         )
         self._room = np.clip(np.abs(ends), 1e-6 * self._unit, 1e9 * self._unit)
         self._step = np.arcsinh(np.minimum(farthest / 2, 4 * self._room / self._unit)) / self._count
+        self._meets_end = (4 * self._room / self._unit < farthest / 2) & (not interest.circular)
 
     @functools.cached_property
     def _table(self) -> tuple[Array, Array]:
@@ -83,15 +84,20 @@ class MatchingPath:
         return rises, rises.cumsum(2) - (rises + rises[..., :1]) / 2
 
     def each(self, rows: Array, positions: Array) -> Array:
-        """For some of a batch of data sets, at positions shaped (rows, count). It is level beyond the table."""
+        """For some of a batch of data sets, at positions shaped (rows, count).
+
+        Beyond the table it goes on as a power of the distance to the end of the range, or is level if there is none.
+        """
         offsets = self._profile.interest.offset(positions, rows_of(self._profile.centre, rows)[:, None])
         own = rows[:, None] % len(self._unit), (offsets > 0).astype(int)
         room, unit = self._room[own], self._unit[own[0], 0]
-        s = np.arcsinh(np.arctanh(np.minimum(np.abs(offsets) / room, 1)) * room / unit)
+        s = np.arcsinh(np.arctanh(np.minimum(np.abs(offsets) / room, 1 - 1e-15)) * room / unit)
         steps = np.fmin(s / self._step[own], self._count - 1e-9)
         whole, (rises, logs) = steps.astype(int), self._table
         first, second, part = rises[*own, whole], rises[*own, whole + 1], steps - whole
-        return logs[*own, whole] + part * (first + (second - first) * part / 2)
+        last = self._count * self._step[own]
+        beyond = np.maximum(np.sinh(s) - np.sinh(last), 0) / (np.cosh(last) * self._step[own]) * self._meets_end[own]
+        return logs[*own, whole] + part * (first + (second - first) * part / 2) + beyond * second
 
     def __call__(self, positions: Array) -> Array:
         if self._profile.estimate.is_infinite[0]:

@@ -39,6 +39,11 @@ class Shape(NamedTuple):
     def _scale(self) -> float:
         return 1.1 * self.size / np.expm1(self.size / self.freedom)
 
+    @property
+    def log_constant(self) -> float:
+        """By how much `log_density` is too high."""
+        return float(self.size / 2 * np.log(2 * np.pi) + np.log(self._scale / self.freedom))
+
     def stretched(self, uniform: Array) -> Array:
         normal = special("ndtri")(uniform)
         squares = np.vecdot(normal, normal)[..., None]

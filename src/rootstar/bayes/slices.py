@@ -50,7 +50,7 @@ class Slices:
     """A workspace. Its methods replace its arrays and never write into them, so a shallow copy is independent."""
 
     def __init__(self, target: Target, planes: Planes, anchors: list[Anchor]) -> None:
-        self.target, self.planes, self._anchors = target, planes, anchors if planes.size else anchors[:1]
+        self.target, self.planes, self.anchors = target, planes, anchors if planes.size else anchors[:1]
         self.shape = Shape(planes.size, planes.size <= 2 or len(anchors) > 1)
         self.count = BLOCKS if not planes.size else 256 if target.model.cost < 2e-3 else 32
         self.nodes = np.empty(0)
@@ -84,7 +84,7 @@ class Slices:
         return Sums.joined(parts)
 
     def add(self, nodes: Array) -> None:
-        layers = [self._propose(nodes, index) for index in range(len(self._anchors))]
+        layers = [self._propose(nodes, index) for index in range(len(self.anchors))]
         if self.is_adapted:
             layers = self._adapted(nodes, layers)
         sums = self._sum(nodes, layers)
@@ -137,7 +137,7 @@ class Slices:
         planes = self.planes
         if not planes.size:
             return Proposals(np.zeros((len(nodes), 1, 0)), np.zeros((len(nodes), 0, 0)))
-        mean, root = planes.conditional(nodes, self._anchors[index])
+        mean, root = planes.conditional(nodes, self.anchors[index])
         guesses = [mean]
         if self.nodes.size:
             guesses, root = [mean, *self._from_neighbours(nodes, self.layers[index])], self.nearest(nodes, index).root

@@ -19,6 +19,7 @@ from rootstar.bayes.propriety import ImproperError, check_proper, is_proper
 from rootstar.bayes.reweighting import Reweighting
 from rootstar.bayes.slices import Slices
 from rootstar.bayes.softening import sharpened, softened
+from rootstar.bayes.spike import Spike
 from rootstar.bayes.target import Target
 from rootstar.errors import RootstarError
 from rootstar.numerics import Array
@@ -53,7 +54,10 @@ class Solver:
         moved, forward = boxed(density, self.bind.trials, theta[0], covariance[0], is_infinite)
         target = Target(moved.model, moved)
         target = target if are_planes(target, moved.interest) else target.joined()
-        anchors = posterior_anchors(target, theta @ forward.T, forward @ covariance @ forward.T)
+        starts = theta @ forward.T, forward @ covariance @ forward.T
+        anchors = likelihood_anchors(target, *starts)[:1]
+        # A search for the mode would fall into the pole.
+        anchors = anchors if Spike.find(target, anchors[0]) else posterior_anchors(target, *starts)
         slices = Slices(target, Planes(target, moved.interest, anchors[0]), anchors)
         modes = slices.planes.index(np.array([mode.x for mode in anchors]))
         slices.add(first_nodes(slices.planes.ruler, modes, target.is_cheap))

@@ -35,10 +35,13 @@ _ROUNDS = ((128, 2.5), (512, 1.6), (2048, 0.8), (8192, 0.0))
 _LEAST_EFFICIENCY = 0.04
 
 
-def tail_scores(point: Point, prior: Any, method: str = "auto", thresholds: Sequence[float] = ()) -> Scores:
+def tail_scores(
+    point: Point, prior: Any, method: str = "auto", thresholds: Sequence[float] = (), rough: bool = False
+) -> Scores:
     """The normal score of each data set's posterior survivor function, which falls as the position rises.
 
-    With `thresholds`, a score is only as accurate as it takes to tell which side of each it is on.
+    With `thresholds`, a score is only as accurate as it takes to tell which side of each it is on. With `rough`
+    the closest ones stop at an error of about 0.03, which averages out in a simulation but not in an enumeration.
     """
     prior, bind = read_prior(prior), Binder(point.profile)
     density, estimate = bind(prior), point.profile.estimate
@@ -52,7 +55,7 @@ def tail_scores(point: Point, prior: Any, method: str = "auto", thresholds: Sequ
         scores.bases[is_left] = Basis.IMPROPER
         return scores
     if (rows := np.flatnonzero(is_left)).size:
-        areas = _Sampler(point, rows, density).survivors(special("ndtr")(np.array(thresholds, dtype=float)))
+        areas = _Sampler(point, rows, density).survivors(special("ndtr")(np.array(thresholds, dtype=float)), rough)
         scores.put(rows, special("ndtri")(np.clip(areas, 1e-12, 1 - 1e-12)), Basis.POSTERIOR)
         for row in rows[np.isnan(areas)]:
             scores.put(row, *_alone(point, row, prior))
@@ -123,11 +126,12 @@ class _Sampler:
             positions, own = (scale.direction * self._interest.value_at(part) for part in (positions, own))
         return np.where(np.isfinite(logs), logs, -np.inf), positions > own
 
-    def survivors(self, thresholds: Array) -> Array:
+    def survivors(self, thresholds: Array, rough: bool) -> Array:
         """NaN for a data set that needs the full integration."""
         proposals, has_mode = self._first_proposals()
         areas, rows = np.full(len(has_mode), np.nan), np.flatnonzero(has_mode)
         for count, margin in _ROUNDS:
+            margin = 0.0 if rough and count >= _ROUNDS[-2][0] else margin
             is_open = np.zeros(len(rows), bool)
             for run in chunks(len(rows), count * self._target.size, 2**18):
                 part = rows[run]
@@ -135,7 +139,8 @@ class _Sampler:
                 area, error, effective = _estimate(relative(logs)[0], beyond)
                 doubt = np.maximum(error[:, None], np.sqrt(thresholds * (1 - thresholds) / effective[:, None]) / 3)
                 is_poor = ~(effective > max(_LEAST_EFFICIENCY * count, 25))
-                is_near = (np.abs(area[:, None] - thresholds) < margin * doubt).any(1) | (not thresholds.size)
+                is_near = (np.abs(area[:, None] - thresholds) < margin * doubt).any(1)
+                is_near |= bool(margin and not thresholds.size)
                 areas[part], is_open[run] = np.where(is_poor, np.nan, area), is_poor | is_near
                 if margin and (going := np.flatnonzero(is_open[run] & (effective < 0.4 * count))).size:
                     z = mirrored(self._shape, count)[0]
