@@ -59,7 +59,7 @@ class _Posterior(Procedure):
                 return Procedure(screen, "posterior, screened by the formula", note=note)
             found = f"was off by {largest:.2g} standard errors" if largest < np.inf else "failed"
             note += f" In a subsample Reid and Sun's formula {found}."
-        true = functools.partial(tail_scores, prior=self.prior, thresholds=thresholds)
+        true = functools.partial(tail_scores, prior=self.prior, thresholds=thresholds, rough=not samples.is_exact)
         return Procedure(true, self.label, _POSTERIOR_EVALUATIONS * samples.model.cost, note)
 
 
@@ -115,5 +115,5 @@ class _Screen:
         is_clear = (np.abs(scores.values[:, None] - self.thresholds) > self.margins).all(1)
         is_usual = ((self.low <= traits) & (traits <= self.high)).all(1)
         if (rows := np.flatnonzero(~(is_clear & is_usual))).size:
-            scores.put(rows, *tail_scores(point.take(rows), self.prior, thresholds=self.thresholds))
+            scores.put(rows, *tail_scores(point.take(rows), self.prior, thresholds=self.thresholds, rough=True))
         return scores
