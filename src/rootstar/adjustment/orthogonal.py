@@ -81,15 +81,16 @@ def _rates(profile: Profile, offsets: Array, power: int) -> Array:
 def _by_panels(profile: Profile, offsets: Array, power: int) -> Array:
     """For one data set, from polynomials on fixed panels that are each fitted once. NaN where one cannot be."""
     interest, centre, integrals = profile.interest, profile.centre[0], np.zeros(len(offsets))
-    nodes, step = legendre.leggauss(5)[0], min(profile.spread[0], 0.2 if interest.circular else np.inf)
+    nodes, step = legendre.leggauss(7)[0], min(profile.spread[0], 0.2 if interest.circular else np.inf)
     for side, room in ((-1, centre - interest.low), (1, interest.high - centre)):
-        near, distances = 0.0, np.minimum(side * offsets, room)
+        near, distances = 0.0, np.minimum(side * offsets, room * (1 - 1e-6))
         while (distances > near).any():
-            far = min(1.6 * near + 1.5 * step, room)
+            # The integrand may have a pole at the end of the range, so the panels shrink towards it.
+            far = min(1.6 * near + 1.5 * step, (near + room) / 2)
             if (key := ("panel", power, side, near)) not in profile.cache:
                 along = near + (far - near) * (nodes + 1) / 2
                 rates = _rates(profile, side * along[None], power)[0]
-                coefficients = np.linalg.solve(legendre.legvander(nodes, 4), rates)
+                coefficients = np.linalg.solve(legendre.legvander(nodes, len(nodes) - 1), rates)
                 profile.cache[key] = legendre.Legendre(coefficients, domain=(near, far)).integ(lbnd=near)
             integrals += side * np.where(distances > near, profile.cache[key](np.minimum(distances, far)), 0)
             near = far

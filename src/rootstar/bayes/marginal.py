@@ -156,12 +156,13 @@ def integrate(slices: Slices, along: Along, looseness: float = 1.0) -> Marginal:
             slices.add(wanted)
         else:
             _check_ends(table, ruler, slices.sums)
-            most = most_points(slices, len(grid.live(table)))
+            most = min(most_points(slices, len(grid.live(table))), _MOST_POINTS if looseness < 5 else 4096)
             # With few effective points, the blocks may agree only because they all miss the same region.
             if slices.planes.size and efficiency * slices.count < 0.3 * min(most, 64 if slices.count < 128 else 256):
                 error = max(error, 2 * TOLERANCE)
             if error <= TOLERANCE or slices.count >= most:
-                return Marginal(table, ruler, checked(error) * looseness)
+                # The planes of a curved interest only guide its points, whose own error is checked.
+                return Marginal(table, ruler, (checked(error) if slices.planes.is_exact else error) * looseness)
             count = grown(slices.count, error, most)
             adapt = adaptations < 2 and (count > 2048 or is_poor) and (efficiency < 0.6 or slices.planes.size < 3)
             adaptations += adapt
@@ -183,7 +184,12 @@ def _search(slices: Slices, along: Along) -> Array:
 
 def most_points(slices: Slices, rows: int) -> int:
     """For each of so many rows, within the time that one posterior may take. It does not depend on the clock."""
-    affordable = _MOST_SECONDS / (slices.target.model.cost + 1e-7) / rows / len(slices.layers)
+    affordable = (
+        _MOST_SECONDS
+        / (slices.target.model.cost * (1 + len(slices.target.density.fields)) + 1e-7)
+        / rows
+        / len(slices.layers)
+    )
     return int(min(2 ** int(np.log2(max(affordable, 256))), _MOST_POINTS * max(1, 16 // rows)))
 
 

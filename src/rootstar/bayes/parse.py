@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from rootstar import priors
+from rootstar.bayes import ready
 from rootstar.bayes.named import Prior, read_prior
 from rootstar.errors import InputError, listed
 from rootstar.limits import check_length
@@ -136,15 +136,15 @@ def _part(text: str) -> Any:
         # A level of a factor may itself hold an equals sign.
         parameter = _name(text[: text.rindex(last)].rstrip()[:-1].strip())
         if name == "log_flat" and not arguments:
-            return priors.log_flat(parameter)
+            return ready.log_flat(parameter)
         return {parameter: "flat" if name == "flat" else _distribution(last)}
     if name in ("flat", "jeffreys", "matching") and not arguments:
         return name
-    if name in priors.__all__ and not (name == "normal" and re.match(r"\s*[-+.\d]", arguments or "0")):
-        return _called(name, getattr(priors, name), arguments)
+    if name in ready.__all__ and not (name == "normal" and re.match(r"\s*[-+.\d]", arguments or "0")):
+        return _called(name, getattr(ready, name), arguments)
     raise InputError(
         f"Cannot read the prior {text!r}. Write flat, jeffreys, matching, name=normal(0, 1) with commas between "
-        f"several parameters, or one of {listed(priors.__all__)}."
+        f"several parameters, or one of {listed(ready.__all__)}."
     )
 
 

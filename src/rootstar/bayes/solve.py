@@ -63,13 +63,14 @@ class Solver:
         slices.add(first_nodes(slices.planes.ruler, modes, target.is_cheap))
         return slices
 
-    def solve(self, density: Density) -> Solution:
+    def solve(self, density: Density, looseness: float = 1.0) -> Solution:
+        """`looseness` multiplies the tolerance of the integration across the planes."""
         hills, interest = self.check(density), self.profile.interest
         is_exact = are_planes(Target(self.profile.model, density), interest)
         soft = density if is_exact else softened(self.profile, density)
         slices = self._slices(soft, hills)
         try:
-            marginal = integrate(slices, along_of(slices.target.density), looseness=1 if is_exact else 10)
+            marginal = integrate(slices, along_of(slices.target.density), looseness if is_exact else 10)
         except ImproperError as error:
             way = "rises" if error.side * interest.scale.direction > 0 else "falls"
             raise ImproperError(f"as {interest.name} {way}" if is_exact else "far from the estimate") from None

@@ -78,7 +78,7 @@ def _is_always_improper(point: Point, rows: Array, density: Density) -> bool:
 def _alone(point: Point, row: int, prior: Prior) -> tuple[float, Basis]:
     solver, interest = Solver(point.profile.take(np.array([row]))), point.profile.interest
     try:
-        marginal = solver.solve(solver.bind(prior)).marginal
+        marginal = solver.solve(solver.bind(prior), looseness=6).marginal
     except RootstarError as error:
         return np.nan, Basis.IMPROPER if isinstance(error, ImproperError) else Basis.NO_CONSTRAINED_FIT
     area = Posterior(interest, Tabulated(interest, marginal), prior, "auto").sf(interest.value_at(point.positions[row]))
@@ -138,7 +138,7 @@ class _Sampler:
                 logs, beyond = self._weigh(part, proposals.take(part), count)
                 area, error, effective = _estimate(relative(logs)[0], beyond)
                 doubt = np.maximum(error[:, None], np.sqrt(thresholds * (1 - thresholds) / effective[:, None]) / 3)
-                is_poor = ~(effective > max(_LEAST_EFFICIENCY * count, 25))
+                is_poor = ~(effective > np.clip(_LEAST_EFFICIENCY * count, 25, 60))
                 is_near = (np.abs(area[:, None] - thresholds) < margin * doubt).any(1)
                 is_near |= bool(margin and not thresholds.size)
                 areas[part], is_open[run] = np.where(is_poor, np.nan, area), is_poor | is_near
