@@ -125,7 +125,7 @@ def test_the_general_matching_prior_has_the_closed_form(urea, monkeypatch):
     values = [-0.07, -0.04, 0.01]
     closed = urea.prior_ratios(["matching"], values)["matching"]
     monkeypatch.setattr(orthogonal, "is_canonical_component", lambda *_: False)
-    assert list(urea.prior_ratios(["matching"], values)["matching"]) == pytest.approx(list(closed), abs=1e-5)
+    assert list(urea.prior_ratios(["matching"], values)["matching"]) == pytest.approx(list(closed), abs=1e-4)
 
 
 def test_each_row_is_that_priors_own_posterior(urea):

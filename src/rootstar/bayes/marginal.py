@@ -152,8 +152,10 @@ def integrate(slices: Slices, along: Along, looseness: float = 1.0) -> Marginal:
         is_poor = efficiency < 0.25 / len(slices.layers) and slices.planes.size > 0
         if is_poor and not slices.is_adapted:
             slices.resample(slices.count, True, grid.live(table))
-        elif (wanted := grid.wanted(table, looseness)).size and len(slices.nodes) < _MOST_NODES:
+        elif (wanted := grid.wanted(table, looseness)).size and len(slices.nodes) < _MOST_NODES / min(looseness, 5):
             slices.add(wanted)
+        elif wanted.size and slices.planes.is_exact and grid.wanted(table, 10 * looseness).size:
+            break
         else:
             _check_ends(table, ruler, slices.sums)
             most = min(most_points(slices, len(grid.live(table))), _MOST_POINTS if looseness < 5 else 4096)

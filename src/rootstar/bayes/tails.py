@@ -33,6 +33,7 @@ from rootstar.numerics.linalg import times
 # errors, which are those of independent ones.
 _ROUNDS = ((128, 2.5), (512, 1.6), (2048, 0.8), (8192, 0.0))
 _LEAST_EFFICIENCY = 0.04
+_NOT_INTEGRATED = Basis.NO_CONSTRAINED_FIT
 
 
 def tail_scores(
@@ -57,8 +58,10 @@ def tail_scores(
     if (rows := np.flatnonzero(is_left)).size:
         areas = _Sampler(point, rows, density).survivors(special("ndtr")(np.array(thresholds, dtype=float)), rough)
         scores.put(rows, special("ndtri")(np.clip(areas, 1e-12, 1 - 1e-12)), Basis.POSTERIOR)
+        # A determinant at every point of a wild posterior in many dimensions would take minutes for one replicate.
+        is_affordable = not (rough and density.rule and density.fields and estimate.best.theta.shape[1] > 4)
         for row in rows[np.isnan(areas)]:
-            scores.put(row, *_alone(point, row, prior))
+            scores.put(row, *(_alone(point, row, prior) if is_affordable else (np.nan, _NOT_INTEGRATED)))
     return scores
 
 
@@ -80,7 +83,7 @@ def _alone(point: Point, row: int, prior: Prior) -> tuple[float, Basis]:
     try:
         marginal = solver.solve(solver.bind(prior), looseness=6).marginal
     except RootstarError as error:
-        return np.nan, Basis.IMPROPER if isinstance(error, ImproperError) else Basis.NO_CONSTRAINED_FIT
+        return np.nan, Basis.IMPROPER if isinstance(error, ImproperError) else _NOT_INTEGRATED
     area = Posterior(interest, Tabulated(interest, marginal), prior, "auto").sf(interest.value_at(point.positions[row]))
     return interest.scale.direction * special("ndtri")(np.clip(area, 1e-12, 1 - 1e-12)), Basis.POSTERIOR
 
