@@ -202,6 +202,14 @@ def test_no_events_give_the_mid_p_limit():
     assert limits(fit, "rate") == pytest.approx([0, -np.log(0.05) / 3], abs=1e-5)
 
 
+@pytest.mark.parametrize("y", [[0] * 10, [0, 1] * 5])
+def test_a_simulator_whose_draws_are_all_equally_likely(y):
+    loglik = lambda p, y: stats.bernoulli.logpmf(y, p["p"])  # noqa: E731
+    fit = rs.fit_likelihood(loglik, y, {"p": 0.5}, {"p": (0, 1)}, lambda p, rng: rng.binomial(1, p["p"], 10))
+    family = rs.fit("y ~ 1", {"y": y}, family="binomial")
+    assert limits(fit, "p") == pytest.approx(limits(family, "expit(Intercept)"), abs=1e-4)
+
+
 def test_a_zero_cell_matches_the_family():
     x = np.array([0, 1])
     fit = rs.fit_distribution(lambda p: stats.binom(10, special.expit(p["a"] + p["b"] * x)), [4, 0], {"a": 0, "b": 0})

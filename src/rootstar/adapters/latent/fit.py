@@ -177,7 +177,7 @@ class LatentInference(DrawsInference):
             )
         if self._heights.modified is None:
             raise NotAvailableError(
-                f'{what} does not exist here: a parameter lies on or near its boundary. The "profile" does not need that.'
+                f'{what} does not exist here: a parameter lies on or near its boundary. Use the "profile".'
             )
         return super()._adjusted(what)
 

@@ -94,8 +94,17 @@ class Simulated(UserModel):
         note = f"r* is Skovgaard's, with its covariances from {size:,} seeded simulations."
         return self.changed(contrast_size=size, notes=(note,))
 
+    @property
+    def _interior(self) -> Array:
+        """The estimate, moved off any bound, where the draws might all be the same."""
+        if self.bounds is None:
+            return self.anchor
+        low, high = self.bounds
+        margin = np.minimum(self.calculus.steps / STEP, (high - low) / 4)
+        return np.clip(self.anchor, low + margin, high - margin)
+
     def _disagreement(self, size: int) -> float:
-        centre, data = self.anchor[None], self._seeded(self.anchor[None], size)
+        centre, data = self._interior[None], self._seeded(self._interior[None], size)
         logliks, scores = self.scores(centre, data)
         self._check_simulator(logliks[0], scores[0])
         moves = np.random.default_rng(0).normal(size=(6, len(self.anchor)))
@@ -111,17 +120,15 @@ class Simulated(UserModel):
 
     def _check_simulator(self, logliks: Array, scores: Array) -> None:
         """Data from the model have a finite likelihood, and a score that varies about 0."""
-        where = self.calculus.space.shown(self.calculus.natural(self.anchor))
+        where = self.calculus.space.shown(self.calculus.natural(self._interior))
         if not np.isfinite(logliks).all():
             raise InputError(
                 f"The log-likelihood of a simulated y is not finite, or has another shape, at {where}. "
                 "simulate(p, rng) must return data of the same form as y."
             )
         totals = scores.sum(1)
-        if not np.ptp(logliks, axis=0).any() and logliks.any() and np.abs(logliks).max() > 0.2:
-            raise InputError(
-                "simulate(p, rng) gives the same likelihood each time. Draw from rng, and use y in loglik."
-            )
+        if not np.ptp(scores, axis=0).any():
+            raise InputError("simulate(p, rng) gives the same data each time. Draw from rng, and use y in loglik.")
         if (np.abs(totals.mean(0)) > 0.2 + 12 * totals.std(0) / np.sqrt(len(totals))).any():
             raise InputError(
                 f"simulate and loglik describe different models: at {where}, the score of simulated data does not "
@@ -133,7 +140,7 @@ class Simulated(UserModel):
         """Draws from around the estimate, with the log of each unit's density under that mixture, less its count."""
         rng, size = np.random.default_rng(_SEED), len(self.anchor)
         moves = rng.normal(size=(_SOURCES // 2, size)) * np.linspace(0, _FARTHEST_SOURCE, _SOURCES // 2)[:, None]
-        sources = self.calculus.inside(self.anchor + np.vstack([moves, -moves]) * self.calculus.steps / STEP)
+        sources = self.calculus.inside(self._interior + np.vstack([moves, -moves]) * self.calculus.steps / STEP)
         sources = sources[np.isfinite(self.take(np.zeros(1, int)).loglik(sources))]
         data = DataSets.of([y for theta in sources for y in self._draws(theta, 1, rng)])
         is_elementwise = self._is_elementwise(data)
