@@ -277,6 +277,13 @@ def test_a_simulator_of_another_model_is_refused():
         rs.fit_likelihood(loglik, 9 * TIMES, {"m": 1}, {"m": POSITIVE}, lambda p, rng: rng.exponential(1 / p["m"], 8))
 
 
+def test_a_likelihood_that_ignores_p_or_a_simulator_of_the_wrong_size_is_refused():
+    with pytest.raises(rs.InputError, match="does not change with p"):
+        rs.fit_likelihood(lambda p, y: -(y**2), ERRORS, {"m": 0})
+    with pytest.raises(rs.InputError, match="10 values for y, but 1 for a simulated y"):
+        rs.fit_likelihood(lambda p, y: -((y - p["m"]) ** 2), ERRORS, {"m": 0}, simulate=lambda p, rng: rng.normal())
+
+
 def test_jax_is_exact_and_leaves_the_precision_alone():
     jax = pytest.importorskip("jax")
     fit = rs.fit_likelihood(
@@ -289,6 +296,14 @@ def test_jax_is_exact_and_leaves_the_precision_alone():
     assert fit.model.function.is_exact
     assert limits(fit, "k") == pytest.approx(gamma_limits(), rel=1e-7)
     assert jax.numpy.ones(1).dtype == np.float32
+
+
+def test_jax_with_a_matrix_factorisation():
+    jax = pytest.importorskip("jax")
+    correlation = 0.5 ** np.abs(np.subtract.outer(np.arange(10), np.arange(10)))
+    loglik = lambda p, y: jax.scipy.stats.multivariate_normal.logpdf(y, np.zeros(10), p["v"] * correlation)  # noqa: E731
+    fit = rs.fit_likelihood(loglik, ERRORS, {"v": 1}, {"v": POSITIVE})
+    assert fit.params["v"] == pytest.approx(ERRORS @ np.linalg.solve(correlation, ERRORS) / 10)
 
 
 def test_a_numpy_likelihood_does_not_import_jax():

@@ -71,6 +71,14 @@ def fit_likelihood(
         if simulate is None:
             return fit_user_model(Empirical(function, data), space, natural)
         draw = _at(space, natural, "simulate(p, rng)", lambda p: simulate(p, np.random.default_rng(0)))
+        units = _at(
+            space, natural, "The log-likelihood of a simulated y", lambda p: np.size(loglik(p, _as_arrays(draw)))
+        )
+        if units != function.units:
+            raise InputError(
+                f"The log-likelihood has {function.units} values for y, but {units} for a simulated y. Simulate data of "
+                "the same size or, if their size is random, return the total."
+            )
         simulator = Portable(lambda p, rng: _as_arrays(simulate(p, rng)))
         return fit_user_model(Simulated(function, data, simulator, _is_whole(_as_arrays(draw))), space, natural)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rootstar.errors import InputError
 from rootstar.model.user.base import UserModel
 from rootstar.model.user.regularity import check_smooth, reachable_space
 from rootstar.model.user.scaling import STEP, whitened, with_measured_noise
@@ -22,6 +23,11 @@ _DEAR = 0.02
 def settled(model: UserModel, space: Space, start: Array) -> UserModel:
     """`start` holds natural values. Call it under `quietly`."""
     model, top = _climb(model, space, start)
+    if (
+        not np.ptp(model.function(model.function.trials[None], model.data)[0], axis=0).any()
+        and not top.information.any()
+    ):
+        raise InputError(f"The log-likelihood does not change with p near {space.shown(start)}. Start where it does.")
     if (wider := reachable_space(model)).contact.any():
         model, top = _climb(model, wider, model.calculus.natural(model.anchor))
     if top.found[0]:
