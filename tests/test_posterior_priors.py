@@ -9,8 +9,8 @@ from scipy import special, stats
 import rootstar as rs
 from rootstar.adjustment import orthogonal
 from rootstar.bayes.named import log_density
-from rootstar.bayes.parse import parse_prior
 from rootstar.bayes.tails import tail_scores
+from rootstar.cli.priors import parse_prior
 from rootstar.curve.basis import Basis
 from rootstar.curve.point import Point
 from rootstar.numerics import quietly

@@ -33,7 +33,6 @@ from rootstar.numerics.linalg import times
 # errors, which are those of independent ones.
 _ROUNDS = ((128, 2.5), (512, 1.6), (2048, 0.8), (8192, 0.0))
 _LEAST_EFFICIENCY = 0.04
-_NOT_INTEGRATED = Basis.NO_CONSTRAINED_FIT
 
 
 def tail_scores(
@@ -83,7 +82,7 @@ def _alone(point: Point, row: int, prior: Prior) -> tuple[float, Basis]:
     try:
         marginal = solver.solve(solver.bind(prior), looseness=6).marginal
     except RootstarError as error:
-        return np.nan, Basis.IMPROPER if isinstance(error, ImproperError) else _NOT_INTEGRATED
+        return np.nan, Basis.IMPROPER if isinstance(error, ImproperError) else Basis.NOT_INTEGRATED
     area = Posterior(interest, Tabulated(interest, marginal), prior, "auto").sf(interest.value_at(point.positions[row]))
     return interest.scale.direction * special("ndtri")(np.clip(area, 1e-12, 1 - 1e-12)), Basis.POSTERIOR
 

@@ -1,5 +1,6 @@
 """The command line. `python -m rootstar` and `rootstar` both run `main`."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -15,9 +16,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from rootstar.cli import commands
 
         getattr(commands, options.command)(options)
+        sys.stdout.flush()
     except RootstarError as error:
         print(f"rootstar: {error}", file=sys.stderr)
         return 2
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would otherwise complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except KeyboardInterrupt:
         return 130
     return 0

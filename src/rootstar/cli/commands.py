@@ -46,7 +46,7 @@ def _inference(options: Namespace, fit: Any) -> Inference:
 
 
 def _priors(options: Namespace, default: tuple[str, ...] = ()) -> dict[str, Any]:
-    from rootstar.bayes.parse import parse_prior
+    from rootstar.cli.priors import parse_prior
 
     return {text: parse_prior(text) for text in options.prior or default}
 
@@ -121,7 +121,7 @@ def _show_table(options: Namespace, inference: Inference, result: Any) -> None:
 def draws(options: Namespace) -> None:
     import pandas as pd
 
-    from rootstar.bayes.parse import parse_prior
+    from rootstar.cli.priors import parse_prior
 
     files = options.files[0] if len(options.files) == 1 else options.files
     recovered = rs.from_draws(
@@ -162,7 +162,7 @@ def report(options: Namespace) -> None:
 
 
 def demo(options: Namespace) -> None:
-    from rootstar.bayes.parse import parse_prior
+    from rootstar.cli.priors import parse_prior
 
     formula = "r ~ gravity + ph + osmo + cond + urea + calc"
     fit = rs.fit(formula, read_table(rs.datasets.path("urine")), family="binomial")

@@ -36,6 +36,7 @@ class Basis(IntEnum):
     NOT_A_PROBABILITY = 106
     IMPROPER = 107
     IRREGULAR = 108
+    NOT_INTEGRATED = 109
 
     @property
     def method(self) -> str:
@@ -90,6 +91,7 @@ _CAUSES = {
     Basis.INVALID_FORMULA: "q has the wrong sign there, or the information is not positive",
     Basis.NOT_A_PROBABILITY: "the Lugannani-Rice formula leaves [0, 1] there",
     Basis.IRREGULAR: "the estimate lies where likelihood theory does not apply, so the fit would be refused",
+    Basis.NOT_INTEGRATED: "the posterior is too irregular to integrate accurately",
     Basis.IMPROPER: "the posterior is improper",
 }
 

@@ -24,7 +24,7 @@ def modified_rstar(point: Point, rows: Array) -> Array:
     known = point.profile.row_cache.setdefault("modified peak", np.full((len(point.profile), 6), np.inf))
     data_sets = rows if len(known) > 1 else np.zeros(1, int)
     if (unknown := data_sets[np.isinf(known[data_sets, 0])]).size:
-        known[unknown] = _describe_peak(point, unknown)
+        known[unknown] = _describe_peak(Point(point.profile.afresh(), point.positions), unknown)
     peak, height, canonical, scale, below, above = known[data_sets].T
     offset = (point.positions[rows] - peak) / (_BRIDGE * point.profile.spread[data_sets])
     root, correction = _root_and_correction(
@@ -81,11 +81,7 @@ def _describe_peak(point: Point, rows: Array) -> Array:
 def _rough_peak(point: Point, rows: Array) -> Array:
     centre, spread = point.profile.centre[rows], point.profile.spread[rows]
     # The nuisance part is about the number of standard errors that the maximum has moved.
-    parts = point.nuisance_part
-    shift = (
-        np.round(2 * (parts[rows] if len(point.profile) > 1 else np.median(parts[np.isfinite(parts)])[None]))[:, None]
-        / 2
-    )
+    shift = np.nan_to_num(point.beside(rows, (centre + 0.2 * spread)[:, None]).nuisance_part)[:, None]
     rungs = shift + _LADDER * (1 + np.abs(shift) / 4)
     if not point.profile.interest.is_flat:
         # Only a curved interest can make it rise again without limit, as the length of a vector does towards 0.
