@@ -76,8 +76,8 @@ def fit_likelihood(
         )
         if units != function.units:
             raise InputError(
-                f"The log-likelihood has {function.units} values for y, but {units} for a simulated y. Simulate data of "
-                "the same size or, if their size is random, return the total."
+                f"The log-likelihood has {function.units} values for y, but {units} for a simulated y. Simulate data "
+                "of the same size or, if their size is random, return the total."
             )
         simulator = Portable(lambda p, rng: _as_arrays(simulate(p, rng)))
         return fit_user_model(Simulated(function, data, simulator, _is_whole(_as_arrays(draw))), space, natural)
