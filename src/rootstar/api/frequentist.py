@@ -149,6 +149,7 @@ class Frequentist(Readable):
                     if refits == _MOST_REFITS:
                         raise
                     profile = Profile(with_mode(profile.estimate, higher.theta), self.interest)
+                    profile.model.check(profile.estimate.best.theta[0])
             if refits:
                 value = digits(self.interest.value_at(profile.centre[0]))
                 notes.append(f"The profile led to a higher mode than the fit's, at {value}. This answer uses it.")

@@ -60,7 +60,7 @@ def tail_scores(
         # A determinant at every point of a wild posterior in many dimensions would take minutes for one replicate.
         is_affordable = not (rough and density.rule and density.fields and estimate.best.theta.shape[1] > 4)
         for row in rows[np.isnan(areas)]:
-            scores.put(row, *(_alone(point, row, prior) if is_affordable else (np.nan, _NOT_INTEGRATED)))
+            scores.put(row, *(_alone(point, row, prior) if is_affordable else (np.nan, Basis.NOT_INTEGRATED)))
     return scores
 
 

@@ -35,6 +35,8 @@ def locate(
     # A separated ratio's profile jumps at a dose, and fits become hopeless right beside it.
     is_jump = axis.circular and abs(rise) > 0.3
     if width < (3e-5 if is_jump else 1e-6 if is_edge else 1e-10) * axis.spread + 1e-14 * abs(left):
+        if is_jump and abs(math.cos(left)) < 1e-4:
+            return Crossing(math.copysign(math.pi / 2, left), [])
         slack = 1e-5 * axis.spread if is_edge else 0
         return Crossing(_simplest(left - slack, right + slack), [])
     parts = max(axis.breadth, 3)

@@ -78,6 +78,11 @@ def _lines(point: Point, rows: Array) -> Array:
     # One last turn is for `held` to deal with. A turn that comes back is not.
     has_turned = np.logical_or.accumulate(rates < 0, 2)
     jumps = ((has_turned & (rates > 0)) | (rates > 3) | (counts[..., 1:] & (gain < -0.02))).any((1, 2))
+    slopes = gain / np.diff([*_NEAR_RUNGS, *_FAR_RUNGS])
+    # A kink in r marks a change of branch, where r* has a spike too narrow for the ladder to hit.
+    jumps |= (
+        counts[..., 1:-1] & (slopes[..., 1:] > 5 * np.maximum(slopes[..., :-1], 0.5)) & np.isfinite(gain[..., 1:])
+    ).any((1, 2))
     across = rstar[..., 0].sum(1) / root[..., 0].sum(1)
     erratic = jumps | (counts & np.isnan(rstar)).any((1, 2)) | (across < 0.3) | (across > 2) | profile.model.kinked
 

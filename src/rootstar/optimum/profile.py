@@ -104,16 +104,18 @@ class Profile:
         """The highest likelihood on each level set."""
         foothold, metric = self.estimate.foothold
         fits = self._walk(positions, *self._nearest(positions, foothold), metric)
-        if not self.interest.is_flat and (rows := np.flatnonzero(np.isnan(fits.theta[:, 0]))).size:
-            fits.put(rows, self.take(rows)._from_afar(positions[rows]))
+        if not self.interest.is_flat:
+            # With no finite estimate to start from, the path may also have taken the wrong branch of a level set.
+            rows = np.flatnonzero(np.isnan(fits.theta[:, 0]) | ~self.is_determined)
+            if rows.size:
+                fits.improve(rows, self.take(rows)._from_afar(positions[rows]))
         if starts := self.model.escapes(fits.theta):
             self._escape(fits, positions, np.concatenate(starts))
         for mode in self.estimate.rivals:
             rows = np.flatnonzero(np.broadcast_to(mode.found, len(positions)))
             theta, information = rows_of(mode.theta, rows), rows_of(mode.information, rows)
             other = self.take(rows)._walk(positions[rows], theta, None, positive_inverse(information))
-            higher = other.found & ~(other.loglik <= fits.loglik[rows] + 1e-8)
-            fits.put(rows[higher], other.take(higher))
+            fits.improve(rows, other)
         if len(self) == 1 and foothold is self.estimate.best.theta and not self.estimate.rivals:
             known = self._known or (self.centre, foothold)
             sound = fits.status == Status.CONVERGED
@@ -162,6 +164,8 @@ class Profile:
         interest, count = self.interest, len(targets)
         theta = theta.repeat(count // len(theta), axis=0)
         here, stride = interest.position(theta), (_STRIDE * self.spread).repeat(count // len(self))
+        if not interest.is_flat and self.estimate.escape is not None:
+            stride = np.where(self.is_determined, stride, stride / 8)
         if interest.circular:
             stride = np.full(count, 2.0) if self.model.concave and interest.is_flat else np.minimum(stride, 0.5)
         remaining = interest.offset(targets, here)
@@ -171,7 +175,7 @@ class Profile:
         fits = found = maximise(self.model, start, LevelSet(interest, goal, metric))
         if (found.found & last).all():
             return fits
-        rows, setbacks = np.arange(count), np.zeros(count)
+        rows, setbacks, latest = np.arange(count), np.zeros(count), theta.copy()
         metric = metric.repeat(count // len(metric), axis=0)
         while True:
             success, sound = found.found, found.status == Status.CONVERGED
@@ -180,8 +184,10 @@ class Profile:
             setbacks = setbacks + np.where(success, 0.02, np.where(unstarted, 0.2, 1.5))
             walled = (found.status == Status.OUT_OF_RANGE) & found.on_boundary
             hopeful = (setbacks <= _MOST_SETBACKS) & np.isfinite(here + stride) & ~walled
-            # A fit that ran to infinity is a poor start: the likelihood is flat all around it.
-            theta[sound] = found.theta[sound]
+            # A fit that ran to infinity is a poor start: the likelihood is flat all around it. It serves only
+            # if the level set cannot be reached from anywhere else.
+            latest[success] = found.theta[success]
+            theta = np.where((sound | np.isnan(found.theta[:, 0]))[:, None], latest, theta)
             smooth = sound & ~found.on_boundary
             metric[smooth] = positive_inverse(found.information[smooth])
             stride = np.where(success, 2 * stride, np.minimum(stride, np.abs(remaining)) / 4)
@@ -189,8 +195,8 @@ class Profile:
             going = np.flatnonzero(np.where(success, ~last, hopeful))
             if not going.size:
                 return fits
-            rows, targets, setbacks, metric, theta, here, stride = (
-                array[going] for array in (rows, targets, setbacks, metric, theta, here, stride)
+            rows, targets, setbacks, metric, theta, latest, here, stride = (
+                array[going] for array in (rows, targets, setbacks, metric, theta, latest, here, stride)
             )
             remaining = interest.offset(targets, here)
             last = ~(np.abs(remaining) > stride)

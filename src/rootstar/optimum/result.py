@@ -57,3 +57,8 @@ class Optimum:
     def put(self, rows: Array, other: Optimum) -> None:
         for mine, theirs in zip(vars(self).values(), vars(other).values()):
             mine[rows] = theirs
+
+    def improve(self, rows: Array, other: Optimum) -> None:
+        """Take those of the other fits that are higher than the ones in these rows."""
+        higher = other.found & ~(other.loglik <= self.loglik[rows] + 1e-8)
+        self.put(rows[higher], other.take(higher))
