@@ -192,7 +192,7 @@ def test_predictions_that_are_refused(frame, terms, values, free, message):
         ("y ~ log(a)", "not the text"),
         ("y ~ x + x^2", r"I\(x \*\* 2\)"),
         ("y ~ 2 * x", "inside I"),
-        ("y / z ~ x", "inside I"),
+        ("y * z ~ x", "inside I"),
         ("y ~ x +", "missing after an operator"),
         ("y ~ (x", "brackets"),
         ("y = x", "one ~"),

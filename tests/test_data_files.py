@@ -129,3 +129,35 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="No space"):
         write_text(path, "new")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_an_error_in_a_workbook_is_named(tmp_path):
+    for column in (["1", "#DIV/0!", "2"], ["low", "#REF!", "high"]):
+        pd.DataFrame({"y": [1, 2, 3], "x": column}).to_excel(tmp_path / "data.xlsx", index=False)
+        with pytest.raises(InputError, match=f"'{column[1]}' in row 2"):
+            build_design("y ~ x", read_table(tmp_path / "data.xlsx"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "Title\n\n" + CLEAN.replace(",", " ; ").replace(".", ",") + "\n\n",
+        with_row_names(""),
+        *(CLEAN + end for end in [",,\n", "no,NA,low\n", "no,<1,low\n", "no,3\n", "no,3,low,4\n", "Total,9,low\n"]),
+        CLEAN + 'no,"1,5",low\n',
+        HEADER + "\nstate,mg,name\n" + "\n".join(ROWS),
+        "dead,durée,group\n1,2.0,1\n0,3,\n1,4,2\n0,1,1\n",
+    ],
+)
+def test_long_files_are_read_as_short_ones_are(tmp_path, monkeypatch, content):
+    def outcome():
+        try:
+            design = build_design("dead ~ durée + C(group)", read_table(saved(tmp_path, content)))
+        except InputError as refusal:
+            return str(refusal)
+        return design.names, design.matrix.tolist(), design.responses[0].values.tolist(), design.notes
+
+    short = outcome()
+    monkeypatch.setattr("rootstar.data.bulk.FEWEST_LINES", 1)
+    assert outcome() == short

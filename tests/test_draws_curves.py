@@ -175,3 +175,17 @@ def test_rstar_is_withheld_when_a_variance_peaks_at_zero():
     prior = {"tau": stats.halfnorm(0, 50)}
     limits = rs.from_draws({"mu": mu, "tau": tau}, "tau", prior, log_likelihood=units).interval()
     assert (limits.method, limits.lower, limits.upper) == ("profile", 0, pytest.approx(17.385, abs=0.02))
+
+
+def test_a_function_as_the_interest():
+    doubled = rs.from_draws(DRAWS, lambda p: np.array([0, 2]) @ p["beta"], "flat", log_likelihood=UNITS)
+    assert tuple(doubled.interval(method="profile")) == pytest.approx(2 * LINE.slope_values()[[0, -1]], abs=4e-4)
+    with pytest.raises(rs.InputError, match="no branch"):
+        rs.from_draws(DRAWS, lambda p: max(p["beta"]), "flat")
+
+
+def test_a_frame_takes_log_likelihoods_shaped_by_chain(slope):
+    frame = pd.DataFrame(DRAWS["beta"].reshape(-1, 2), columns=["a", "b"]).assign(sigma=DRAWS["sigma"].ravel())
+    limit = rs.from_draws(frame, "b", "flat", log_likelihood=UNITS).interval(side="lower")
+    assert limit.lower == pytest.approx(slope.interval(side="lower").lower, abs=1e-4)
+    assert limit.heading == "95% lower limit"

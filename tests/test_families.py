@@ -308,3 +308,24 @@ def test_return_level_is_smooth_where_the_shape_is_zero():
 def test_refusals_name_the_cause(y, options, message):
     with pytest.raises(rs.RootstarError, match=message):
         rs.fit("y ~ 1", {"y": y}, **options)
+
+
+@pytest.mark.parametrize("xi", [-0.2, 0, 0.5])
+def test_the_mean_of_extremes(xi):
+    fit = rs.fit("y ~ 1", {"y": stats.genextreme(-xi).ppf((np.arange(40) + 0.5) / 40)}, family="gev")
+    location, sigma, shape = fit.params.values()
+    assert fit.infer(rs.mean_at()).estimate == pytest.approx(stats.genextreme(-shape, location, sigma).mean())
+
+
+def test_extremes_with_no_mean():
+    fit = rs.fit("y ~ 1", {"y": stats.genextreme(-1.3).ppf((np.arange(40) + 0.5) / 40)}, family="gev")
+    with pytest.raises(rs.NotAvailableError, match="mean is infinite"):
+        fit.infer(rs.mean_at())
+
+
+@pytest.mark.parametrize("df", [1, 4])
+def test_survival_with_heavy_tails_mirrors_the_quantile(df):
+    fit = rs.fit("y ~ 1", {"y": stats.t(df).ppf((np.arange(15) + 0.5) / 15)}, family="student_t", df=df)
+    chance = fit.infer(rs.survival_at(1.5))
+    assert chance.estimate == pytest.approx(stats.t(df, *fit.params.values()).sf(1.5))
+    assert fit.infer(rs.quantile_at(1 - chance.interval().upper)).interval().upper == pytest.approx(1.5, abs=1e-3)

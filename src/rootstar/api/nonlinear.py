@@ -70,7 +70,7 @@ def _read_start(design: Design, family: Family, options: Mapping[str, Any]) -> d
         )
     try:
         start = {name: float(value) for name, value in options.get("start", {}).items()}
-    except (AttributeError, TypeError, ValueError):
+    except (AttributeError, TypeError, ValueError, OverflowError):
         raise InputError("start= must map each parameter's name to one number, as in {'a': 1, 'b': 0.5}.") from None
     used = {name for tree in trees for name in tree.names}
     if unused := [name for name in start if name not in used and name not in family.others]:
@@ -86,7 +86,7 @@ def _read_bounds(bounds: Any, start: Mapping[str, float]) -> Array:
     try:
         for name, (low, high) in bounds.items():
             limits[name] = -np.inf if low is None else float(low), np.inf if high is None else float(high)
-    except (AttributeError, TypeError, ValueError):
+    except (AttributeError, TypeError, ValueError, OverflowError):
         raise InputError("bounds= must map a name to (low, high), with None for no bound: {'c': (0, 1)}.") from None
     for name, (low, high) in limits.items():
         if name not in start:

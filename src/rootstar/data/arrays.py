@@ -1,7 +1,7 @@
 """A design from a matrix that the user built."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,16 +30,23 @@ class ArrayDesign(Design):
         return Node("+", tuple(symbol(name) * given[name] for name in self.names))
 
 
+def _shape(name: str, values: Any) -> tuple[int, ...]:
+    try:
+        return np.shape(values)
+    except ValueError:
+        raise InputError(f"The rows of {name} differ in length. Give each the same number of values.") from None
+
+
 def _matrix(X: Any) -> Array:
-    shape = np.shape(X)
-    if len(shape) not in (1, 2):
+    shape = _shape("X", X)
+    if len(shape) not in (1, 2) or not shape[0]:
         raise InputError(
             f"X must have a row for each observation and a column for each coefficient, not shape {shape}."
         )
     check_size(shape[0], shape[-1] if len(shape) == 2 else 1)
     try:
         return np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=float).reshape(shape[0], -1)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"X must hold numbers only ({error}). For factors, use rs.fit with a formula.") from None
 
 
@@ -47,10 +54,13 @@ def array_design(X: Any, y: Any, names: Sequence[str] | None, offset: Any, extra
     """`y` may have two columns, for successes and failures. Rows with a missing value are dropped and counted."""
     matrix = _matrix(X)
     names = getattr(X, "columns", None) if names is None else names
+    if names is not None and not isinstance(names, Iterable):
+        raise InputError(f"names= is a list with a name for each column of X, not {names!r}.")
+    names = [names] if isinstance(names, str) else names
     labels = tuple(f"x{index}" for index in range(matrix.shape[1])) if names is None else tuple(map(str, names))
     if not len(labels) == len(set(labels)) == matrix.shape[1]:
         raise InputError(f"X has {matrix.shape[1]} columns, so it needs as many distinct names, not {listed(labels)}.")
-    if np.shape(y)[:1] != matrix.shape[:1] or np.ndim(y) > 2:
+    if _shape("y", y)[:1] != matrix.shape[:1] or np.ndim(y) > 2:
         raise InputError(f"X has {len(matrix)} rows, but y has shape {np.shape(y)}. Give one response for each row.")
     # A row's sum is missing exactly when one of its entries is.
     if not all_finite(sums := matrix @ np.ones(matrix.shape[1])):

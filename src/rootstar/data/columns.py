@@ -22,9 +22,11 @@ MISSING = frozenset(["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A
 _MISSING_AMONG_NUMBERS = frozenset([".", "na", "n/a", "n.a.", "nan", "none", "null"])
 _ANSWERS = frozenset(["yes", "no", "y", "n", "true", "false"])
 _WITH_UNIT = re.compile(r"[-+]?[$€£¥]? ?[-+]?[\d.,]*\d ?([%$€£¥]|[^\W\d][^\d]{0,7})?")
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _MOST_LEVELS_WITH_UNITS = 12
+_WELL_FILLED = 4
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
-_EXACT_INTEGERS = 2**53
+EXACT_INTEGERS = 2**53
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,9 @@ class ColumnReader:
             return self._from_cells(source.tolist())
         if dtype is None:
             return self._from_cells(list(source))
+        if str(dtype) in ("Int128", "UInt128"):
+            # These types of polars have no counterpart in NumPy.
+            return self._from_cells(source.to_list())
         if str(dtype) == "Categorical":
             # Unlike an Enum, this type of polars declares no order.
             return self._from_declared(source.to_list(), None)
@@ -138,7 +143,7 @@ class ColumnReader:
             return None
         with contextlib.suppress(ValueError, OverflowError):
             values = np.fromiter(map(float, cells), float, len(cells))
-            return None if (np.abs(values) >= _EXACT_INTEGERS).any() else values
+            return None if (np.abs(values) >= EXACT_INTEGERS).any() else values
         return None
 
     def _factorize(self, cells: list[Any]) -> tuple[list[Any], Array]:
@@ -184,6 +189,12 @@ class ColumnReader:
             column = replace(
                 column, notes=(f"In {self.name!r}, letter case and final full stops were ignored, reading {changes}.",)
             )
+        if lone := _lone_level(counts, spellings):
+            found = self._locate(lone, texts, codes)
+            column = replace(column, notes=(*column.notes, f"{self.name!r} has {found} only. Check its spelling."))
+        if error := next(filter(_SPREADSHEET_ERROR.fullmatch, counts), None):
+            found = self._locate(error, texts, codes)
+            return self._doubted(column, f"has the spreadsheet error {found}. Correct it, or empty it if missing")
         if stray := _stray_word(counts, words):
             found = self._locate(stray, texts, codes)
             column = replace(column, notes=(*column.notes, f"{self.name!r} is used as categories, with {found}."))
@@ -229,7 +240,7 @@ def _from_numbers(values: Array) -> Column:
     """Whole numbers become integers, so that a level is named 2 however it was written."""
     missing = np.isnan(values)
     filled = np.where(missing, 0.0, values)
-    whole = ((np.abs(filled) < _EXACT_INTEGERS) & (filled == np.rint(filled))).all()
+    whole = ((np.abs(filled) < EXACT_INTEGERS) & (filled == np.rint(filled))).all()
     return Column(filled.astype(np.int64) if whole else values, missing)
 
 
@@ -256,6 +267,12 @@ def _common_spellings(counts: dict[str, int]) -> tuple[dict[str, str], list[str]
         else:
             clash = clash or group
     return spellings, clash
+
+
+def _lone_level(counts: dict[str, int], spellings: dict[str, str]) -> str | None:
+    """A level of one row among well-filled ones. It takes that row out of the comparison, and is often a slip."""
+    rare = [text for text, count in counts.items() if count < _WELL_FILLED and text not in spellings]
+    return rare[0] if len(rare) == 1 < len(counts) - 1 and counts[rare[0]] == 1 else None
 
 
 def _stray_word(counts: dict[str, int], words: set[str]) -> str | None:

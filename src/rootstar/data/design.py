@@ -11,10 +11,10 @@ import numpy as np
 from rootstar.data.columns import Categories, tidy
 from rootstar.data.formula import RightSide, names_in, parse_responses, parse_right_side, split_formula
 from rootstar.data.linear import LinearTerms
+from rootstar.data.outcomes import Response, read_outcomes
 from rootstar.data.prediction import FREE, Predictor
 from rootstar.data.random_terms import RandomTerm, build_random_terms
 from rootstar.data.table import Sample, Table, is_scalar
-from rootstar.data.transforms import Declared
 from rootstar.data.variables import Step, Variable, column_variable, parse_variable
 from rootstar.errors import InputError, listed
 from rootstar.limits import check_size
@@ -22,15 +22,6 @@ from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, parse
 
 __all__ = ["FREE", "Design", "RandomTerm", "Response", "build_design"]
-
-
-@dataclass(frozen=True, eq=False)
-class Response:
-    """One term left of the tilde. `levels` is (failure, success) where truth values or text became 0 and 1."""
-
-    name: str
-    values: Array
-    levels: tuple[Any, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,26 +88,25 @@ def build_design(
     given = {key: _beside(key, source, table, arrays) for key, source in extras.items() if source is not None}
     offsets = [] if offset is None else [_beside("offset", offset, table, arrays)]
     mean = parse(right) if parameters and names_in(right) & set(parameters) else None
-    trees = {key: parse(text) for key, text in expressions.items() if text is not None}
+    trees = {key: _expression(key, text) for key, text in expressions.items() if text is not None}
     tree_columns = _columns_in([mean] if mean else [], parameters, table)
     tree_columns += _columns_in(list(trees.values()), [*parameters, *reserved], table)
 
     taken = {table.match(name) for variable in [*responses, *given.values(), *offsets] for name in variable.columns}
     side = RightSide() if mean else parse_right_side(right, [name for name in table if name not in taken])
-    required = [*responses, *side.variables, *offsets, *(given[key] for key in given if key not in optional_extras)]
+    # An interval of lifetimes may be open at either end.
+    has_ends = "upper" in given and len(responses) == 1
+    required = [*side.variables, *offsets, *(given[key] for key in given if key not in optional_extras)]
+    required = required if has_ends else [*responses, *required]
+    _refuse_unnamed_parameters(side, right, table)
     sample = Sample(
         table,
         required=[name for variable in required for name in variable.columns] + tree_columns,
-        optional=[name for variable in given.values() for name in variable.columns],
+        optional=[name for variable in [*responses, *given.values()] for name in variable.columns],
         beside=arrays,
     )
     check_size(sample.size, len(parameters))
-    notes = list(sample.notes)
-    outcomes = tuple(_response(variable, sample) for variable in responses)
-    notes += [
-        f"{y.name} = {y.levels[1]!r} is the success, and {y.levels[0]!r} the failure." for y in outcomes if y.levels
-    ]
-    extra_values = {key: _extra(key, given[key], sample, key in optional_extras, notes) for key in given}
+    outcomes, extra_values = read_outcomes(responses, given, optional_extras, sample, has_ends)
     linear = LinearTerms.learn(side.terms, sample)
     offsets += side.offsets
     return Design(
@@ -131,7 +121,7 @@ def build_design(
         expressions=trees,
         random=build_random_terms(side.random, sample),
         rows=sample.rows,
-        notes=tuple(notes),
+        notes=tuple(sample.notes),
         _predictor=Predictor(
             linear,
             tuple(variable for variable in offsets if variable.name not in arrays),
@@ -154,6 +144,20 @@ def _beside(key: str, source: Any, table: Table, arrays: dict[str, Any]) -> Vari
     return column_variable(name)
 
 
+def _refuse_unnamed_parameters(side: RightSide, right: str, table: Table) -> None:
+    """Arithmetic on several names that are not columns is more likely a nonlinear mean than several slips."""
+    unknown = list(dict.fromkeys(name for term in side.variables for name in term.columns if not table.match(name)))
+    if len(unknown) > 1 and ("*" in right or "/" in right):
+        hint = f"If {listed(unknown)} are parameters of a nonlinear mean, give each a value in start=."
+        raise InputError(f"{table.unknown(unknown[0])} {hint}")
+
+
+def _expression(key: str, text: Any) -> Node:
+    if not isinstance(text, str):
+        raise InputError(f'{key}= is an expression in quotes, such as "mu**2". For known values, use weights=.')
+    return parse(text)
+
+
 def _columns_in(trees: list[Node], parameters: Collection[str], table: Table) -> list[str]:
     names = sorted({name for tree in trees for name in tree.names})
     for name in names:
@@ -172,51 +176,3 @@ def _columns_in(trees: list[Node], parameters: Collection[str], table: Table) ->
 def _levels(sample: Sample, variables: list[Variable]) -> dict[str, tuple[Any, ...] | None]:
     columns = {name: sample.columns[name].values for variable in variables for name in variable.columns}
     return {name: values.levels if isinstance(values, Categories) else None for name, values in columns.items()}
-
-
-def _response(variable: Variable, sample: Sample, optional: bool = False) -> Response:
-    value = variable.evaluate(sample.__getitem__)
-    if isinstance(value, Declared):
-        value = value.categories
-    if isinstance(value, Categories):
-        return _two_levels(variable.name, value, sample)
-    allowed = None
-    if optional:
-        allowed = np.isinf(value) if isinstance(value, np.ndarray | float) else np.zeros(sample.size, bool)
-        for name in variable.columns:
-            allowed = allowed | sample.columns[name].missing[sample.rows]
-    is_truth = getattr(value, "dtype", None) == np.dtype(bool)
-    return Response(
-        variable.name, np.array(variable.checked(value, sample, allowed)), (False, True) if is_truth else None
-    )
-
-
-def _two_levels(name: str, categories: Categories, sample: Sample) -> Response:
-    if categories.doubt:
-        raise InputError(categories.doubt)
-    present = categories.codes >= 0
-    levels = categories.levels
-    if len(levels) != 2:
-        levels = Categories(categories.codes[present], levels).observed().levels
-    if not levels:
-        return Response(name, np.full(sample.size, np.nan))
-    if len(levels) != 2:
-        counts = np.bincount(categories.codes[present])
-        row = int(np.argmax(categories.codes == np.where(counts, counts, sample.size + 1).argmin()))
-        rarest = f" (the rarest is {categories.levels[categories.codes[row]]!r}, in {sample.place(row)})"
-        raise InputError(
-            f"{name!r} must hold numbers or two levels, but has {len(levels)}: {listed(levels, 10)}"
-            f"{rarest * (len(levels) > 2)}. Recode it as 0 and 1."
-        )
-    failure, success = sorted(
-        levels, key=lambda level: (level.casefold(), level) if isinstance(level, str) else ("", level)
-    )
-    values = np.where(present, categories.codes == categories.levels.index(success), np.nan)
-    return Response(name, values, (failure, success))
-
-
-def _extra(key: str, variable: Variable, sample: Sample, optional: bool, notes: list[str]) -> Array:
-    coded = _response(variable, sample, optional)
-    if coded.levels and coded.levels != (False, True):
-        notes.append(f"For {key}, {coded.name} = {coded.levels[1]!r} counts as 1, and {coded.levels[0]!r} as 0.")
-    return coded.values

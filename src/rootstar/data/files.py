@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from rootstar.data.bulk import BulkReader
 from rootstar.data.layout import SAMPLE_LINES, Line, find_table
 from rootstar.data.numerals import DecimalMark
 from rootstar.data.table import Table
@@ -56,7 +57,8 @@ def read_table(
     text = _decode(content, encoding)
     separator = _separator(text)
     likely = "," if separator == ";" else None
-    return find_table(_text_lines(text, separator), DecimalMark(decimal, likely), header_line, notes)
+    lines = _text_lines(text, separator)
+    return find_table(lines, DecimalMark(decimal, likely), header_line, notes, BulkReader(text, separator))
 
 
 def _decode(content: bytes, encoding: str | None) -> list[str]:
@@ -70,7 +72,7 @@ def _decode(content: bytes, encoding: str | None) -> list[str]:
             "Save it as CSV in UTF-8, or name its encoding (encoding=)."
         )
     # str.splitlines would also break at form feeds and other characters that a cell may hold.
-    return [line.decode() for line in text.encode().splitlines(keepends=True)]
+    return io.StringIO(text, newline="").readlines()
 
 
 def _separator(text: list[str]) -> str:
@@ -116,13 +118,13 @@ def _sheet_lines(content: bytes, sheet: str | int | None, mark: str, notes: list
         choices = {str(number): name for number, name in enumerate(names, 1)} | {name: name for name in names}
         if str(sheet) not in choices:
             raise InputError(f"The workbook has no sheet {sheet!r}. Choose from {listed(names)}.")
-        rows = worksheet(choices[str(sheet)]).to_python(skip_empty_area=False)
+        rows = worksheet(choices[str(sheet)]).to_python(skip_empty_area=False, preserve_errors=True)
     except calamine.CalamineError as error:
         raise InputError(f"Cannot read the workbook ({error}). Save it again, without a password, or as CSV.") from None
 
     def text(cell: Any) -> str:
         if not isinstance(cell, float):
-            return str(cell)
+            return cell.value if isinstance(cell, calamine.CellError) else str(cell)
         return f"{cell:.0f}" if cell.is_integer() else repr(cell).replace(".", mark)
 
     return zip(itertools.count(1), ([text(cell) for cell in row] for row in rows))

@@ -77,6 +77,8 @@ def parse_responses(text: str) -> tuple[Variable, ...]:
         commas = [match.start() for match, depth in zip(lexemes, depths) if match[0] == "," and not depth]
         return tuple(parse_variable(paired[1][a + 1 : b].strip()) for a, b in zip([-1, *commas], [*commas, None]))
     tokens = _tokens(text)
+    if len(tokens) == 3 and tokens[1] == "/":
+        return (parse_variable(text),)
     responses = tuple(token for token in tokens[::2] if isinstance(token, Variable))
     if tokens[1::2] != ["+"] * (len(responses) - 1) or len(responses) != len(tokens[::2]):
         raise InputError(

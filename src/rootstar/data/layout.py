@@ -3,8 +3,9 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+from rootstar.data.bulk import BulkReader
 from rootstar.data.columns import MISSING, tidy
 from rootstar.data.numerals import DecimalMark, evident_mark, possible_marks
 from rootstar.data.table import Heading, Table
@@ -39,7 +40,13 @@ class _Cells:
         return "\0".join(self._chunks[-2:]).split("\0")[-count:]
 
 
-def find_table(lines: Iterable[Line], decimal: DecimalMark, header_line: int | None, notes: list[str]) -> Table:
+def find_table(
+    lines: Iterable[Line],
+    decimal: DecimalMark,
+    header_line: int | None,
+    notes: list[str],
+    bulk: BulkReader | None = None,
+) -> Table:
     filled = (line for line in lines if "".join(line[1]).strip() and line[0] >= (header_line or 0))
     sample = list(itertools.islice(filled, SAMPLE_LINES))
     if not sample:
@@ -54,9 +61,15 @@ def find_table(lines: Iterable[Line], decimal: DecimalMark, header_line: int | N
     if _has_row_names(header, body):
         header = ["", *header]
     likely = evident_mark(tidy(cell) for _, row in body for cell in row) or decimal.likely
-    numbers, cells = _rectangle(itertools.chain(body, filled), len(header), notes)
-    _refuse_units_row(numbers, cells)
-    _refuse_summary_rows(numbers, cells)
+    cells = bulk.columns(body[0][0], len(header), decimal.stated or likely or ".") if bulk and body else None
+    numbers: Sequence[int]
+    if cells and not any(_SUMMARY.fullmatch(str(cell).strip()) for column in cells for cell in column[-3:]):
+        _refuse_units_row(*_rectangle(iter(body), len(header), []))
+        numbers = range(body[0][0], body[0][0] + len(cells[0]))
+    else:
+        numbers, cells = _rectangle(itertools.chain(body, filled), len(header), notes)
+        _refuse_units_row(numbers, cells)
+        _refuse_summary_rows(numbers, cells)
     columns = {Heading(name, position): cells[position] for position, name in enumerate(header) if tidy(name)}
     return Table(columns, DecimalMark(decimal.stated, likely), numbers, notes)
 

@@ -28,14 +28,14 @@ class Table(Mapping[str, Any]):
         self.notes = tuple(notes)
         if isinstance(data, Mapping):
             keys = list(data)
-        elif hasattr(data, "columns") and hasattr(data, "shape"):
+        elif hasattr(data, "shape") and hasattr(data, "columns"):
             keys = list(getattr(data, "column_names", data.columns))
         elif isinstance(data, np.ndarray) and data.dtype.names:
             keys = list(data.dtype.names)
         else:
             raise InputError(
                 f"The data must be a pandas or polars frame, or a dict of columns, not {type(data).__name__}. "
-                "To read a file, use rootstar.data.files.read_table(path)."
+                "To read a file, use rootstar.data.files.read_table(path). For a lazy frame, call its collect()."
             )
         self._data, self._decimal, self._lines = data, decimal or DecimalMark(), lines
         self._keys: dict[str, list[Any]] = {}
@@ -145,6 +145,14 @@ class Sample:
             raise InputError(f"Every row has a missing value: {causes}." if height else "The data have no rows.")
         if gaps:
             self.notes.insert(0, f"Dropped {height - self.size:,} of {height:,} rows for missing values: {causes}.")
+
+    def drop(self, unwanted: Array, reason: str) -> None:
+        """Leave out some of the kept rows, and count them."""
+        if unwanted.all():
+            raise InputError(f"Every row has {reason}, so there are no data.")
+        self.notes.append(f"Dropped {np.count_nonzero(unwanted):,} of {self.size:,} rows for having {reason}.")
+        self._kept = self.rows = self.rows[~unwanted]
+        self.size = len(self.rows)
 
     def _common_height(self) -> int:
         heights = {len(column.missing): name for name, column in self.columns.items()}

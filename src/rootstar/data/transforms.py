@@ -66,7 +66,10 @@ def numeric(value: Any) -> Array:
         raise NotInvertibleError
     if not isinstance(value, np.ndarray | np.generic | int | float):
         raise InputError("Numbers are needed, not text, a list, categories or several columns.")
-    return np.asarray(value, dtype=float)
+    try:
+        return np.asarray(value, dtype=float)
+    except OverflowError:
+        raise InputError("A number may be at most 1e308. Change its units.") from None
 
 
 def calculate(operation: str, *operands: Any) -> Any:

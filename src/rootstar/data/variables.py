@@ -23,6 +23,7 @@ STRING = r"""'[^']*'|"[^"]*\""""
 _STRING_OR_NAME = re.compile(rf"({STRING})|({NAME})|\^")
 _STAND_IN = re.compile(rf"{STRING}|\b_(\d+)\b")
 _CONSTANTS = {"True": True, "False": False, "TRUE": True, "FALSE": False, "None": None, "np.pi": np.pi}
+_CONTROL_HINT = " (A control at dose 0 fits a nonlinear mean, as in `c + (1 - c) * expit(a + b * log(dose))`.)"
 
 Lookup = Callable[[str], Any]
 
@@ -104,8 +105,9 @@ class Variable:
         inputs = ", ".join(f"{name} is {_shown(sample[name], row)}" for name in self.columns if name != self.name)
         raise InputError(
             f"{self.name} is {values[row]} in {sample.place(row)}{f', where {inputs}' if inputs else ''}. "
-            "It must be a finite number: correct or remove that row, or change the formula. "
-            "(A control at dose 0 fits a nonlinear mean, as in `c + (1 - c) * expit(a + b * log(dose))`.)"
+            "It must be a finite number: correct or remove that row, or change the formula."
+            + _CONTROL_HINT
+            * bool("log" in self.name and values[row] == -np.inf)
         )
 
 

@@ -130,7 +130,7 @@ class RecoveredCurve(LikelihoodCurve):
             pieces[-1] = pieces[-1][0], np.inf
         elif side == "upper":
             pieces[0] = 0.0 if self._starts_at_zero else -np.inf, pieces[0][1]
-        return ConfidenceSet(tuple(pieces), level, method, tuple(notes), self.name)
+        return ConfidenceSet(tuple(pieces), level, method, tuple(notes), self.name, side)
 
     def _limit_error(self, end: str, value: float) -> str:
         inner = value + 1e-3 * (self._peak - value)

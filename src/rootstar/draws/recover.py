@@ -16,7 +16,7 @@ from rootstar.draws.prior import foreign_names, log_prior_at
 from rootstar.draws.readers import read
 from rootstar.draws.result import DrawsInference
 from rootstar.draws.stored import StoredEstimator
-from rootstar.draws.variables import choose_log_likelihood, choose_parameters
+from rootstar.draws.variables import choose_log_likelihood, choose_parameters, interest_tree
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.numerics import Array, quietly
 
@@ -32,14 +32,14 @@ _MOST_NOISE = 0.25
 
 
 def from_draws(
-    draws: Any, interest: str, prior: Any, nuisance: Any = None, log_likelihood: Any = None
+    draws: Any, interest: Any, prior: Any, nuisance: Any = None, log_likelihood: Any = None
 ) -> DrawsInference:
     """Recover frequentist likelihoods, limits and tests for one quantity from MCMC output.
 
     Args:
         draws: ArviZ data, a data frame with a row per draw, a dict of arrays shaped (chain, draw, ...), a netCDF,
             CmdStan CSV or CODA index file, or a list of these with one entry for each run.
-        interest: A variable, an element such as `"beta[1]"`, or an expression of those.
+        interest: A variable, an element such as `"beta[1]"`, an expression of those, or a function of their dict.
         prior: The prior that the draws were made under: `"flat"`, a dict from names to SciPy distributions (the
             rest are flat), or a function of a dict of parameters that returns a log density.
         nuisance: The names of the model's other parameters, without latent variables or derived quantities. By default
@@ -55,7 +55,8 @@ def from_draws(
         sample = dataclasses.replace(sample, variables=variables, chain=sample.chain[order])
         units = None if units is None else units[order]
     with quietly():
-        chosen = choose_parameters(sample, interest, nuisance, reserved)
+        tree, interest = interest_tree(sample, interest), "the interest" if callable(interest) else interest
+        chosen = choose_parameters(sample, interest, tree, nuisance, reserved)
         log_prior, foreign = log_prior_at(prior, sample), foreign_names(prior, sample, chosen.names)
         grid = _grid_runs(chosen.interest, interest, units is not None)
         if units is None:

@@ -87,7 +87,7 @@ class DrawsInference(Readable):
         _, score, used = self._score(method)
         try:
             value = float(value)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise InputError(f"A test takes one number, not {value!r}.") from None
         return TestResult(value, float(score(np.array([value]))[0]), alternative, used, name=self._name)
 

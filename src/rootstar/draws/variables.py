@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from rootstar.draws import screening
 from rootstar.draws.readers import numbers
 from rootstar.draws.sample import Sample
 from rootstar.errors import InputError, NotAvailableError, listed
+from rootstar.interest.functions import Traced
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.expression import Node, parse, symbol
 
@@ -33,9 +34,8 @@ class Parameters:
     """What to add to a log density in those parameters, for one in these coordinates."""
 
 
-def choose_parameters(sample: Sample, interest: str, nuisance: Any, reserved: Iterable[str]) -> Parameters:
-    """`reserved` names variables that hold the log-likelihood."""
-    tree = _interest_tree(sample, interest)
+def choose_parameters(sample: Sample, interest: str, tree: Node, nuisance: Any, reserved: Iterable[str]) -> Parameters:
+    """`interest` is the name of `tree`, and `reserved` names variables that hold the log-likelihood."""
     if nuisance is None:
         skipped = {*_BOOKKEEPING, *reserved}
         wanted = [name for name in sample.variables if name not in skipped and not name.endswith("__")]
@@ -68,9 +68,26 @@ def _names(names: Any, argument: str) -> list[str]:
     return names
 
 
-def _interest_tree(sample: Sample, interest: str) -> Node:
+def _traced(sample: Sample, function: Callable[..., Any]) -> Node:
+    """The function as an expression, since its Jacobian is needed at every draw."""
+    stand_ins = {
+        name: np.array([Traced(symbol(x)) for x in sample.element_names(name)], object).reshape(values.shape[1:])[()]
+        for name, values in sample.variables.items()
+    }
+    try:
+        return np.asarray(function(stand_ins)).item().node
+    except Exception as error:
+        raise InputError(
+            f"The interest must turn p into one number by NumPy arithmetic, with no branch and no call to math, but it "
+            f"raised {error!r}. The keys of p are {listed(stand_ins)}."
+        ) from error
+
+
+def interest_tree(sample: Sample, interest: Any) -> Node:
+    if callable(interest):
+        return _traced(sample, interest)
     if not isinstance(interest, str):
-        raise InputError('The interest must be a name, an element such as "beta[1]", or an expression of those.')
+        raise InputError('The interest must be a name, an element such as "beta[1]", an expression or a function of p.')
     is_name = any(interest == name or interest in sample.element_names(name) for name in sample.variables)
     tree = symbol(interest) if is_name else parse(interest)
     spellings = {}
@@ -143,6 +160,9 @@ def _aligned(sample: Sample, values: Any) -> Array:
         rows = np.argsort(sample.chain, kind="stable").argsort()
         return array.reshape(len(sample), -1)[rows]
     if array.size and array.shape[:1] == (len(sample),):
+        return array.reshape(len(sample), -1)
+    # A frame with no column of chains holds them end to end.
+    if array.size and chains == 1 and np.prod(array.shape[:2]) == len(sample):
         return array.reshape(len(sample), -1)
     raise InputError(
         f"log_likelihood is shaped {array.shape}, but there are {len(sample):,} draws in {chains} chain(s). "

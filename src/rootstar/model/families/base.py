@@ -54,7 +54,7 @@ class Observed:
     def weights(self) -> Array:
         """The weights, or a single 1 that stands for every row's."""
         weights = self.extras.get("weights", np.ones(1))
-        self.require(weights > 0, weights, "Weights must be positive (remove the rows that should not count)")
+        self.require(weights > 0, weights, "Weights cannot be negative")
         return weights
 
 
@@ -81,7 +81,7 @@ class Family(ABC):
 
     def __init__(self, link: str | None = None) -> None:
         self.has_default_link = link is None
-        self.set_link(link or next(iter(self.links)))
+        self.set_link(next(iter(self.links)) if link is None else link)
 
     def set_link(self, link: str) -> None:
         self.link_name = link

@@ -89,6 +89,6 @@ def _inspections(lower: Array, upper: Array, bracketed: Array, inspected: Array)
     gaps = np.exp(upper) - np.exp(lower)
     gaps = np.where(upper < np.inf, gaps, np.median(gaps[bracketed]))
     steps = np.arange(_MOST_VISITS // 2)
-    before = np.minimum(np.floor(np.exp(lower) / gaps), len(steps) // 2)
     with np.errstate(divide="ignore"):
+        before = np.minimum(np.floor(np.exp(lower) / gaps), len(steps) // 2)
         return np.log(np.maximum(np.exp(lower)[:, None] + gaps[:, None] * (steps - before[:, None]), 0))

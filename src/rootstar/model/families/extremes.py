@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rootstar.errors import FitError
+from rootstar.errors import FitError, NotAvailableError
 from rootstar.model.families.base import Family, Matrix, Observed, Predictors, Response, Vector
 from rootstar.model.families.links import links
 from rootstar.model.families.location_scale import Gumbel
@@ -43,6 +43,7 @@ class GeneralisedExtremeValue(Family):
     others: ClassVar = {"sigma": POSITIVE, "xi": WORKING}
     # From -1 down, the likelihood is unbounded at the end of the support.
     floors: ClassVar = {"xi": -0.99}
+    _fitted_shape = 0.0
 
     @property
     def description(self) -> str:
@@ -102,7 +103,7 @@ class GeneralisedExtremeValue(Family):
         return [log_scale, np.zeros_like(log_scale)]
 
     def check(self, response: Response, predictors: Predictors) -> None:
-        xi = float(predictors[2].max())
+        xi = self._fitted_shape = float(predictors[2].max())
         if xi <= -0.5:
             raise FitError(
                 f"The shape xi is estimated at {xi:.2g}. From -0.5 down, the largest values pin the end of the support "
@@ -114,8 +115,18 @@ class GeneralisedExtremeValue(Family):
                 'values. Add data, model the logarithm, or use family="gumbel", which fixes xi at 0.'
             )
 
-    def mean(self, location: Node, others: Sequence[Node]) -> None:
-        return None
+    def mean(self, location: Node, others: Sequence[Node]) -> Node:
+        if self._fitted_shape >= 1:
+            raise NotAvailableError(
+                f"The shape xi is estimated at {self._fitted_shape:.3g}, and from 1 up the mean is infinite. "
+                "Ask about a quantile, with rs.quantile_at."
+            )
+        # (gamma(1 - xi) - 1) / xi is 0/0 at xi = 0, so it is interpolated, once its pole at xi = 1 is taken out.
+        smooth = np.polynomial.Chebyshev.interpolate(lambda xi: (special("gamma")(2 - xi) - 1 + xi) / xi, 19)
+        (sigma, xi), (level, *factors) = others, np.polynomial.chebyshev.cheb2poly(smooth.coef)
+        series = Node("+", tuple(xi**power * factor for power, factor in enumerate(factors, 1))) + level
+        # The logarithm leaves the mean undefined from xi = 1 on.
+        return location + sigma * series * (-(-xi + 1).apply("log")).apply("exp")
 
     def quantile(self, location: Node, others: Sequence[Node], probability: float) -> Node:
         # (exp(xi w) - 1) / xi is the integral of exp(xi s) from 0 to w, and this sum for it has no pole at xi = 0.

@@ -109,7 +109,7 @@ def _positive(option: str, value: Any, most: float) -> float:
     try:
         if 0 < float(value) <= most:
             return float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         pass
     raise InputError(f'{option}= must be a number above 0 and up to {most:g}, not {value!r}. Its limit is "normal".')
 

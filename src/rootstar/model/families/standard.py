@@ -8,7 +8,7 @@ import numpy as np
 
 from rootstar.model.families.links import LINKS, Jet, Link
 from rootstar.numerics import Array, normal
-from rootstar.numerics.expression import Node, special
+from rootstar.numerics.expression import Node, number, special
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
@@ -106,6 +106,9 @@ class StudentErrors(Errors):
 
     def quantile(self, probability: Any) -> Any:
         return special("stdtrit")(self.freedom, probability)
+
+    def survival(self, z: Node) -> Node:
+        return Node("student_cdf", (number(self.freedom), -z))
 
     def sample(self, shape: tuple[int, int], rng: np.random.Generator) -> Array:
         return rng.standard_t(self.freedom, shape)
