@@ -223,3 +223,21 @@ def test_a_column_named_like_a_parameter_keeps_its_name():
 def test_mistakes_name_the_way_out(urine, call, words):
     with pytest.raises(rs.RootstarError, match=words):
         call(urine)
+
+
+def test_a_coefficient_of_variation_has_an_ordinary_lower_limit():
+    variation = rs.fit("y ~ 1", {"y": [1.1, 0.2, 1.9, 0.1, 2.3, 0.6]}).infer("sigma / Intercept")
+    assert variation.interval(0.975, side="lower").pieces == (pytest.approx((variation.interval().lower, INF)),)
+    assert variation.test(-3, alternative="greater").pvalue < 0.025
+
+
+def test_odd_names_need_no_backticks_when_written_in_full():
+    fit = rs.fit("y ~ log(x)", TWELVE, family="binomial")
+    assert fit.infer("exp(-Intercept/log(x))").estimate == pytest.approx(
+        fit.infer(rs.effective_dose(0.5, "x")).estimate
+    )
+
+
+def test_the_end_of_a_range_has_the_limiting_pvalue():
+    assert rs.fit("y ~ 1", {"y": [4.2, 5.9, 7.1]}).infer("Intercept").test(INF).pvalue == 0
+    assert rs.fit("y ~ 1", {"y": [0, 0]}, family="poisson").infer(rs.mean_at()).test(0).pvalue == pytest.approx(1)

@@ -144,3 +144,64 @@ def test_parameters_that_enter_only_as_a_product():
 def test_a_perfect_fit_is_refused():
     with pytest.raises(rs.FitError, match="unbounded"):
         rs.fit("y ~ x", {"x": np.arange(6), "y": 0.4 + 0.1 * np.arange(6)})
+
+
+def test_one_partly_killed_group_fixes_the_ld50_estimate():
+    fit = rs.fit("y ~ log(x)", {"x": [1, 2, 4, 8, 16], "y": [0, 0, 2, 6, 6]}, family="binomial", trials=6)
+    assert fit.infer(rs.effective_dose(0.5, "x")).estimate == pytest.approx(4)
+
+
+def test_no_failures_with_continuity_gives_the_reliability_standard():
+    fit = rs.fit("t ~ 1", {"t": [1000] * 12, "failed": [0] * 12}, family="exponential", event="failed")
+    life = fit.infer(rs.mean_at()).interval(0.9, side="lower", continuity=True)
+    assert life.lower == pytest.approx(12_000 / math.log(10))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_log_link_finds_the_maximum_on_its_wall(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([np.ones(15), np.linspace(0, 1, 15), rng.standard_normal(15)])
+    y = np.append(rng.random(12) < np.exp(-1.5 * (1 - X[:12, 1])), [1, 1, 1])
+
+    def misfit(beta):
+        return -(y @ X @ beta + np.log1p(-np.exp(np.minimum(X[y == 0] @ beta, -1e-12))).sum())
+
+    best = optimize.minimize(misfit, [-1, 0, 0], constraints=optimize.LinearConstraint(X, ub=0), tol=1e-12)
+    assert rs.fit_arrays(X, y, family="binomial", link="log").loglik == pytest.approx(-best.fun, abs=1e-5)
+
+
+@pytest.mark.parametrize("family", ["cauchy", "huber", "logistic_errors"])
+@pytest.mark.parametrize("seed", range(4))
+def test_limits_and_tests_agree_under_heavy_tails(family, seed):
+    rng = np.random.default_rng(seed)
+    slope = rs.fit("y ~ x", {"x": rng.standard_normal(7), "y": rng.standard_t(2, 7)}, family=family).infer("x")
+    limits = slope.interval()
+    for value in limits.lower + (limits.upper - limits.lower) * np.array([-0.3, -0.01, 0.01, 0.4, 0.99, 1.01]):
+        assert (slope.test(value).pvalue > 0.05) == (value in limits)
+
+
+def test_a_posterior_that_diverges_only_beyond_a_valley_is_refused():
+    """Flat in a gamma's shape a and scale, the integral over the scale diverges for every a below 1 / n."""
+    y, positive = np.array([0.3, 1.2, 2.2, 0.7, 3.1, 1.5, 0.9, 1.9]), {"a": (0, None), "s": (0, None)}
+    shape = rs.fit_distribution(lambda p: stats.gamma(p["a"], scale=p["s"]), y, {"a": 1, "s": 1}, positive).infer("a")
+    with pytest.raises(rs.NotAvailableError, match=r"improper.*s goes to inf"):
+        shape.posterior("flat")
+    grid = np.linspace(0.01, 25, 5000)
+    logs = grid * np.log(y).sum() - 8 * special.gammaln(grid) + special.gammaln(8 * grid) - 8 * grid * np.log(y.sum())
+    below = np.exp(logs[grid <= 1.5]).sum() / np.exp(logs).sum()
+    assert shape.posterior(rs.priors.log_flat("s")).cdf(1.5) == pytest.approx(below, abs=0.002)
+
+
+@pytest.mark.parametrize(("counts", "low", "high"), [([3, 0], 5, 7), ([0, 8], 0.8, 2.4)])
+def test_signal_over_background_with_an_empty_region(counts, low, high):
+    def means(p):
+        return np.array([p["signal"] + p["background"], 3 * p["background"]])
+
+    fit = rs.fit_likelihood(
+        lambda p, y: stats.poisson.logpmf(y, means(p)),
+        counts,
+        {"signal": 1, "background": 1},
+        {"signal": (0, None), "background": (0, None)},
+        lambda p, rng: rng.poisson(means(p)),
+    )
+    assert low < fit.infer("signal").interval(0.9, side="upper").upper < high

@@ -100,7 +100,7 @@ def compare(
     inference: Frequentist, methods: Sequence[str], level: float, side: str, value: float | None, continuity: bool
 ) -> Comparison:
     intervals, tests, unavailable = {}, {}, {}
-    alternative = {"lower": "greater", "upper": "less"}.get(side, "two-sided")
+    alternative = {"lower": "greater", "upper": "less"}.get(str(side), "two-sided")
     if value is None and (natural := inference.null_hypothesis()):
         value, alternative = natural if side == "both" else (natural[0], alternative)
     for method in dict.fromkeys([*methods, "auto"]):

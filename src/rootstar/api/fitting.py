@@ -61,6 +61,10 @@ def chosen_family(name: str, link: str | None, options: Mapping[str, Any]) -> tu
     allowed = dict.fromkeys([*_FOR_EVERY_FAMILY, *kind.options, *(_FOR_NORMAL if name == "normal" else ())])
     if unknown := [option for option in given if option not in allowed]:
         raise InputError(f"The {name} family has no option {listed(unknown)}. It takes {listed(allowed)}.")
+    if "start" in given:
+        if not hasattr(given["start"], "keys"):
+            raise InputError("start= must map each parameter's name to one number, as in {'a': 1, 'b': 0.5}.")
+        given["start"] = dict(given["start"])
     settings = {option: given[option] for option in kind.options if option in given and option not in _ROW_WISE}
     return kind(link, **settings), given
 

@@ -91,14 +91,14 @@ class Frequentist(Readable):
             side: `"both"`, or `"lower"` or `"upper"` for one limit.
             continuity: For counts, approximate the exact conservative limits instead of the mid-p ones.
         """
-        tail = {"lower": 1, "upper": -1}.get(side, 0)
+        tail = {"lower": 1, "upper": -1}.get(str(side), 0)
         return self._answer(functools.partial(limits.confidence_set, level=level, side=side), method, continuity, tail)
 
     def test(
         self, value: float, method: str = "auto", alternative: str = "two-sided", *, continuity: bool = False
     ) -> TestResult:
         """Test that the interest equals `value`. `"greater"` is the alternative that the true value exceeds it."""
-        tail = {"greater": 1, "less": -1}.get(alternative, 0)
+        tail = {"greater": 1, "less": -1}.get(str(alternative), 0)
         question = functools.partial(limits.test, value=value, alternative=alternative)
         return self._answer(question, method, continuity, tail)
 

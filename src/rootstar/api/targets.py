@@ -31,7 +31,7 @@ class Target:
         try:
             object.__setattr__(self, "values", dict(self.values))
             object.__setattr__(self, "number", float(self.number))
-        except (TypeError, ValueError):
+        except (OverflowError, TypeError, ValueError):
             raise InputError(
                 f"The {self.kind} needs a number first, and then the columns by name, not {self.number!r} and "
                 f"{self.column or self.values!r}."
@@ -107,4 +107,4 @@ def survival_at(time: float, values: Mapping[str, Any] | None = None) -> Target:
 
 def effective_dose(mean: float, column: str, at: Mapping[str, Any] | None = None) -> Target:
     """The value of `column` that gives this mean (0.5 for an ED50), with any other columns as in `at`."""
-    return Target("dose", {} if at is None else at, mean, column)
+    return Target("dose", {} if at is None else at, mean, str(column))

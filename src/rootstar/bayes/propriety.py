@@ -22,6 +22,7 @@ _LOG_RUNGS = np.array([0, 1, 2, 3.2, 4.6, 6.2, 8.5, 12, 17, 24])
 _RUNGS = np.array([1, 8, 16, 32, 64, 150, 400, 1200, 4000, 15000])
 _LEVEL = -0.03
 _MOST_HILLS = 6
+_OVERFLOWING = 300
 
 
 class ImproperError(NotAvailableError):
@@ -160,6 +161,7 @@ class _Walk:
         if self._target.size > 1:
             summits = climb(self._target, x, self._frames[rows], patience=60)
             x, height = summits.x, np.where(summits.is_sound | np.isinf(summits.height), summits.height, np.nan)
+            self._check_runaway(x[height > self._logs[0, 0]])
             self._frames[rows] = self._frames[rows] @ summits.root
             self._volumes[rows] += np.linalg.slogdet(summits.root)[1]
         if rung:
@@ -168,6 +170,14 @@ class _Walk:
         self._logs[rows, rung] = (
             height + self._volumes[rows] + np.where(self._is_log[rows], 0, self._scales[rows, rung])
         )
+
+    def _check_runaway(self, x: Array) -> None:
+        """A climb that only overflow stops, above the mode, has found a plane whose own integral diverges."""
+        parameters = self._target.parameters
+        for theta in self._target.theta(x):
+            for name, working, value in zip(parameters.names, parameters.working(theta), parameters.natural(theta)):
+                if name in parameters.transforms and abs(working) > _OVERFLOWING and not 1e-100 < abs(value) < 1e100:
+                    raise ImproperError(f"as {name} goes to {value * np.inf if abs(value) > 1 else 0:g}", name)
 
     def diverges(self) -> Array:
         rows, verdicts = np.arange(len(self._x)), np.zeros(len(self._x), bool)

@@ -14,22 +14,22 @@ from rootstar.data.files import read_table
 from rootstar.errors import InputError, listed
 
 
-def _model(options: Namespace) -> tuple[tuple[str, Any, str, str | None], dict[str, Any]]:
+def _model(options: Namespace) -> dict[str, Any]:
     table = read_table(options.data, **{name: getattr(options, name) for name in FILE_OPTIONS})
     given = {name: value for name in MODEL_OPTIONS if (value := getattr(options, name)) is not None}
     settings = {name: dict(value) if isinstance(value, list) else value for name, value in given.items()}
-    return (options.formula, table, options.family, options.link), settings
+    return {"formula": options.formula, "data": table, "family": options.family, "link": options.link, **settings}
 
 
 def _fit(options: Namespace) -> Fit:
-    model, settings = _model(options)
-    return rs.fit(*model, **settings)
+    return rs.fit(**_model(options))
 
 
 def _interest(options: Namespace) -> Any:
     where = dict(options.where or ())
     if options.effective_dose:
-        return rs.effective_dose(*options.effective_dose, where)
+        mean, column = options.effective_dose
+        return rs.effective_dose(mean, column, where)
     if options.quantile is not None:
         return rs.quantile_at(options.quantile, where)
     if options.survival is not None:
@@ -80,15 +80,14 @@ def sensitivity(options: Namespace) -> None:
 
 
 def coverage(options: Namespace) -> None:
-    model, settings = _model(options)
     at = dict(options.at) if options.at else None
     is_planned = options.formula.strip().startswith("~")
-    stops = {"stop_time": options.stop_time, "stop_failures": options.stop_failures}
+    stops: dict[str, Any] = {"stop_time": options.stop_time, "stop_failures": options.stop_failures}
     if not is_planned and any(stop is not None for stop in stops.values()):
         raise InputError(
             '--stop-time and --stop-failures describe a planned test. Leave out the response, as in "~ 1".'
         )
-    source = rs.plan(*model, at=at, **stops, **settings) if is_planned else rs.fit(*model, **settings)
+    source = rs.plan(**_model(options), at=at, **stops) if is_planned else _fit(options)
     inference = _inference(options, source)
     cluster: Any = contextlib.nullcontext()
     if options.scheduler:

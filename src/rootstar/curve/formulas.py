@@ -6,7 +6,7 @@ from rootstar.curve.basis import Basis, Scores
 from rootstar.curve.point import Point
 from rootstar.numerics import Array
 from rootstar.numerics.expression import special
-from rootstar.numerics.linalg import times
+from rootstar.numerics.linalg import positive_inverse, times
 
 
 def _refuse_extremes(point: Point, scores: Scores) -> Scores:
@@ -20,7 +20,11 @@ def _refuse_extremes(point: Point, scores: Scores) -> Scores:
 def core_and_error(point: Point) -> tuple[Array, Array]:
     estimate = point.profile.estimate
     core, gradient = point.profile.interest.core(estimate.best.theta)
-    return core, np.sqrt(np.vecdot(gradient, times(estimate.covariance, gradient)))
+    covariance = estimate.covariance
+    if estimate.model.kinked:
+        # The observed information counts the rows between the kinks, and there may be none.
+        covariance = positive_inverse(estimate.model.expected_information(estimate.best.theta))
+    return core, np.sqrt(np.vecdot(gradient, times(covariance, gradient)))
 
 
 def wald(point: Point) -> Scores:

@@ -151,7 +151,7 @@ def display_grid(interest: Interest, axis: Axis, pieces: list[tuple[float, float
     values = interest.value_at(np.linspace(low, high, count + 2)[1:-1])
     if interest.scale.steps and interest.scale.steps[0].domain[0] == 0:
         # Even steps in a variance would jump over the small values of its root.
-        values = np.linspace(*interest.value_at(np.array([low, high])), count + 2)[1:-1]
+        values = np.linspace(interest.value_at(low), interest.value_at(high), count + 2)[1:-1]
     return np.sort(values[np.isfinite(values)])
 
 

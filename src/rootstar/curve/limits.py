@@ -1,5 +1,6 @@
 """A method's scores for one data set, turned into a confidence set, a test, or an error that says why not."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Callable
 from typing import NoReturn
@@ -8,7 +9,7 @@ import numpy as np
 
 from rootstar.curve.basis import Basis, Scores
 from rootstar.curve.inverter import Axis, UnansweredError, invert
-from rootstar.curve.point import Point
+from rootstar.curve.point import CLEARLY_NONZERO, Point
 from rootstar.curve.results import ALTERNATIVES, ConfidenceSet, TestResult, score_range
 from rootstar.errors import FitError, InputError, NotAvailableError, check_choice
 from rootstar.interest.base import Interest
@@ -51,7 +52,7 @@ def axis_of(profile: Profile) -> Axis:
 def positions_of(interest: Interest, values: Array | float) -> Array:
     try:
         numbers = np.atleast_1d(np.asarray(values, dtype=float))
-    except (TypeError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         raise InputError(f"A value of {interest.name} must be a number, not {values!r}.") from None
     positions = interest.position_of(numbers)
     if np.isnan(positions).any():
@@ -90,6 +91,12 @@ def _described(bases: list[int], profile: Profile) -> tuple[str, tuple[str, ...]
     return " and ".join(dict.fromkeys(basis.method for basis in distinct)), tuple(notes)
 
 
+def _excluded_pole(profile: Profile) -> float | None:
+    """The position where a reciprocal passes through infinity, if the data rule it out. The usual order then holds."""
+    pole = None if profile.interest.circular else profile.interest.scale.pole
+    return pole if pole is not None and abs(Point(profile, np.array([pole])).root[0]) > CLEARLY_NONZERO else None
+
+
 def confidence_set(profile: Profile, name: str, method: Method, level: float, side: str) -> ConfidenceSet:
     interest = profile.interest
     bases: dict[float, tuple[int, float]] = {}
@@ -102,8 +109,11 @@ def confidence_set(profile: Profile, name: str, method: Method, level: float, si
     floor, ceiling = score_range(level, side)
     if side != "both" and interest.scale.direction < 0:
         floor, ceiling = -ceiling, -floor
+    axis = axis_of(profile)
+    if side != "both" and (pole := _excluded_pole(profile)) is not None:
+        axis = dataclasses.replace(axis, low=pole) if pole < axis.centre else dataclasses.replace(axis, high=pole)
     try:
-        positions = invert(score, axis_of(profile), floor, ceiling)
+        positions = invert(score, axis, floor, ceiling)
     except UnansweredError as error:
         if error.position is None:
             raise NotAvailableError(
@@ -150,7 +160,12 @@ def statistics(profile: Profile, name: str, method: Method, values: Array | floa
     scores = _scores(profile, method, positions)
     if (failed := np.isnan(scores.values)).any():
         _refuse(name, interest, positions[failed][0], scores.bases[failed][0])
-    values = np.where(is_end & (np.abs(scores.values) > 8), scores.values * np.inf, scores.values)
+    values = scores.values
+    if is_end.any():
+        nearer = _scores(profile, method, axis.centre + (positions[is_end] - axis.centre) / 10).values
+        values[is_end] *= np.where(np.abs(values[is_end]) > np.abs(nearer) + 0.3, np.inf, 1)
+    if (pole := _excluded_pole(profile)) is not None:
+        values = np.where((positions < pole) == (axis.centre < pole), values, -values)
     return Scores(interest.scale.direction * values + 0.0, scores.bases)
 
 

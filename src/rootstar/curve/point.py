@@ -15,7 +15,7 @@ from rootstar.optimum.profile import Profile
 from rootstar.optimum.result import Optimum, Status
 
 # A ratio's denominator whose likelihood root at 0 is beyond this has a known sign.
-_CLEARLY_NONZERO = 1.959964
+CLEARLY_NONZERO = 1.959964
 
 
 def _summit(profile: Profile) -> tuple[Canonical, adjustment.Summit]:
@@ -79,7 +79,7 @@ class Point:
             profile = self.profile.take(rows)
             if "pole" not in profile.cache:
                 profile.cache["pole"] = profile.at(np.full(len(profile), np.pi / 2)).loglik
-            may_be_infinite = 2 * (profile.estimate.best.loglik - profile.cache["pole"]) < _CLEARLY_NONZERO**2
+            may_be_infinite = 2 * (profile.estimate.best.loglik - profile.cache["pole"]) < CLEARLY_NONZERO**2
             side[rows] = np.where(may_be_infinite, side[rows], usual[rows])
         return side
 

@@ -77,7 +77,7 @@ def _on_boundary(point: Point) -> Scores:
         return Scores.of(point.root, Basis.BOUNDARY)
     scores = Scores.of(np.where(best.on_boundary, point.root, np.nan), Basis.BOUNDARY)
     held, involved = profile.estimate.held, point.each(profile.is_held)
-    if (rows := point.each(held.any(1))).any() and not profile.interest.circular:
+    if (rows := point.each(best.on_boundary)).any() and not profile.interest.circular:
         try:
             shift = edge_score(point, held, involved) - point.root
         except NotAvailableError:

@@ -49,4 +49,5 @@ def _log_conditioning(point: Point) -> Array | float:
     information = gram(variance)
     leverage = variance * np.vecdot(steps @ np.linalg.pinv(information, hermitian=True), steps)
     cell = gram(leverage)
-    return (log_det(cell + 2 * np.pi * information) - log_det(cell + 2 * np.pi * gram(limiting[0]))) / 2
+    log_ratio = log_det(cell + 2 * np.pi * information) - log_det(cell + 2 * np.pi * gram(limiting[0]))
+    return np.maximum(log_ratio / 2, 0)

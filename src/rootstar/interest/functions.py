@@ -26,7 +26,7 @@ _OPERATORS: dict[str, Callable[..., Node]] = {
 }
 
 
-class _Traced(np.lib.mixins.NDArrayOperatorsMixin):
+class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     """Stands in for a number and records what is done to it. Anything it cannot record raises."""
 
     def __init__(self, node: Node) -> None:
@@ -38,8 +38,8 @@ class _Traced(np.lib.mixins.NDArrayOperatorsMixin):
         if method != "__call__":
             return NotImplemented
 
-        def record(*operands: Any) -> _Traced:
-            return _Traced(operation(*(x.node if isinstance(x, _Traced) else number(x) for x in operands)))
+        def record(*operands: Any) -> Traced:
+            return Traced(operation(*(x.node if isinstance(x, Traced) else number(x) for x in operands)))
 
         return np.frompyfunc(record, len(inputs), 1)(*(np.array(operand, dtype=object) for operand in inputs))
 
@@ -50,7 +50,7 @@ class _Traced(np.lib.mixins.NDArrayOperatorsMixin):
         # NumPy applies exp to an array of objects by calling each one's method of that name.
         if name not in FUNCTIONS:
             raise AttributeError(name)
-        return lambda: _Traced(self.node.apply(name))
+        return lambda: Traced(self.node.apply(name))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ def read_function(
             f"The keys of p are {listed(values)}."
         ) from error
     try:
-        stand_ins = np.array([_Traced(symbol(name)) for name in parameters.names], dtype=object)
+        stand_ins = np.array([Traced(symbol(name)) for name in parameters.names], dtype=object)
         node = np.asarray(function(parameters.grouped(stand_ins))).item().node
         if np.isclose(node.evaluate(dict(zip(parameters.names, natural))), expected, rtol=1e-6, atol=0):
             return node

@@ -97,6 +97,12 @@ class Scale:
         with quietly():
             return math.prod(step.direction for step in self.steps)
 
+    @property
+    def pole(self) -> float | None:
+        """The core at which a reciprocal passes through infinity."""
+        poles = (Scale(self.steps[:index]).inverse(0.0) for index, step in enumerate(self.steps) if step.has_pole)
+        return next((float(pole) for pole in poles if np.isfinite(pole)), None)
+
     def pieces(self, pieces: Pieces) -> Pieces:
         with quietly():
             for step in self.steps:

@@ -54,6 +54,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "*": np.multiply,
     "/": np.divide,
     "**": np.power,
+    "student_cdf": special("stdtr"),
+    "student_quantile": special("stdtrit"),
     **FUNCTIONS,
 }
 
@@ -139,6 +141,8 @@ def solve_for(name: str, left: Node, right: Node) -> Node | None:
                 right = right**2
             case "log2" | "log10":
                 right = number(float(left.op[3:])) ** right
+            case "student_cdf" if not first:
+                right = Node("student_quantile", (others[0], right))
             case function if function in INVERSES:
                 right = right.apply(INVERSES[function])
             case _:

@@ -55,8 +55,11 @@ def _unidentified(fitted: Estimate) -> Array | None:
     """Directions that no data could inform. Unlike those of a separated fit, they are flat at every point."""
     model, best = fitted.model, fitted.best
     converged = best.status[0] == Status.CONVERGED
-    flat = _flat_directions(best.information[0], 1e-6)
-    if converged and not flat.size:
+    flat, free = _flat_directions(best.information[0], 1e-6), ~fitted.held[0]
+    # A likelihood that is straight along a parameter is still identified if a bound holds that parameter.
+    if converged and not (
+        flat.size and free.any() and _flat_directions(best.information[0][np.ix_(free, free)], 1e-6).size
+    ):
         return None
     start = model.start()
     try:

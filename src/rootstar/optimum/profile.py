@@ -195,9 +195,8 @@ class Profile:
             going = np.flatnonzero(np.where(success, ~last, hopeful))
             if not going.size:
                 return fits
-            rows, targets, setbacks, metric, theta, latest, here, stride = (
-                array[going] for array in (rows, targets, setbacks, metric, theta, latest, here, stride)
-            )
+            state: tuple[Array, ...] = rows, targets, setbacks, metric, theta, latest, here, stride
+            rows, targets, setbacks, metric, theta, latest, here, stride = (array[going] for array in state)
             remaining = interest.offset(targets, here)
             last = ~(np.abs(remaining) > stride)
             goal = np.where(last, targets, here + np.sign(remaining) * stride)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rootstar.api.inference import Inference
 
 # The browser draws the text, so names in any script show. A fixed salt makes the page the same on every run.
-_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "rootstar", "font.size": 10, "text.parse_math": False}
+_STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "rootstar", "font.size": 10, "text.parse_math": False}
 
 
 def drawn(plot: Callable[..., Any]) -> str:
