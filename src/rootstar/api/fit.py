@@ -20,7 +20,7 @@ from rootstar.numerics import quietly
 from rootstar.numerics.expression import Node
 from rootstar.optimum.checked import checked_estimate
 from rootstar.optimum.estimate import Estimate
-from rootstar.text import Readable, bullets, columns, digits
+from rootstar.text import Tabular, digits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Readable):
+class Fit(Tabular):
     """A model at its maximum likelihood. `infer` asks about any one function of its parameters."""
 
     estimate: Estimate
@@ -134,6 +134,6 @@ class Fit(Readable):
         formula = f"{self.design.formula}: " if self.design and self.design.formula else ""
         return f"{formula}{self.model.description}, {self.nobs:,} row{'s' * (self.nobs != 1)}"
 
-    def __str__(self) -> str:
-        rows = [[name, digits(value)] for name, value in self._estimates.items()]
-        return f"{self.title}\n{columns([['', 'estimate'], *rows])}{bullets(self.notes)}"
+    @property
+    def cells(self) -> list[list[str]]:
+        return [["", "estimate"], *([name, digits(value)] for name, value in self._estimates.items())]

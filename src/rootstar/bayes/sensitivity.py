@@ -21,7 +21,7 @@ from rootstar.curve.point import Point
 from rootstar.errors import InputError, NotAvailableError, RootstarError, check_choice
 from rootstar.numerics import quietly
 from rootstar.optimum.profile import Profile
-from rootstar.text import Readable, bullets, columns, digits
+from rootstar.text import Tabular, digits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,10 +61,8 @@ class Comparer:
 
     def _null(self) -> float | None:
         """The value that means no effect, if there plainly is one."""
-        interest, lone = self.inference.interest, self.solver.bind.lone
-        position = lone.position(np.zeros(1))[0] if lone else interest.position_of(0.0)
-        is_inside = interest.low < position < interest.high and not interest.circular
-        return round(float(interest.value_at(position)), 9) + 0.0 if is_inside else None
+        value, alternative = self.inference.null_hypothesis() or (None, "")
+        return value if alternative == "two-sided" else None
 
     def posterior(self, name: Any, prior: Prior) -> tuple[Posterior, Density]:
         interest = self.inference.interest
@@ -147,7 +145,7 @@ def _share(density: Density, point: Point) -> float:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sensitivity(Readable):
+class Sensitivity(Tabular):
     """A row for each prior, after one for the frequentist limits."""
 
     inference: Any
@@ -184,9 +182,6 @@ class Sensitivity(Readable):
     def title(self) -> str:
         return f"{100 * self.level:g}% limits for {self.inference.name} under each prior"
 
-    def __str__(self) -> str:
-        return f"{self.title}\n{columns(self.cells)}{bullets(self.notes)}"
-
     def plot(self, kind: str = "forest", ax: Any = None) -> Any:
         """Draw the limits (`"forest"`), the survivor and p-value functions (`"survivor"`), or the log prior ratios
         beside that of the matching prior (`"ratios"`). Returns the matplotlib Axes."""
@@ -214,7 +209,9 @@ def _cell(row: Row, name: str) -> str:
         return digits(entry, row.upper - row.lower if row.upper is not None and row.lower is not None else np.inf)
     if name == "coverage":
         return f"{100 * entry:.1f}%"
-    return f"{entry:.4f}" if name == "probability" else f"{round(entry, 2) + 0.0:+.2f}"
+    if name == "probability":
+        return "<0.0001" if entry < 1e-4 else ">0.9999" if entry > 0.9999 else f"{entry:.4f}"
+    return f"{round(entry, 2) + 0.0:+.2f}"
 
 
 def compare_priors(

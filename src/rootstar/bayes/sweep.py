@@ -11,14 +11,14 @@ import numpy as np
 from rootstar.bayes.named import Prior
 from rootstar.bayes.sensitivity import REFERENCE, Comparer, Row, Sensitivity
 from rootstar.errors import InputError
-from rootstar.text import Readable, bullets, columns, digits
+from rootstar.text import Tabular, digits
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sweep(Readable):
+class Sweep(Tabular):
     """Limits under each value of a hyperparameter. The conclusion is whether they exclude a stated value."""
 
     sensitivity: Sensitivity
@@ -51,11 +51,18 @@ class Sweep(Readable):
             f"Tipping point: {self.label} = {points}. The limits {words[0]} {value:g} below it and {words[1]} it above."
         )
 
-    def __str__(self) -> str:
+    @property
+    def title(self) -> str:
+        return self.sensitivity.title
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.sensitivity.notes
+
+    @property
+    def cells(self) -> list[list[str]]:
         heading, reference, *rows = self.sensitivity.cells
-        labelled = [[digits(float(row[0])), *row[1:]] for row in rows]
-        table = columns([[self.label, *heading[1:]], reference, *labelled])
-        return f"{self.sensitivity.title}\n{table}\n{self.verdict}{bullets(self.sensitivity.notes)}"
+        return [[self.label, *heading[1:]], reference, *([digits(float(row[0])), *row[1:]] for row in rows)]
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the limits against the hyperparameter, and return the matplotlib Axes."""

@@ -161,5 +161,7 @@ def label_axis(ax: Any, interest: Interest, values: Array) -> None:
     steps = interest.scale.steps
     if steps and steps[-1].forward.op == "exp" and values.max() > 10 * values.min() > 0:
         ax.set_xscale("log")
+        if values.max() < 300 * values.min():
+            ax.xaxis.get_major_locator().set_params(subs=(1, 2, 5))
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_formatter("")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rootstar.study.truths import setting_text
-from rootstar.text import Readable, bullets, columns, digits
+from rootstar.text import Tabular, digits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +47,7 @@ class CoverageRow(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Coverage(Readable):
+class Coverage(Tabular):
     """How often limits hold the true value, and on which side they miss it."""
 
     name: str
@@ -111,7 +111,9 @@ class Coverage(Readable):
         sources = dict.fromkeys(
             "exact, from every possible outcome" if row.exact else f"{row.replicates:,} replicates" for row in self.rows
         )
-        return f"{self.subject}{truth} ({' or '.join(sources)})"
+        varied = self.varied
+        fixed = setting_text({name: value for name, value in self.rows[0].at.items() if name not in varied})
+        return f"{self.subject}{truth} ({' or '.join(sources)})" + f"\nat {fixed}" * bool(fixed)
 
     @property
     def cells(self) -> list[list[str]]:
@@ -127,12 +129,6 @@ class Coverage(Readable):
             [row.name, *where(row), *(_percent(row, rate) for rate in RATES), f"{row.unanswered:,}"]
             for row in self.rows
         ]
-
-    def __str__(self) -> str:
-        varied = self.varied
-        fixed = setting_text({name: value for name, value in self.rows[0].at.items() if name not in varied})
-        heading = f"{self.title}\nat {fixed}" if fixed else self.title
-        return f"{heading}\n{columns(self.cells)}{bullets(self.notes)}"
 
     def plot(self, ax: Any = None) -> Any:
         """Each tail's misses beside the nominal rate; for a grid, coverage against the truth. Returns the Axes."""

@@ -91,7 +91,7 @@ class Simulated(UserModel):
         """With as many draws as the model needs. For an exponential family any number gives the exact r*."""
         affordable = [size for size in _DRAWS if size * self.nobs * len(self.anchor) <= _MOST_CELLS] or [_DRAWS[0]]
         size = next((size for size in affordable if self._disagreement(size) < _AGREEMENT), affordable[-1])
-        note = f"r* is Skovgaard's, with its covariances from {size:,} seeded simulations."
+        note = f"Skovgaard's covariances for r* come from {size:,} seeded simulations."
         return self.changed(contrast_size=size, notes=(note,))
 
     @property
