@@ -161,3 +161,9 @@ def test_long_files_are_read_as_short_ones_are(tmp_path, monkeypatch, content):
     short = outcome()
     monkeypatch.setattr("rootstar.data.bulk.FEWEST_LINES", 1)
     assert outcome() == short
+
+
+@pytest.mark.parametrize("line", [0, -3, "2"])
+def test_a_header_line_that_cannot_be(tmp_path, line):
+    with pytest.raises(InputError, match="whole number from 1"):
+        read_table(saved(tmp_path, CLEAN), header_line=line)

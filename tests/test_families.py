@@ -136,7 +136,9 @@ def test_derivatives_and_phis_jacobian(case):
     fit = fitted(case)
     model, theta = fit.model, nearby(fit)
     _, score, information = model.derivatives(theta)
-    close = functools.partial(pytest.approx, rel=1e-5, abs=1e-5)
+    # Huber's tails are given a trace of curvature.
+    tolerance = 1e-3 if model.kinked else 1e-5
+    close = functools.partial(pytest.approx, rel=tolerance, abs=tolerance)
     assert score == close(slopes(model.loglik, theta))
     assert information == close(-slopes(lambda points: model.derivatives(points)[1], theta))
     phi = model.canonical(fit.estimate.best.theta)
@@ -329,3 +331,18 @@ def test_survival_with_heavy_tails_mirrors_the_quantile(df):
     chance = fit.infer(rs.survival_at(1.5))
     assert chance.estimate == pytest.approx(stats.t(df, *fit.params.values()).sf(1.5))
     assert fit.infer(rs.quantile_at(1 - chance.interval().upper)).interval().upper == pytest.approx(1.5, abs=1e-3)
+
+
+@pytest.mark.parametrize("y", [[-0.8, -35.6, 1.0, 4.8], [0.6, 8.3, 37.7, 0.5], [1.1, 1.7, -0.9, -0.1]])
+def test_a_flat_huber_likelihood_has_symmetric_limits(y):
+    fit = rs.fit("y ~ g", {"y": y, "g": list("aabb")}, family="huber", tuning=0.3)
+    for method in ("profile", "auto"):
+        lower, upper = fit.infer("g[T.b]").interval(method=method)
+        assert (lower + upper) / 2 == pytest.approx(np.mean(y[2:]) - np.mean(y[:2]), abs=0.03 * (upper - lower))
+
+
+def test_allowing_for_overdispersion_does_not_shorten_a_limit_under_separation():
+    data, formula = {"k": [4, 3, 0, 0], "g": list("aabb"), "t": [10, 20, 25, 35]}, "k ~ g + offset(log(t))"
+    plain, wide = (rs.fit(formula, data, f).infer("exp(g[T.b])").interval() for f in ("poisson", "negative_binomial"))
+    assert plain.upper == pytest.approx((0.05 ** (-1 / 7) - 1) / 2, rel=1e-4)
+    assert wide.upper >= plain.upper

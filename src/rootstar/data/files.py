@@ -42,6 +42,8 @@ def read_table(
     """
     if decimal is not None:
         check_choice("decimal mark", decimal, (".", ","))
+    if header_line is not None and not (isinstance(header_line, int) and header_line > 0):
+        raise InputError(f"The header's line is a whole number from 1, not {header_line!r}.")
     try:
         content = sys.stdin.buffer.read() if path == "-" else Path(path).expanduser().read_bytes()
     except OSError as error:

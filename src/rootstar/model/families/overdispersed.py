@@ -148,7 +148,6 @@ class BetaBinomial(_Overdispersed):
                 "No row has both successes and failures, so the precision cannot be estimated. Give counts, as in "
                 '`successes + failures ~ ...`; or, if each row is all or nothing, use family="binomial" on 0 and 1.'
             )
-        observed.require(trials[0] > 0, trials[0], "Each row needs at least one trial (remove the others)")
         return self._settled((successes, trials))
 
     def _side(self, count: Array, trials: Array, log_share: Jet, spread: Array) -> Iterator[Any]:

@@ -11,6 +11,7 @@ from rootstar.numerics import Array, normal
 from rootstar.numerics.expression import Node, number, special
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+_TAIL_CURVATURE = 1e-4
 
 
 class Errors(ABC):
@@ -127,7 +128,9 @@ class HuberErrors(Errors):
 
     def log_density(self, z: Array) -> Jet:
         inner = np.clip(z, -self.tuning, self.tuning)
-        return inner * (inner / 2 - z) - math.log(self._total), -inner, -1.0 * (inner == z)
+        # With all of a group's rows in the tails the likelihood is flat. A trace of curvature keeps its steps finite.
+        bend = np.where(inner == z, 1.0, _TAIL_CURVATURE * self.tuning / np.maximum(np.abs(z), self.tuning))
+        return inner * (inner / 2 - z) - math.log(self._total), -inner, -bend
 
     def quantile(self, probability: Any) -> Any:
         area = np.minimum(probability, 1 - probability)
