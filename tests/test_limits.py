@@ -185,6 +185,8 @@ def test_arrays_drop_and_count_missing_rows():
 def test_results_pickle_and_cannot_be_changed(urine):
     inference = urine.infer(lambda p: p["calc"] / p["cond"])
     assert pickle.loads(pickle.dumps(inference)).interval() == inference.interval()
+    opaque = urine.infer(lambda p: math.exp(p["calc"]))
+    assert pickle.loads(pickle.dumps(opaque)).interval() == opaque.interval()
     curve = pickle.loads(pickle.dumps(inference.likelihood("modified")))
     assert curve.estimate == inference.likelihood("modified").estimate
     with pytest.raises(AttributeError):

@@ -11,6 +11,7 @@ import numpy as np
 from rootstar.errors import InputError, listed
 from rootstar.model.parameters import Parameters
 from rootstar.numerics import Array, differences
+from rootstar.numerics.batching import Portable
 from rootstar.numerics.expression import FUNCTIONS, Node, number, symbol
 
 _OPERATORS: dict[str, Callable[..., Node]] = {
@@ -96,4 +97,4 @@ def read_function(
             return node
     except Exception:  # the function uses something that only takes real numbers, so it is differenced instead
         pass
-    return Differenced(function, parameters, 0.01 * np.minimum(errors, 1))
+    return Differenced(Portable(function), parameters, 0.01 * np.minimum(errors, 1))
