@@ -38,7 +38,7 @@ def check_choice(what: str, value: object, choices: Iterable[str]) -> None:
 
 
 def check_level(level: float) -> None:
-    if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
+    if not (isinstance(level, numbers.Real) and 0 < level < 1):
         raise InputError(f"The level is {level!r}, but it must be a fraction between 0 and 1: write 0.95 for 95%.")
 
 

@@ -126,14 +126,14 @@ def _with_frequencies(design: Design, family: Family) -> Design:
         return design
     counts = np.prod([extras.pop(key) for key in counting], axis=0)
     rule = f"For the {family.name} family, {counting[0]} count identical rows, and must be whole numbers, 0 or more"
-    repeats = Observed([], {}, design.rows).counts(counts, rule).astype(int)
+    repeats = Observed([], {}, design.rows).counts(counts, rule)
     if not repeats.any():
         raise InputError(f"All the {counting[0]} are 0, so there are no data.")
     if family.discrete and "weights" in family.options:
         # Counts add, so one row with more trials or exposure says the same as many rows.
         extras["weights"], repeats = extras.get("weights", 1) * counts, np.minimum(repeats, 1)
     check_size(int(repeats.sum()), max(len(design.names), 10))
-    rows = np.repeat(np.arange(design.nobs), repeats)
+    rows = np.repeat(np.arange(design.nobs), repeats.astype(int))
     return dataclasses.replace(
         design,
         responses=tuple(dataclasses.replace(y, values=y.values[rows]) for y in design.responses),

@@ -199,4 +199,6 @@ class _Search:
             edges.insert(0, self.axis.ends[0])
         if len(edges) % 2:
             edges.append(self.axis.ends[1])
-        return list(zip(edges[::2], edges[1::2]))
+        pieces = list(zip(edges[::2], edges[1::2]))
+        # A score that leaps over the whole range at one point accepts nothing there.
+        return [(low, high) for low, high in pieces if low < high] or pieces

@@ -19,6 +19,7 @@ from rootstar.optimum.solver import maximise
 _STRIDE = 4.0
 _MOST_SETBACKS = 4
 _SCATTERED_STARTS = 6
+_FAR_OUT = 100
 
 
 class Profile:
@@ -172,9 +173,10 @@ class Profile:
         last = ~(np.abs(remaining) > stride)
         goal = np.where(last, targets, here + np.sign(remaining) * stride)
         start = theta if guess is None else np.where(last[:, None], guess, theta)
-        fits = found = maximise(self.model, start, LevelSet(interest, goal, metric))
-        if (found.found & last).all():
+        fits = maximise(self.model, start, LevelSet(interest, goal, metric))
+        if (fits.found & last).all():
             return fits
+        found = fits.take(np.arange(count))
         rows, setbacks, latest = np.arange(count), np.zeros(count), theta.copy()
         metric = metric.repeat(count // len(metric), axis=0)
         while True:
@@ -182,6 +184,8 @@ class Profile:
             # A start of zero likelihood is cheap to try again. A fit that ended behind a wall settles the matter.
             unstarted = (found.status == Status.OUT_OF_RANGE) & ~found.on_boundary & np.isfinite(found.theta[:, 0])
             setbacks = setbacks + np.where(success, 0.02, np.where(unstarted, 0.2, 1.5))
+            # So far out, a likelihood of zero is overflow, which says nothing about the interest's range.
+            fits.status[rows[unstarted & (np.abs(found.theta).max(1) > _FAR_OUT)]] = Status.UNFINISHED
             walled = (found.status == Status.OUT_OF_RANGE) & found.on_boundary
             hopeful = (setbacks <= _MOST_SETBACKS) & np.isfinite(here + stride) & ~walled
             # A fit that ran to infinity is a poor start: the likelihood is flat all around it. It serves only
