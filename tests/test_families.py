@@ -346,3 +346,10 @@ def test_allowing_for_overdispersion_does_not_shorten_a_limit_under_separation()
     plain, wide = (rs.fit(formula, data, f).infer("exp(g[T.b])").interval() for f in ("poisson", "negative_binomial"))
     assert plain.upper == pytest.approx((0.05 ** (-1 / 7) - 1) / 2, rel=1e-4)
     assert wide.upper >= plain.upper
+
+
+def test_an_inverse_gaussian_profile_levels_off_without_overflow():
+    y, x = [1.428, 0.726, 0.472, 0.072, 1.376, 0.078, 1.103, 0.069], [2.2, 0.8, 0.1, 1.2, 0.4, 0.5, 1.8, 1.8]
+    effect = rs.fit("y ~ x + g", {"y": y, "x": x, "g": [0, 1] * 4}, family="inverse_gaussian").infer("g")
+    near, far = (effect.test(value, method="profile").statistic for value in (50, 1000))
+    assert far == pytest.approx(near, abs=1e-3)

@@ -37,6 +37,9 @@ class _Dispersion(Family):
     def _precision(self, response: Response, predictors: Predictors) -> Array:
         return response[1] * np.exp(self.precision_power * predictors[1])
 
+    def _mean(self, response: Response, predictors: Predictors) -> Jet:
+        return self.link.inverse(predictors[0])
+
     def read(self, observed: Observed) -> Response:
         y = observed.single(self.name)
         if self.power:
@@ -50,7 +53,7 @@ class _Dispersion(Family):
 
     def terms(self, response: Response, predictors: Predictors) -> Iterator[Any]:
         y, precision, chain = response[0], self._precision(response, predictors), self.precision_power
-        mean, slope, bend = self.link.inverse(predictors[0])
+        mean, slope, bend = self._mean(response, predictors)
         misfit = precision * self.deviance(y, mean) / 2
         normaliser = self.normaliser(precision)
         yield normaliser[0] - misfit
@@ -70,7 +73,7 @@ class _Dispersion(Family):
 
     def slope(self, response: Response, predictors: Predictors) -> tuple[Array, Vector]:
         precision, rise = self._precision(response, predictors), 1 - self.power
-        mean, slope, _ = self.link.inverse(predictors[0])
+        mean, slope, _ = self._mean(response, predictors)
         gap = precision * (mean**rise - response[0] ** rise) / rise
         return gap, [precision * slope / mean**self.power, self.precision_power * gap]
 
@@ -150,6 +153,12 @@ class InverseGaussian(_Dispersion):
     links = Gamma.links
     others: ClassVar = {"shape": POSITIVE}
     power = 3
+
+    def _mean(self, response: Response, predictors: Predictors) -> Jet:
+        if self.link_name != "log":
+            return super()._mean(response, predictors)
+        # The likelihood levels off as the mean grows, so a profile may run on to where the mean's cube overflows.
+        return self.link.inverse(np.minimum(predictors[0], np.log(response[0].max()) + 100))
 
     def deviance(self, y: Array, mean: Array) -> Array:
         return np.where(mean > 0, (y / mean - 1) ** 2 / y, np.inf)
