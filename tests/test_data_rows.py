@@ -97,3 +97,9 @@ def test_options_that_are_refused(formula, options, message):
 def test_arrays_that_are_refused(X, names, message):
     with pytest.raises(rs.InputError, match=message):
         rs.fit_arrays(X, [1, 2], names=names)
+
+
+def test_series_in_another_order_are_not_matched_by_position():
+    frame = rs.datasets.calcium()
+    with pytest.raises(rs.InputError, match="different indexes"):
+        rs.fit("cal ~ time", {"cal": frame["cal"], "time": frame["time"][::-1]})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,17 @@ from rootstar.data.columns import Column, ColumnReader, Values, tidy
 from rootstar.data.numerals import DecimalMark
 from rootstar.errors import InputError, listed
 from rootstar.numerics import Array
+
+
+def _check_aligned(columns: Mapping[Any, Any]) -> None:
+    """A dict's columns are matched by position, which pandas users would not expect of Series."""
+    indexes = {key: column.index for key, column in columns.items() if hasattr(getattr(column, "index", 0), "equals")}
+    for (first, left), (second, right) in itertools.pairwise(indexes.items()):
+        if len(left) == len(right) and not left.equals(right):
+            raise InputError(
+                f"The Series {first!r} and {second!r} have different indexes, so their rows may not match. "
+                "Join them into one data frame, or pass their .to_numpy()."
+            )
 
 
 class Table(Mapping[str, Any]):
@@ -28,6 +40,7 @@ class Table(Mapping[str, Any]):
         self.notes = tuple(notes)
         if isinstance(data, Mapping):
             keys = list(data)
+            _check_aligned(data)
         elif hasattr(data, "shape") and hasattr(data, "columns"):
             keys = list(getattr(data, "column_names", data.columns))
         elif isinstance(data, np.ndarray) and data.dtype.names:
