@@ -97,7 +97,8 @@ def test_draws_at_a_grid_of_fixed_values(count):
     result = rs.from_draws([run | {"log_lik": LINE.units(run)} for run in runs], "sigma", "flat")
     ratios = np.array([0.65, 0.8, 1, 1.3, 1.9])
     curve, truth = result.likelihood(), -LINE.n * (np.log(ratios) + (ratios**-2 - 1) / 2)
-    assert (np.abs(curve(estimate * ratios) - truth) <= 0.01 + curve.error(estimate * ratios)).all()
+    # The outer points lie 10 units down, where the band makes no promise, so they get a share of that as slack.
+    assert (np.abs(curve(estimate * ratios) - truth) <= 0.01 - truth / 300 + curve.error(estimate * ratios)).all()
     assert LINE.sigma_error(curve) < (0.05 if count == 6 else 0.02)
     assert result.likelihood("modified").estimate == pytest.approx(np.sqrt(LINE.squares / (LINE.n - 2)), rel=5e-3)
     with pytest.raises(rs.NotAvailableError, match="stored log-likelihoods"):
