@@ -7,7 +7,6 @@ import pandas as pd
 from harness import Row, r_output, r_seconds, seconds
 
 import rootstar as rs
-from rootstar.model.families import FAMILIES
 
 NUCLEAR = "log(cost) ~ date + log(cap) + NE + CT + log(N) + PT"
 METSULFURON = "log(area) ~ log(b1 + (b2 - b1) / (1 + (dose / b4)^b3))"
@@ -52,32 +51,25 @@ def large_data(family, rows=100_000, columns=10):
     rng = np.random.default_rng(0)
     X = np.column_stack([np.ones(rows), rng.standard_normal((rows, columns - 1))])
     eta = X @ np.full(columns, 0.1)
-    share = rng.beta(3 * np.exp(eta), 3)
-    if family in ("binomial", "beta_binomial"):
-        return X, rng.binomial(20, share), {"trials": 20}
-    if family in ("poisson", "negative_binomial"):
+    if family == "negative_binomial":
         return X, rng.poisson(np.exp(eta) * rng.gamma(2, 2, rows)), {}
-    if family in ("beta", "gamma", "inverse_gaussian"):
-        return X, share, {}
-    if family in LARGE_PEERS:
-        times = np.exp(eta) * rng.weibull(1.5, rows)
-        return X, np.minimum(times, 1.5), {"event": times < 1.5}
-    return X, eta + rng.gumbel(size=rows), {"df": 4} if family == "student_t" else {}
+    times = np.exp(eta) * rng.weibull(1.5, rows)
+    return X, np.minimum(times, 1.5), {"event": times < 1.5}
 
 
 def large_job(family):
     X, y, options = large_data(family)
     ours = seconds(lambda: rs.fit_arrays(X, y, family=family, **options).infer("x5").interval(), 0.1)
-    package, name, job = LARGE_PEERS.get(family, (None, "no peer", None))
+    package, name, job = LARGE_PEERS[family]
     setup = "X <- matrix(rnorm(9e5), 1e5); mu <- exp(0.1 + rowSums(X) / 10); t <- mu * rweibull(1e5, 1.5)\n" + (
         "d <- data.frame(y = rpois(1e5, mu * rgamma(1e5, 2, scale = 2)), X)"
         if package == "MASS"
         else "d <- data.frame(y = pmin(t, 1.5), event = t < 1.5, X)"
     )
-    theirs = package and r_seconds([package], setup, job)
-    return Row(f"{family}, n = 100,000, p = 10", ours, f"R {name}, Wald" if package else name, theirs, package and 2)
+    theirs = r_seconds([package], setup, job)
+    return Row(f"{family}, n = 100,000, p = 10", ours, f"R {name}, Wald", theirs, 2)
 
 
 def jobs():
     yield from small_jobs()
-    yield from map(large_job, FAMILIES)
+    yield from map(large_job, LARGE_PEERS)

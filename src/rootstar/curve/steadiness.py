@@ -15,6 +15,7 @@ _NEAR_RUNGS = np.array([0.15, 0.55, 1.0, 1.45, 1.9, 2.4])
 _FAR_RUNGS = np.array([3.1, 4.2, 6.0])
 _USUAL_ROOT = 1.8
 _RELEVANT_ROOT = 3.3
+_TOLERANCE = 3e-3
 _MOST_ROWS = 300
 # In a batch, only data sets with an information part of r* - r this large are examined.
 _SYMPTOM = 0.25
@@ -33,7 +34,7 @@ def steadied(point: Point, wanted: Array) -> Array:
     if (rows := np.flatnonzero(unknown & (wanted if len(profile) > 1 else wanted.any()))).size:
         lines[rows] = np.nan
         if (rows := rows[_is_at_risk(point)[rows]]).size:
-            lines[rows] = _lines(Point(profile.afresh(), point.positions), rows)
+            lines[rows] = _lines(Point(profile.afresh(_TOLERANCE), point.positions), rows)
     shift, slope = np.where(np.isinf(lines), np.nan, lines).T
     return shift + slope * point.root
 

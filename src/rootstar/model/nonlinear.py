@@ -54,9 +54,19 @@ class NonlinearPredictor:
             inputs[LINEAR] = self.linear.at(theta[:, : self.named.start], rows).values[0]
         return _Local(self, theta, rows, inputs)
 
-    def completed(self, family: Family, response: Response, head: Array, rows: slice = slice(None)) -> Array:
+    def completed(self, family: Family, response: Response, head: Array) -> Array:
         """With starting values of the family's own parameters after `head`."""
-        location, *spread = self.at(head, rows).curves
+        return self._completed(family, response, head, self.at(head, slice(None)).curves)
+
+    def heights(self, family: Family, response: Response, heads: Array, rows: slice) -> Array:
+        """The log-likelihood of some rows at each head, once it is completed."""
+        curves = self.at(heads, rows).curves
+        local = self.at(self._completed(family, response, heads, curves), rows)
+        local.curves = curves
+        return next(family.terms(response, local.values)).sum(1)
+
+    def _completed(self, family: Family, response: Response, head: Array, curves: list[Array]) -> Array:
+        location, *spread = curves
         if spread:
             response = (response[0], response[1] * np.exp(-2 * spread[0]))
         return np.column_stack([head, *family.rough_others(response, location)])

@@ -120,8 +120,7 @@ def searched(model: NonlinearRegression, head: Array, limits: Array, periodic: A
             signs = (-1.0) ** np.arange(len(_FACTORS))
             trial[:, index] = np.clip(_FACTORS**power * (head[index] or signs), low, high)
         trials = np.vstack([head, *trials])
-        theta = predictor.completed(model.family, response, trials, rows)
-        heights = next(model.family.terms(response, predictor.at(theta, rows).values)).sum(1)
+        heights = predictor.heights(model.family, response, trials, rows)
         heights[~np.isfinite(heights)] = -np.inf
         if not heights.max() > heights[0] + 0.5:
             break

@@ -90,7 +90,7 @@ class Derivatives:
         self._hessian = {
             (row, column): self._record(second, known)
             for row, entry in enumerate(first)
-            if entry.free_symbols
+            if not entry.is_Number
             for column in range(row + 1)
             if (second := entry.diff(symbols[variables[column]])) != 0
         }
@@ -104,7 +104,7 @@ class Derivatives:
     def _record(self, expression: Any, known: dict[Any, int]) -> int:
         """The register that holds `expression`. A part that several derivatives share is computed once."""
         if expression not in known:
-            if not expression.free_symbols:
+            if not expression.args or expression.is_Number:
                 self._registers.append(float(expression))
             elif expression.is_Pow and expression.args[0] == se.E:
                 self._step(_capped_exp, [self._record(expression.args[1], known)])

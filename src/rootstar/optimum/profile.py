@@ -49,10 +49,13 @@ class Profile:
         part.row_cache = {key: values[rows] for key, values in self.row_cache.items()}
         return part
 
-    def afresh(self) -> Profile:
+    def afresh(self, tolerance: float = 0.0) -> Profile:
         """The same, without the memory of fits, for a verdict that must not depend on what was asked before it."""
         twin = copy.copy(self)
         twin.cache, twin._known = self.cache, None
+        if tolerance > self.model.tolerance:
+            twin.model = copy.copy(self.model)
+            twin.model.tolerance = tolerance
         return twin
 
     @functools.cached_property
