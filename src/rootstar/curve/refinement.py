@@ -14,6 +14,8 @@ from rootstar.numerics import Array
 # Between these sizes of its nuisance part, r* gives way to that of the modified profile likelihood. For counts the
 # gain shows later, behind the steps of their distribution.
 _BLEND = {False: (0.5, 0.8), True: (0.8, 1.2)}
+# The share of the nuisance part that the information part must leave standing for that.
+_UNCANCELLED = (0.72, 0.85)
 # r* cannot have turned round unless it has first fallen this far short of r.
 _SUSPECT = 0.6
 
@@ -23,9 +25,10 @@ def _blended(point: Point, wanted: Array | bool = True) -> Scores:
     start, end = _BLEND[point.profile.model.discrete]
     if point.profile.interest.circular or not (np.abs(point.correction) > start).any():
         return scores
-    # Under heavy tails the two parts can be large and cancel, and then r* is the better of the two.
     drift = np.minimum(np.abs(point.nuisance_part), np.abs(point.correction))
-    weight = np.minimum((drift - start) / (end - start), 1)
+    # Under heavy tails or strong autocorrelation the two parts are large and cancel, and then r* is the better.
+    kept = np.clip((point.correction / point.nuisance_part - _UNCANCELLED[0]) / np.ptp(_UNCANCELLED), 0, 1)
+    weight = np.minimum((drift - start) / (end - start), 1) * kept
     if (rows := np.flatnonzero((weight > 0) & np.isfinite(scores.values) & wanted)).size:
         blend = scores.values[rows] + weight[rows] * (modified_rstar(point, rows) - scores.values[rows])
         usable = np.isfinite(blend)

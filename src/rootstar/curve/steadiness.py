@@ -58,8 +58,12 @@ def _climb(point: Point, rows: Array, sides: Array, rungs: Array) -> tuple[Array
     reach = np.minimum(profile.spread[rows], 0.25) if interest.circular else profile.spread[rows]
     positions = profile.centre[rows, None] + (sides * reach)[:, None] * rungs
     ladder, outward = point.beside(rows, np.clip(positions, interest.low, interest.high)), -sides[:, None]
-    root = np.where(ladder.fits.on_boundary, np.nan, ladder.root).reshape(positions.shape)
-    return outward * root, outward * (root + ladder.correction.reshape(positions.shape))
+    # Where a nuisance parameter meets its bound r* breaks down, and that counts against it. The end of the interest's
+    # own range, or a wall, only ends the ladder.
+    stopped = ladder.fits.on_boundary.reshape(positions.shape)
+    is_end = (positions <= interest.low) | (positions >= interest.high) | (profile.model.bounds is None)
+    root = np.where(stopped & is_end, np.nan, ladder.root.reshape(positions.shape))
+    return outward * root, outward * np.where(stopped, np.nan, root + ladder.correction.reshape(positions.shape))
 
 
 def _lines(point: Point, rows: Array) -> Array:
