@@ -3,6 +3,7 @@
 Run on its own, this file prints how often the default limits miss the truth on some small designs.
 """
 
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +14,25 @@ import rootstar as rs
 
 BACTERIA_IN_R = f'bacteria <- read.csv("{rs.datasets.path("bacteria")}", stringsAsFactors = TRUE)'
 GLMER = "glmer(y ~ trt + factor(week) + (1 | ID), bacteria, binomial, nAGQ = 25)"
+# likelihoodAsy needs the likelihood written out. This one has 25 Gauss-Hermite nodes, and an analytic score.
+LIKELIHOOD_ASY_SETUP = f"""{BACTERIA_IN_R}
+d <- list(X = model.matrix(~ trt + factor(week), bacteria), y = +(bacteria$y == "y"), id = as.integer(bacteria$ID))
+rule <- GHrule(25)
+at_nodes <- function(theta, data) {{
+    eta <- outer(drop(data$X %*% theta[1:7]), theta[8] * rule[, "z"], "+")
+    mass <- t(t(exp(rowsum(data$y * eta - log1p(exp(eta)), data$id))) * rule[, "w"])
+    list(eta = eta, mass = mass) }}
+loglik <- function(theta, data) sum(log(rowSums(at_nodes(theta, data)$mass)))
+score <- function(theta, data) {{
+    nodes <- at_nodes(theta, data)
+    pull <- (data$y - plogis(nodes$eta)) * (nodes$mass / rowSums(nodes$mass))[data$id, ]
+    c(crossprod(data$X, rowSums(pull)), sum(pull %*% rule[, "z"])) }}
+simulate <- function(theta, data) {{
+    eta <- data$X %*% theta[1:7] + theta[8] * rnorm(max(data$id))[data$id]
+    data$y <- rbinom(length(eta), 1, plogis(eta)); data }}
+start <- c(glm.fit(d$X, d$y, family = binomial())$coefficients, 1)"""
+LIKELIHOOD_ASY = """rstar.ci(d, start, floglik = loglik, fscore = score, fpsi = function(theta) theta[8],
+    datagen = simulate, seed = 1, trace = FALSE)"""
 CROSSED = "y ~ x + (1 | a) + (1 | b)"
 
 
@@ -44,8 +64,12 @@ def bacteria_jobs():
     profile = r_seconds(["lme4"], BACTERIA_IN_R, f'confint({GLMER}, parm = "theta_")')
     ours = seconds(lambda: fit().infer("sd_ID").interval())
     yield Row("Bacteria: fit and r* interval for the SD", ours, "lme4's profile", profile, 100)
+    theirs = r_seconds(["lme4", "likelihoodAsy"], LIKELIHOOD_ASY_SETUP, LIKELIHOOD_ASY)
+    yield Row("Bacteria: fit and r* interval for the SD", ours, "likelihoodAsy", theirs, 400)
     with ThreadPoolExecutor(1) as executor:
-        ours = seconds(lambda: fit().infer("sd_ID").coverage(replicates=10_000, executor=executor), 0)
+        start = time.process_time()
+        fit().infer("sd_ID").coverage(replicates=10_000, executor=executor)
+        ours = time.process_time() - start
     yield Row("Bacteria: 10,000 coverage replicates", ours, "10,000 glmer fits", glmer and 10_000 * glmer, 60)
     profiles = r_seconds(["lme4"], BACTERIA_IN_R, f"confint({GLMER})")
     yield Row("Bacteria: all 8 intervals", seconds(lambda: fit().conf_int()), "lme4's profile", profiles, 200)

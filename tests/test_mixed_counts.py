@@ -131,6 +131,24 @@ def test_an_arm_with_no_events_is_infinite_and_leaves_the_sd_to_the_other():
     assert 0 < limits(fit, "arm")[0] < 5
 
 
+def test_a_separated_arm_may_be_explained_by_an_infinite_sd():
+    # With no effect and an infinite sd, four clusters are four coin tosses.
+    data = {"g": G[:16], "arm": G[:16] % 2, "y": G[:16] % 2}
+    arm = rs.fit("y ~ arm + (1 | g)", data, family="binomial").infer("arm")
+    assert [arm.test(value).pvalue for value in (2.5, 3)] == pytest.approx([0.5**4] * 2, rel=1e-4)
+
+
+def test_sampled_outcomes_give_the_limits_of_listed_ones(monkeypatch):
+    from rootstar.model.mixed import intercept
+
+    data = {"g": G[:24], "x": np.tile([0, 1, 2, 3], 6), "y": np.random.default_rng(1).binomial(6, 0.2 + G[:24] / 9)}
+    sampled = limits(rs.fit("y ~ x + (1 | g)", data, family="binomial", trials=7), "sd_g")
+    monkeypatch.setattr(intercept, "_FEW_OUTCOMES", 8**4)
+    listed = limits(rs.fit("y ~ x + (1 | g)", data, family="binomial", trials=7), "sd_g")
+    assert sampled != pytest.approx(listed, rel=1e-7)
+    assert sampled == pytest.approx(listed, rel=0.01)
+
+
 @pytest.mark.parametrize(
     ("message", "formula", "changes", "options"),
     [

@@ -72,11 +72,11 @@ class Blocks:
 
     def canonical(self, covariance: Covariance, fitted: Array, theta: Array) -> tuple[Array, Array]:
         """Skovgaard's phi: how the mean log-likelihood at theta changes with the truth, at `fitted`."""
-        value, slopes, _ = covariance.jet(self.working(theta), self.matrices)
+        value, slopes = covariance.slopes(self.working(theta), self.matrices)
         precision, size = _inverse(value)[0], self.design.shape[2]
         relative = frozen = _relative(precision, slopes)
         if fitted is not theta:
-            frozen = _relative(precision, covariance.jet(self.working(fitted), self.matrices)[1])
+            frozen = _relative(precision, covariance.slopes(self.working(fitted), self.matrices)[1])
         shift = (theta - fitted)[:, :size]
         pull = _times(precision, self.mean(shift))
         jacobian = self._gram(precision, self._beside_design(-_times(slopes, pull[:, None])))
@@ -84,6 +84,15 @@ class Blocks:
         jacobian[:, size:, size:] = self._traces(frozen, relative) / 2
         traces = np.einsum("mkbii,b->mk", frozen, self._shares(value))
         return np.concatenate([_times(jacobian[:, :size, :size], shift), -traces / 2], axis=1), jacobian
+
+    def expected_information(self, covariance: Covariance, theta: Array) -> tuple[Array]:
+        value, slopes = covariance.slopes(self.working(theta), self.matrices)
+        precision, size = _inverse(value)[0], self.design.shape[2]
+        relative = _relative(precision, slopes)
+        information = np.zeros((len(theta), theta.shape[1], theta.shape[1]))
+        information[:, :size, :size] = self._gram(precision, self.design.transpose(2, 0, 1)[None])
+        information[:, size:, size:] = self._traces(relative, relative) / 2
+        return (information,)
 
     def _shares(self, covariances: Array) -> Array:
         """The weights, added up if one covariance serves for every block."""

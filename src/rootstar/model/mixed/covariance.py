@@ -141,7 +141,16 @@ class Covariance:
     def jet(self, working: Array, matrices: dict[str, Array]) -> tuple[Array, Array, dict[tuple[int, int], Array]]:
         """The value, its derivatives along a new second axis, and the lower triangle of its second derivatives."""
         value, first, second = self._derivatives(self._values(working, matrices))
-        slopes = np.empty((len(value), len(first), *value.shape[1:]))
-        for index, entry in enumerate(first):
-            slopes[:, index] = entry
-        return value, slopes, second
+        return value, _stacked(value, first), second
+
+    def slopes(self, working: Array, matrices: dict[str, Array]) -> tuple[Array, Array]:
+        """As `jet`, without the second derivatives."""
+        value, first = self._derivatives.gradient(self._values(working, matrices))
+        return value, _stacked(value, first)
+
+
+def _stacked(value: Array, entries: list[Array]) -> Array:
+    stack = np.empty((len(value), len(entries), *value.shape[1:]))
+    for index, entry in enumerate(entries):
+        stack[:, index] = entry
+    return stack

@@ -95,7 +95,7 @@ class Gaussian(Model):
         return lambda theta: self._total(Blocks.canonical, fitted, theta)
 
     def expected_information(self, theta: Array) -> Array:
-        return self.canonical(theta)(theta)[1]
+        return self._total(Blocks.expected_information, theta)[0]
 
     def _residual_squares(self, theta: Array) -> Array:
         """The mean square of all residuals, for each data set."""
@@ -140,9 +140,7 @@ class Gaussian(Model):
     def escapes(self, theta: Array) -> list[Array]:
         """A singular fit can be trapped with a correlation of the wrong sign, so each is tried both ways round."""
         sds, correlations = self._indices(Role.SD), self._indices(Role.CORRELATION)
-        is_singular = (theta[:, sds] <= 0).any(1)
-        if len(sds) < 2 * len(correlations):
-            is_singular |= (np.abs(theta[:, correlations]) >= 1).sum(1) > 1
+        is_singular = (theta[:, sds] <= 0).any(1) | (np.abs(theta[:, correlations]) >= 1).any(1)
         if self._is_extended or not is_singular.any():
             return []
         inside = np.where(np.expand_dims(is_singular, 1), theta, np.nan)

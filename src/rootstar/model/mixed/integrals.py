@@ -84,7 +84,7 @@ class Integrals:
             sd = np.sqrt(self.unit * np.maximum(points[:, -1:], least))
             location, others = part.location(points[:, :size]), list(points.T[size:-1, :, None])
             integrand = _Integrand(self.family, part, location, others, sd)
-            placement = place(integrand, sd, np.zeros(location.shape[1:]), self.roughness)
+            placement = place(integrand, sd, integrand.near_mode(), self.roughness)
             run = max(1, _NODE_CELLS // (clusters.present.size * len(placement.rule(slice(None))[0])))
             for begin in range(0, len(rows), run):
                 some = slice(begin, begin + run)
@@ -104,6 +104,14 @@ class _Integrand:
         loglik, first, second = self.family.terms(self.clusters.response, [shifted, *self.others])
         total = self.clusters.total
         return total(loglik) - z * z / 2, self.sd * total(first[0]) - z, self.sd**2 * total(second[0][0]) + 1
+
+    def near_mode(self) -> Array:
+        """The mode if each row's log-likelihood were a parabola about the location that its own count suggests."""
+        response, total = self.clusters.response, self.clusters.total
+        rough = self.family.rough_location(response)
+        _, (slope, *_), ((weight, *_), *_) = self.family.terms(response, [rough, *self.others])
+        pull = total(slope + weight * (rough - self.location))
+        return self.sd * pull / (1 + self.sd**2 * total(weight))
 
     def summed(self, rows: slice, placement: Placement) -> tuple[Array, Array, Array, Iterator[Any]]:
         (standard, log_weights), width = placement.rule(rows), placement.width[rows]

@@ -14,7 +14,16 @@ from rootstar.model.base import Canonical, Model
 from rootstar.model.families.base import Family
 from rootstar.model.mixed.clusters import Clusters, Pool, distinct_rows, stack_rows
 from rootstar.model.mixed.integrals import Integrals
-from rootstar.model.mixed.outcomes import Outcomes, Patterns, draw_counts
+from rootstar.model.mixed.outcomes import (
+    ANYWHERE,
+    AT_ESTIMATE,
+    IN_STUDY,
+    WITH_DISPERSION,
+    Outcomes,
+    Patterns,
+    Sampling,
+    draw_counts,
+)
 from rootstar.model.mixed.quadrature import roughness
 from rootstar.model.mixed.variances import across_zero, from_variance, with_parameters
 from rootstar.model.regression import Regression
@@ -24,13 +33,14 @@ from rootstar.numerics.linalg import solve_positive
 
 # A cluster's outcomes are listed if there are at most this many, or no more than would be drawn for it.
 _FEW_OUTCOMES = 64
-# Outcomes drawn over all clusters. In a study of many data sets the sample's error matters less, and its cost more.
-_DRAWS, _DRAWS_IN_STUDY = 3600, 900
 # Dividing the coefficients by sqrt(1 + this * variance) makes them nearly orthogonal to the variance.
 _ATTENUATION = {"logit": 0.3, "probit": 1.0, "log": 0.0}
 # Past this standard deviation on the link's scale, a binomial likelihood has all but reached its limit.
 _HUGE_SD = 30.0
-_MANY_CLUSTERS = 12
+# A start this far out is at that limit to within the solver's tolerance.
+_ENDLESS_SD = 1e9
+# From this many clusters on, r* was seldom uneven in the sweep, and its limits agreed with its tests unchecked.
+_MANY_CLUSTERS = 8
 
 
 class RandomIntercept(Model):
@@ -49,6 +59,8 @@ class RandomIntercept(Model):
         self.fixed, self.group, self._codes, self._kinds, self._locate = fixed, group, codes, kinds, locate
         self._clusters = int(codes.max()) + 1
         self._layout = list(stack_rows(codes, kinds))
+        self._truth: Array | None = None
+        self._samples: dict[Sampling, list[Outcomes]] = {}
         self.nobs, self.constant = fixed.nobs, fixed.loglik_constant
         self.description = f"{fixed.description}, random intercept for {group}"
         precision, between = self._rough_levels()
@@ -124,7 +136,7 @@ class RandomIntercept(Model):
         counts = draw_counts(self.family, response, location, theta[self._size : -1], rng)
         twin = self._around(self.fixed.with_response((counts, *response[1:])))
         vars(twin).pop("_stacks", None)
-        twin._outcomes = self._outcomes_near(theta, _DRAWS_IN_STUDY)
+        twin._truth, twin._samples = theta, {}
         # A replicate is only judged against a limit, and the solver takes its last step unchecked.
         twin.tolerance = 2e-3
         # Some replicates have an infinite variance. Stopping far out gives them nearly their likelihood ratio.
@@ -146,6 +158,21 @@ class RandomIntercept(Model):
         )
         start[(start[:, -1] == 0) & (slope > 0.5 * np.sqrt(np.abs(information[:, -1, -1])))] = np.nan
         return [start] if np.isfinite(start).any() else []
+
+    def escapes(self, theta: Array) -> list[Array]:
+        """If each cluster is all successes or all failures, an infinite variance explains it whatever its mean."""
+        trapped = self._is_all_or_nothing & ~(self.integrals.unit * theta[:, -1] > _ENDLESS_SD**2)
+        start = np.zeros_like(theta)
+        start[:, -1] = np.where(trapped, _ENDLESS_SD**2 / self.integrals.unit, np.nan)
+        return [start] if trapped.any() else []
+
+    @property
+    def _is_all_or_nothing(self) -> Array:
+        """For each data set, whether no cluster has both successes and failures."""
+        if self.family.name != "binomial":
+            return np.zeros(1, bool)
+        mixed = (s.total(s.response[0]) * s.total(s.response[1] - s.response[0]) for s in self._stacks)
+        return ~np.any([products.any(1) for products in mixed], axis=0)
 
     def check(self, fitted: Array) -> None:
         if self.integrals.unit * fitted[-1] < _HUGE_SD**2:
@@ -181,12 +208,14 @@ class RandomIntercept(Model):
             information += share
         return loglik, score, information
 
-    @functools.cached_property
-    def _outcomes(self) -> list[Outcomes]:
-        return self._outcomes_near(None, _DRAWS)
+    def _outcomes(self, sampling: Sampling) -> list[Outcomes]:
+        """Drawn once, and shared by all the data sets of a study."""
+        if sampling not in self._samples:
+            self._samples[sampling] = self._outcomes_near(self._truth, sampling)
+        return self._samples[sampling]
 
-    def _outcomes_near(self, theta: Array | None, draws: int) -> list[Outcomes]:
-        each, rng, outcomes = draws / self._clusters, np.random.default_rng(0), []
+    def _outcomes_near(self, theta: Array | None, sampling: Sampling) -> list[Outcomes]:
+        each, rng, outcomes = sampling.draws / self._clusters, np.random.default_rng(0), []
         for patterns in map(Patterns.of, self._stacks):
             few = np.zeros(len(patterns.repeats), bool)
             if self.family.name == "binomial":
@@ -197,14 +226,16 @@ class RandomIntercept(Model):
                 outcomes.append(patterns.pick(few).listed(self.integrals))
             if not few.all():
                 theta = self._locate(self) if theta is None else theta
-                outcomes.append(patterns.pick(~few).sampled(self.integrals, theta, each, self._blur, rng))
+                outcomes.append(patterns.pick(~few).sampled(self.integrals, theta, sampling, each, self._blur, rng))
         return outcomes
 
     def expected_information(self, theta: Array) -> Array:
-        return np.sum([outcomes.information(theta) for outcomes in self._outcomes], axis=0)
+        sample = self._outcomes(WITH_DISPERSION if self.family.others and self._truth is None else ANYWHERE)
+        return np.sum([outcomes.information(theta) for outcomes in sample], axis=0)
 
     def canonical(self, fitted: Array) -> Canonical:
-        shares = [outcomes.canonical(fitted) for outcomes in self._outcomes]
+        sample = self._outcomes_near(fitted[0], AT_ESTIMATE) if self._truth is None else self._outcomes(IN_STUDY)
+        shares = [outcomes.canonical(fitted) for outcomes in sample]
 
         def canonical(theta: Array) -> tuple[Array, Array]:
             phis, jacobians = zip(*(share(theta) for share in shares))

@@ -7,8 +7,9 @@ likelihood at each theta, so that every average is smooth.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -20,12 +21,35 @@ from rootstar.model.mixed.integrals import Integrals
 from rootstar.numerics import Array
 
 _FEWEST_DRAWS = 12
-# So that a sample serves far from where it was drawn, some parts of it have a smaller or a larger variance.
-_WIDENINGS = np.array([0.25, 1, 4, 16])
-_PARTS = np.array([1, 3, 1, 1])
 _CELLS = 2**18
 # Random number generators refuse a larger mean.
 _HIGHEST_LOG_MEAN = 30.0
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to draw the outcomes of clusters that have too many to list."""
+
+    draws: int
+    """Over all clusters."""
+    thinning: int
+    """Drawing costs less than integrating. So this many times more are drawn, and some kept evenly by their totals."""
+    widenings: tuple[float, ...]
+    """A sample serves away from where it was drawn because parts of it have a smaller or a larger variance."""
+    parts: tuple[int, ...]
+    detail: float
+    """The share of the likelihood's roughness that the integrals resolve. Their error is still far below chance's."""
+
+
+_FAR_AND_WIDE = (0.25, 1, 4, 16), (1, 3, 1, 1)
+# For phi at one estimate, where a limit's digits count.
+AT_ESTIMATE = Sampling(2000, 4, (1, 3), (3, 1), 0.3)
+# For phi in a study of many data sets, where the sample's error matters less and its cost more.
+IN_STUDY = Sampling(900, 8, *_FAR_AND_WIDE, 0.3)
+# For the information, which priors need at thousands of points. One rule serves all, so that it can be differenced.
+ANYWHERE = Sampling(900, 16, *_FAR_AND_WIDE, 0.0)
+# The score of a dispersion has a long tail, which totals do not show.
+WITH_DISPERSION = replace(ANYWHERE, draws=3000, thinning=4)
 
 
 def draw_counts(
@@ -119,23 +143,35 @@ class Patterns:
         return Outcomes(integrals, Pool.of(every, integrals.family.is_canonical), log_base, lengths, self.repeats)
 
     def sampled(
-        self, integrals: Integrals, theta: Array, each: float, blur: float, rng: np.random.Generator
+        self, integrals: Integrals, theta: Array, sampling: Sampling, each: float, blur: float, rng: np.random.Generator
     ) -> Outcomes:
         """About `each` outcomes for every cluster, drawn around theta (p,). `blur` is a small variance, in theta."""
-        parts, size = _PARTS.sum(), self.clusters.design.shape[2]
+        integrals = replace(integrals, roughness=integrals.roughness * sampling.detail)
+        parts = sum(sampling.parts)
         shares = np.ceil(np.maximum(each * self.repeats, _FEWEST_DRAWS) / parts).astype(int)
-        proposals = np.tile(theta, (len(_PARTS), 1))
-        proposals[:, -1] = np.maximum((theta[-1] + blur) * _WIDENINGS - blur, 0)
+        proposals = np.tile(theta, (len(sampling.parts), 1))
+        proposals[:, -1] = np.maximum((theta[-1] + blur) * np.array(sampling.widenings) - blur, 0)
         sds = np.sqrt(integrals.unit * proposals[:, -1])
-        levels = [sd * _normal_scores(share * part) for share in shares for sd, part in zip(sds, _PARTS)]
-        drawn = self.clusters.pick(np.arange(len(shares)).repeat(shares * parts))
-        location = drawn.location(theta[None, :size])[:, 0] + np.concatenate(levels)
-        response = tuple(part[:, 0] for part in drawn.response)
-        drawn = drawn.with_counts(draw_counts(integrals.family, response, location, theta[size:-1], rng)[:, None])
+        # Where the number of clusters has already made the sample large, thinning would add only cost.
+        thinning = math.ceil(sampling.thinning * min(1, 2 * sampling.draws / (parts * shares.sum())))
+        levels = [sd * _normal_scores(n * part) for n in shares * thinning for sd, part in zip(sds, sampling.parts)]
+        owners = np.arange(len(shares)).repeat(shares * parts * thinning)
+        counts = self._counts(integrals.family, theta, owners, np.concatenate(levels), rng)
+        totals = (counts * self.clusters.present[:, owners]).sum(0)
+        ranks = np.arange(0, len(owners), thinning)
+        kept = np.lexsort((totals, owners))[ranks + rng.integers(thinning, size=len(ranks))]
+        drawn = self.clusters.pick(owners[kept]).with_counts(counts[:, None, kept])
         pool = Pool.of(drawn, integrals.family.is_canonical)
         heights = pool.logliks(integrals.logliks(pool.distinct, proposals), proposals)
-        log_base = -np.logaddexp.reduce(heights + np.log(_PARTS)[:, None])
+        log_base = -np.logaddexp.reduce(heights + np.log(sampling.parts)[:, None])
         return Outcomes(integrals, pool, log_base, shares * parts, self.repeats)
+
+    def _counts(self, family: Family, theta: Array, owners: Array, levels: Array, rng: np.random.Generator) -> Array:
+        """One outcome for each of `owners`, whose random intercepts are `levels`."""
+        size = self.clusters.design.shape[2]
+        location = self.clusters.location(theta[None, :size])[:, 0, owners] + levels
+        response = tuple(part[:, 0, owners] for part in self.clusters.response)
+        return draw_counts(family, response, location, theta[size:-1], rng)
 
 
 @functools.lru_cache(maxsize=64)
