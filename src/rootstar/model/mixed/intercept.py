@@ -67,6 +67,9 @@ class RandomIntercept(Model):
         unit = float(between + 1 / precision.mean())
         self._blur, self._first_variance = 1 / (precision.mean() * unit), between / unit
         trials = np.bincount(codes, np.broadcast_to(fixed.response[-1][0], len(codes))).max()
+        events = np.bincount(codes, fixed.response[0][0])
+        ceilings = np.bincount(codes, np.broadcast_to(fixed.response[-1][0], len(codes))) * self.family.ceiling
+        self._mixed_clusters = np.count_nonzero((events > 0) & (events < ceilings))
         rough = roughness(self.family.link_name, trials)
         self.integrals = Integrals(self.family, unit, rough, 1e-7 / (precision.max() * unit))
         self.parameters = with_parameters(fixed.parameters, {f"sd_{group}": from_variance(unit)})
@@ -83,7 +86,8 @@ class RandomIntercept(Model):
 
     @property
     def rugged(self) -> bool:
-        return self._clusters < _MANY_CLUSTERS
+        """With few clusters, or few whose outcomes differ among themselves, the likelihood can be nearly flat."""
+        return self._clusters < _MANY_CLUSTERS or self._mixed_clusters < _MANY_CLUSTERS // 2
 
     def _rough_levels(self) -> tuple[Array, float]:
         """Roughly each cluster's information on its own level, and the variance of those levels."""
