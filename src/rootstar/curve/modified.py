@@ -30,6 +30,9 @@ def modified_rstar(point: Point, rows: Array) -> Array:
     root, correction = _root_and_correction(
         offset, height - _loglik(point)[rows], scale * (_canonical(point)[rows] - canonical)
     )
+    if point.profile.interest.is_flat and point.profile.interest.low > -np.inf:
+        # A variance's peak can lie many of its own standard errors from the estimate, where q no longer serves.
+        return root + (point.correction - point.nuisance_part)[rows]
     return root + np.where(np.abs(offset) < 1, below + (offset + 1) * (above - below) / 2, correction)
 
 
