@@ -42,7 +42,7 @@ class NonlinearPredictor:
 
     is_linear = False
 
-    @property
+    @functools.cached_property
     def named(self) -> slice:
         first = 0 if self.linear is None else self.linear.design.shape[1]
         return slice(first, first + len(self.names))
@@ -98,7 +98,7 @@ class _Local:
         return [location, others[0] + spread[0]] if spread else [location, *others]
 
     def _spread(self, entry: Any) -> Array:
-        shape = np.shape(entry)
+        shape = getattr(entry, "shape", ())
         if len(shape) == 2 and shape[1] == self._shape[1] and shape[0] >= self._shape[0]:
             return entry
         return np.full(self._shape, entry)
@@ -138,13 +138,14 @@ class _Local:
         self._jets = [curve(self._inputs) for curve in self._predictor.curves]
         for (_, _, hessian), pull in zip(self._jets, first):
             for (row, column), entry in hessian.items():
-                weights = pull * entry
                 if row < count:
-                    lower[:, named.start + row, named.start + column] += weights.sum(1) * (scale[row] * scale[column])
+                    lower[:, named.start + row, named.start + column] += np.vecdot(pull, self._spread(entry))
                 elif column < count:
-                    lower[:, named.start + column, : named.start] += weights @ design * scale[column]
+                    lower[:, named.start + column, : named.start] += (pull * entry) @ design
                 elif design is not None:
-                    lower[:, : named.start, : named.start] += np.tril((design.T * weights[:, None]) @ design)
+                    lower[:, : named.start, : named.start] += np.tril((design.T * (pull * entry)[:, None]) @ design)
+        lower[:, named] *= scale[:, None]
+        lower[:, :, named] *= scale
         return lower + lower.mT - lower * np.eye(size)
 
     def location_gradient(self) -> Array:
@@ -166,7 +167,7 @@ class NonlinearRegression(Regression):
         """`limits` holds the lower and the upper bound of each named parameter, as two rows."""
         super().__init__(family, predictor, response, parameters)
         self._variance = variance
-        self.cost += self.nobs * 5e-9 * self._size**2
+        self.cost += self.nobs * 9e-9 * self._size**2
         self.description = f"{family.name}, {'linear' if predictor.linear else 'nonlinear'} predictor"
         self.description += f", {family.link_name} link" * (family.link_name != "identity")
         self.description += ", with a variance function" * (variance is not None)
