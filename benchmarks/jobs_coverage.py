@@ -91,16 +91,5 @@ def urine_jobs():
     yield Row("The default methods and two priors", ours, "the aim", 3.0, 1)
 
 
-def bacteria_jobs(replicates=1_000):
-    formula = "y ~ trt + C(week) + (1 | ID)"
-    sd = rs.fit(formula, rs.datasets.bacteria(), family="binomial").infer("sd_ID")
-    with ThreadPoolExecutor(1) as executor:
-        ours = seconds(lambda: sd.coverage(replicates=replicates, executor=executor)) / replicates
-    setup = f'bacteria <- read.csv("{rs.datasets.path("bacteria")}", stringsAsFactors = TRUE)'
-    glmer = r_seconds(["lme4"], setup, "glmer(y ~ trt + factor(week) + (1 | ID), bacteria, binomial, nAGQ = 25)", 3)
-    yield Row("Bacteria: one coverage replicate", ours, "R lme4, one fit", glmer, 60)
-
-
 def jobs():
     yield from urine_jobs()
-    yield from bacteria_jobs()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 def shown(value, unit):
     if unit != "s":
-        return f"{value:.3g} {unit}"
+        return f"{float(f'{value:.3g}'):g} {unit}"
     scale, name = next(pair for pair in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if value >= pair[0] or pair[0] < 1e-5)
     return f"{float(f'{value / scale:.3g}'):g} {name}"
 

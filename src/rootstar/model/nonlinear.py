@@ -98,7 +98,7 @@ class _Local:
         return [location, others[0] + spread[0]] if spread else [location, *others]
 
     def _spread(self, entry: Any) -> Array:
-        shape = getattr(entry, "shape", ())
+        shape: tuple[int, ...] = getattr(entry, "shape", ())
         if len(shape) == 2 and shape[1] == self._shape[1] and shape[0] >= self._shape[0]:
             return entry
         return np.full(self._shape, entry)

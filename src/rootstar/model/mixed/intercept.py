@@ -69,7 +69,7 @@ class RandomIntercept(Model):
         trials = np.bincount(codes, np.broadcast_to(fixed.response[-1][0], len(codes))).max()
         events = np.bincount(codes, fixed.response[0][0])
         ceilings = np.bincount(codes, np.broadcast_to(fixed.response[-1][0], len(codes))) * self.family.ceiling
-        self._mixed_clusters = np.count_nonzero((events > 0) & (events < ceilings))
+        self._mixed_clusters = int(np.count_nonzero((events > 0) & (events < ceilings)))
         rough = roughness(self.family.link_name, trials)
         self.integrals = Integrals(self.family, unit, rough, 1e-7 / (precision.max() * unit))
         self.parameters = with_parameters(fixed.parameters, {f"sd_{group}": from_variance(unit)})
