@@ -168,7 +168,8 @@ def test_refusals(message, formula, changes, options):
 
 
 def test_a_nearly_flat_likelihood_gives_no_false_upper_limit():
-    """Nine of the ten clusters are all alike, and the profile never falls far to the right of the estimate."""
+    """Nine of the ten clusters are all alike, and far to the right the profile rises above the local maximum."""
     g, x = np.repeat(np.arange(10), 4), np.random.default_rng(0).normal(size=40)
     slope = rs.fit("y ~ x + (1 | g)", {"g": g, "x": x, "y": x + 3 * np.cos(g) > 0}, family="binomial").infer("x")
-    assert slope.test(10).pvalue > 0.1
+    with pytest.raises(rs.FitError, match="keeps rising"):
+        slope.test(10)

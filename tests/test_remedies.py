@@ -205,3 +205,18 @@ def test_signal_over_background_with_an_empty_region(counts, low, high):
         lambda p, rng: rng.poisson(means(p)),
     )
     assert low < fit.infer("signal").interval(0.9, side="upper").upper < high
+
+
+def test_a_mode_that_only_the_profile_finds_serves_tests_and_limits_alike():
+    x = np.fromstring(
+        "1.4893 2.0415 1.0603 1.1333 1.0955 1.4362 0.5983 1.3294 1.5685 2.1999 "
+        "2.3206 1.66 0.239 0.5775 0.8847 2.4771 0.3552 1.8542 2.0943 1.7184",
+        sep=" ",
+    )
+    y = np.fromstring(
+        "-0.1998 0.3495 1.5497 1.4378 1.0668 1.0499 1.6372 0.5331 0.2948 0.732 "
+        "0.373 0.146 2.1102 1.4126 1.6527 0.0011 1.8583 0.6697 0.1628 0.617",
+        sep=" ",
+    )
+    slope = rs.fit("y ~ x + g", {"x": x, "y": y, "g": np.arange(20) % 2}, family="cauchy").infer("x")
+    assert [slope.test(limit).pvalue for limit in slope.interval()] == pytest.approx([0.05, 0.05], abs=1e-4)

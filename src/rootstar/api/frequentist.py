@@ -144,6 +144,8 @@ class Frequentist(Readable):
             for refits in range(_MOST_REFITS + 1):
                 try:
                     result: Result = question(profile, name, method)
+                    if "higher mode" in profile.cache:
+                        raise limits.HigherModeError(profile.cache["higher mode"])
                     break
                 except limits.HigherModeError as higher:
                     if refits == _MOST_REFITS:

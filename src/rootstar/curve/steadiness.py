@@ -58,6 +58,8 @@ def _climb(point: Point, rows: Array, sides: Array, rungs: Array) -> tuple[Array
     reach = np.minimum(profile.spread[rows], 0.25) if interest.circular else profile.spread[rows]
     positions = profile.centre[rows, None] + (sides * reach)[:, None] * rungs
     ladder, outward = point.beside(rows, np.clip(positions, interest.low, interest.high)), -sides[:, None]
+    if (higher := np.flatnonzero(ladder.fits.found & np.isnan(ladder.root))).size:
+        profile.cache["higher mode"] = ladder.fits.theta[higher[ladder.fits.loglik[higher].argmax()]]
     # Where a nuisance parameter meets its bound r* breaks down, and that counts against it. The end of the interest's
     # own range, or a wall, only ends the ladder.
     stopped = ladder.fits.on_boundary.reshape(positions.shape)
