@@ -5,6 +5,7 @@ are `origin + basis @ theta`. *Natural* values are the named ones: each is a fun
 is of its logarithm.
 """
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,6 +22,19 @@ POSITIVE = WORKING.apply("exp")
 
 def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
     return [f"{name}[{','.join(map(str, index))}]" for index in np.ndindex(shape)] if shape else [name]
+
+
+@functools.lru_cache(maxsize=256)
+def _differentiated(transform: Node) -> Any:
+    from rootstar.numerics.symbolic import Derivatives
+
+    return Derivatives(transform, [WORKING.value])
+
+
+def slope_and_bend(transform: Node, working: Array) -> tuple[Any, Any]:
+    """The first and second derivative of a natural value in its working value."""
+    _, (slope,), bend = _differentiated(transform)({WORKING.value: working})
+    return slope, bend.get((0, 0), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,13 +107,11 @@ class Parameters:
 
     def log_jacobian(self, theta: Array) -> Array:
         """log |d natural / d theta| up to a constant: the log density, in theta, of a flat prior."""
-        from rootstar.numerics.symbolic import Derivatives
-
         total = np.zeros(theta.shape[:-1])
         for name, transform in self.transforms.items():
             index = self.names.index(name)
             working = self.origin[index] + theta @ self.basis[index]
-            _, (slope,), _ = Derivatives(transform, [WORKING.value])({WORKING.value: working})
+            slope, _ = slope_and_bend(transform, working)
             total += np.log(np.abs(slope))
         return total
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rootstar.model.parameters import WORKING, Parameters
+from rootstar.model.parameters import Parameters, slope_and_bend
 from rootstar.model.user.function import DataSets, UnitFunction
 from rootstar.model.user.space import Space
 from rootstar.model.user.sparsity import Colouring
@@ -104,14 +104,11 @@ class Calculus:
 
     def _chain(self, theta: Array) -> tuple[Array, Array]:
         """The first and second derivative of each natural value in its working value."""
-        from rootstar.numerics.symbolic import Derivatives
-
         working = self.parameters.working(theta)
         first, second = np.ones_like(working), np.zeros_like(working)
         for name, transform in self.parameters.transforms.items():
             index = self.parameters.names.index(name)
-            _, (slope,), bend = Derivatives(transform, [WORKING.value])({WORKING.value: working[:, index]})
-            first[:, index], second[:, index] = slope, bend.get((0, 0), 0)
+            first[:, index], second[:, index] = slope_and_bend(transform, working[:, index])
         return first, second
 
     def _exact(self, function: UnitFunction, theta: Array, data: DataSets) -> tuple[Array, Array, Array]:
