@@ -33,9 +33,8 @@ def _span(result: Sensitivity, margin: float) -> tuple[float, float]:
     """A range that holds every finite limit, and only values that the interest can take."""
     ends = np.array([end for row in result.rows.values() for end in row[:3] if end is not None and np.isfinite(end)])
     low, high = (ends.min(), ends.max()) if ends.size else (0.0, 0.0)
-    interest, extra = result.inference.interest, margin * (high - low) or 1.0
-    whole = interest.pieces([(-np.pi / 2, np.pi / 2) if interest.circular else (interest.low, interest.high)])
-    return max(low - extra, low - 0.9 * (low - whole[0][0])), min(high + extra, high + 0.9 * (whole[-1][1] - high))
+    (least, greatest), extra = result.inference.interest.extent, margin * (high - low) or 1.0
+    return max(low - extra, low - 0.9 * (low - least)), min(high + extra, high + 0.9 * (greatest - high))
 
 
 def _values(result: Sensitivity, count: int) -> Array:

@@ -54,14 +54,12 @@ class Posterior(Readable):
 
     @functools.cached_property
     def _range(self) -> tuple[float, float]:
-        interest = self.interest
-        pieces = interest.pieces([(-np.pi / 2, np.pi / 2) if interest.circular else (interest.low, interest.high)])
-        return pieces[0][0], pieces[-1][1]
+        return self.interest.extent
 
     @functools.cached_property
     def _wrapped(self) -> float:
         """The probability of the positions before the one where a reciprocal passes through infinity."""
-        if not any(step.has_pole for step in self.interest.scale.steps):
+        if not self.interest.scale.has_pole:
             return 0.0
         pole = self.interest.position_of([self._range[0]])
         return 0.0 if np.isnan(pole[0]) else float(self.distribution.tail(pole, self._falls)[0]) % 1

@@ -106,10 +106,10 @@ def _check_rays(target: Target, anchor: Anchor) -> None:
     for ray in rays[rays.any(1)]:
         near, far = target(summit.x[0] + np.array([[1e3], [1e5]]) * ray)
         if far - near > -np.log(100) and far > summit.height[0] - 20:
-            raise _along_ray(target, summit.x[0], ray)
+            raise _along_ray(target, ray)
 
 
-def _along_ray(target: Target, x: Array, ray: Array) -> ImproperError:
+def _along_ray(target: Target, ray: Array) -> ImproperError:
     rates = target.parameters.basis @ ray / (np.linalg.norm(target.parameters.basis, axis=1) + 1e-300)
     moving = np.flatnonzero(np.abs(rates) > 1e-3 * np.abs(rates).max())[:6]
     ways = [f"{target.parameters.names[k]} {'rises' if rates[k] > 0 else 'falls'}" for k in moving]

@@ -56,7 +56,7 @@ class Comparer:
                 raise InputError(f"value= takes one number, not {value!r}.")
             self._position = positions_of(inference.interest, self.value)
         self._direction = inference.interest.scale.direction
-        self._is_monotone = not any(step.has_pole for step in inference.interest.scale.steps)
+        self._is_monotone = not inference.interest.scale.has_pole
         self._probabilities = np.array([(1 - level) / 2, 0.5, (1 + level) / 2])
 
     def _null(self) -> float | None:

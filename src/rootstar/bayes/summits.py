@@ -14,7 +14,7 @@ from rootstar.bayes.named import Stated
 from rootstar.bayes.target import Target
 from rootstar.model.base import Objective
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import solve_positive, spectrum, times
+from rootstar.numerics.linalg import from_spectrum, solve_positive, spectrum, times
 from rootstar.optimum.result import Status
 from rootstar.optimum.solver import maximise
 
@@ -84,7 +84,7 @@ class _Within(Objective):
 
 def _positive(information: Array) -> Array:
     values, vectors = spectrum(information)
-    return (vectors * np.maximum(np.abs(values), 1e-9)[:, None]) @ vectors.mT
+    return from_spectrum(np.maximum(np.abs(values), 1e-9), vectors)
 
 
 def climb(target: Target, start: Array, frame: Array, lean: Array | None = None, patience: int = 25) -> Summits:

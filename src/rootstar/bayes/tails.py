@@ -124,7 +124,7 @@ class _Sampler:
         if self._path is not None:
             logs = logs + self._path.each(rows, positions)
         own, scale = self._positions[rows, None], self._interest.scale
-        if any(step.has_pole for step in scale.steps):
+        if scale.has_pole:
             positions, own = (scale.direction * self._interest.value_at(part) for part in (positions, own))
         return np.where(np.isfinite(logs), logs, -np.inf), positions > own
 

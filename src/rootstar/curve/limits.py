@@ -56,10 +56,10 @@ def positions_of(interest: Interest, values: Array | float) -> Array:
         raise InputError(f"A value of {interest.name} must be a number, not {values!r}.") from None
     positions = interest.position_of(numbers)
     if np.isnan(positions).any():
-        whole = interest.pieces([(-np.pi / 2, np.pi / 2) if interest.circular else (interest.low, interest.high)])
+        least, greatest = interest.extent
         raise InputError(
             f"{numbers[np.isnan(positions)][0]:g} is not a possible value of {interest.name}, which runs from "
-            f"{whole[0][0]:g} to {whole[-1][1]:g}."
+            f"{least:g} to {greatest:g}."
         )
     return positions
 

@@ -145,7 +145,8 @@ class RecoveredCurve(LikelihoodCurve):
     def table(self, values: Any = None) -> pd.DataFrame:
         """The curve and its 95% error band at `values`, or over as much of its 99% region as the draws support."""
         if values is None:
-            low, high = self._positions(0.99)[0][0], self._positions(0.99)[-1][1]
+            pieces = self._positions(0.99)
+            low, high = pieces[0][0], pieces[-1][1]
             values = np.linspace(max(low, self.support[0]), min(high, self.support[1]), 81)
         table = super().table(values)
         table["lower"], table["upper"] = self.band(table["value"].to_numpy())

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rootstar.errors import InputError, listed
+from rootstar.model.parameters import element_names
 from rootstar.numerics import Array
 
 _ELEMENT = re.compile(r"(.+?)\[(.*)\]")
@@ -28,10 +29,9 @@ class Sample:
         return len(self.chain)
 
     def element_names(self, variable: str) -> list[str]:
-        shape = self.variables[variable].shape[1:]
         if variable in self.labels:
             return list(self.labels[variable])
-        return [f"{variable}[{','.join(map(str, index))}]" for index in np.ndindex(shape)] if shape else [variable]
+        return element_names(variable, self.variables[variable].shape[1:])
 
     @functools.cached_property
     def _places(self) -> dict[str, tuple[str, int]]:

@@ -85,6 +85,12 @@ class Interest:
         """A set of positions as a set of values."""
         return self.scale.pieces(positions)
 
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The least and the greatest value."""
+        whole = self.pieces([(-np.pi / 2, np.pi / 2) if self.circular else (self.low, self.high)])
+        return whole[0][0], whole[-1][1]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Ratio(Interest):

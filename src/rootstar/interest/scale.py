@@ -98,6 +98,10 @@ class Scale:
             return math.prod(step.direction for step in self.steps)
 
     @property
+    def has_pole(self) -> bool:
+        return any(step.has_pole for step in self.steps)
+
+    @property
     def pole(self) -> float | None:
         """The core at which a reciprocal passes through infinity."""
         poles = (Scale(self.steps[:index]).inverse(0.0) for index, step in enumerate(self.steps) if step.has_pole)

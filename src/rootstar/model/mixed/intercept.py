@@ -66,11 +66,10 @@ class RandomIntercept(Model):
         precision, between = self._rough_levels()
         unit = float(between + 1 / precision.mean())
         self._blur, self._first_variance = 1 / (precision.mean() * unit), between / unit
-        trials = np.bincount(codes, np.broadcast_to(fixed.response[-1][0], len(codes))).max()
+        trials = np.bincount(codes, np.broadcast_to(fixed.response[-1][0], len(codes)))
         events = np.bincount(codes, fixed.response[0][0])
-        ceilings = np.bincount(codes, np.broadcast_to(fixed.response[-1][0], len(codes))) * self.family.ceiling
-        self._mixed_clusters = int(np.count_nonzero((events > 0) & (events < ceilings)))
-        rough = roughness(self.family.link_name, trials)
+        self._mixed_clusters = int(np.count_nonzero((events > 0) & (events < trials * self.family.ceiling)))
+        rough = roughness(self.family.link_name, trials.max())
         self.integrals = Integrals(self.family, unit, rough, 1e-7 / (precision.max() * unit))
         self.parameters = with_parameters(fixed.parameters, {f"sd_{group}": from_variance(unit)})
         size = self.parameters.basis.shape[1]
