@@ -14,7 +14,7 @@ from problems import responses_of
 
 import rootstar as rs
 from rootstar.cli import main
-from rootstar.model.families import FAMILIES
+from rootstar.models.families import FAMILIES
 
 MIXED = ("normal", "binomial", "poisson", "negative_binomial")
 REPLICATES = 200

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import rootstar as rs
-from rootstar.curve import remedy
 from rootstar.curve.point import Point
+from rootstar.methods import default
 from rootstar.numerics import quietly
 from rootstar.numerics.differences import hessian
 from rootstar.optimum.estimate import estimate
@@ -67,7 +67,7 @@ def tail_errors(fit, name, replicates, **truth):
     with quietly():
         fitted = estimate(fit.model.simulate(theta, replicates, np.random.default_rng(1)))
         positions = np.repeat(interest.position(theta[None]), replicates)
-        scores = remedy.auto(Point(Profile(fitted, interest), positions)).values
+        scores = default.auto(Point(Profile(fitted, interest), positions)).values
     assert np.isfinite(scores).all()
     return (scores > 1.96).mean(), (scores < -1.96).mean()
 

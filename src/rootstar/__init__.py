@@ -23,12 +23,12 @@ if TYPE_CHECKING:
     from rootstar.api.targets import survival_at as survival_at
     from rootstar.api.user_models import fit_distribution as fit_distribution
     from rootstar.api.user_models import fit_likelihood as fit_likelihood
-    from rootstar.bayes.posterior import Posterior as Posterior
-    from rootstar.bayes.sensitivity import Sensitivity as Sensitivity
     from rootstar.curve.likelihood import LikelihoodCurve as LikelihoodCurve
     from rootstar.curve.results import ConfidenceSet as ConfidenceSet
     from rootstar.curve.results import TestResult as TestResult
     from rootstar.draws import from_draws as from_draws
+    from rootstar.results.posterior import Posterior as Posterior
+    from rootstar.results.sensitivity import Sensitivity as Sensitivity
     from rootstar.study.coverage import Coverage as Coverage
 
 __version__ = "0.1.0"
@@ -41,8 +41,8 @@ _HOMES = {
     "Inference": "api.inference",
     "LikelihoodCurve": "curve.likelihood",
     "Plan": "api.planning",
-    "Posterior": "bayes.posterior",
-    "Sensitivity": "bayes.sensitivity",
+    "Posterior": "results.posterior",
+    "Sensitivity": "results.sensitivity",
     "TestResult": "curve.results",
     "datasets": "datasets",
     "effective_dose": "api.targets",

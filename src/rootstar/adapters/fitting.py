@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from rootstar.adapters.latent.fit import LatentFit
-from rootstar.adapters.program import Program
 from rootstar.api.fit import Fit
 from rootstar.api.user_models import Bounds, check_units, fit_user_model, read_start
+from rootstar.draws.latent.fit import LatentFit
+from rootstar.draws.latent.program import Program
 from rootstar.errors import InputError, NotAvailableError, listed
-from rootstar.model.user.base import UserModel
-from rootstar.model.user.function import DataSets, UnitFunction
-from rootstar.model.user.likelihood import Empirical, Pivotal, Simulated
-from rootstar.model.user.scaling import generic_points
-from rootstar.model.user.space import Space, shapes_of
+from rootstar.models.user.base import UserModel
+from rootstar.models.user.function import DataSets, UnitFunction
+from rootstar.models.user.likelihood import Empirical, Pivotal, Simulated
+from rootstar.models.user.scaling import generic_points
+from rootstar.models.user.space import Space, shapes_of
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.batching import Portable
 

@@ -35,7 +35,7 @@ def from_numpyro(
     """
     import_extra("numpyro", "numpyro")
     from rootstar.adapters.numpyro_program import NumPyroProgram
-    from rootstar.model.user.exact import in_double_precision
+    from rootstar.models.user.exact import in_double_precision
 
     program = in_double_precision(NumPyroProgram, lambda: model(*args, **kwargs))
     return fit_program(program, latent, start, bounds, rng)

@@ -15,12 +15,12 @@ from numpyro.distributions.transforms import biject_to
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import compute_log_probs, potential_energy
 
-from rootstar.adapters.program import BLOCK, Chain, Program, Run, Variable
+from rootstar.draws.latent.program import BLOCK, Chain, Program, Run, Variable
 from rootstar.errors import InputError, NotAvailableError
 from rootstar.model.parameters import Parameters
-from rootstar.model.user.exact import JaxFunction, in_double_precision, jax_function
-from rootstar.model.user.function import DataSets, UnitFunction
-from rootstar.model.user.space import split
+from rootstar.models.user.exact import JaxFunction, in_double_precision, jax_function
+from rootstar.models.user.function import DataSets, UnitFunction
+from rootstar.models.user.space import split
 from rootstar.numerics import Array
 
 _POSTERIOR_BLOCKS = 2

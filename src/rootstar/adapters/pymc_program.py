@@ -16,10 +16,10 @@ from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph import ancestors, rewrite_graph, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 
-from rootstar.adapters.program import BLOCK, Chain, Program, Run, Variable
+from rootstar.draws.latent.program import BLOCK, Chain, Program, Run, Variable
 from rootstar.model.parameters import Parameters
-from rootstar.model.user.function import DataSets, UnitFunction
-from rootstar.model.user.space import split
+from rootstar.models.user.function import DataSets, UnitFunction
+from rootstar.models.user.space import split
 from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks, rows_in
 

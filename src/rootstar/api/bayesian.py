@@ -14,10 +14,10 @@ from rootstar.numerics import quietly
 if TYPE_CHECKING:
     import pandas as pd
 
-    from rootstar.bayes.named import Prior
-    from rootstar.bayes.posterior import Posterior
-    from rootstar.bayes.sensitivity import Sensitivity
-    from rootstar.bayes.sweep import Sweep
+    from rootstar.priors.named import Prior
+    from rootstar.results.posterior import Posterior
+    from rootstar.results.sensitivity import Sensitivity
+    from rootstar.results.sweep import Sweep
     from rootstar.study.audit import Procedure
 
 
@@ -34,10 +34,10 @@ class Bayesian(Auditing):
             method: `"auto"` integrates until each 2.5% tail is right to 0.15 of a point. `"rstar"` is Reid and Sun's
                 formula, which holds only where the prior is smooth and weak beside the data.
         """
-        from rootstar.bayes.distributions import ByFormula, Tabulated
-        from rootstar.bayes.formula import Formula
-        from rootstar.bayes.posterior import Posterior
-        from rootstar.bayes.solve import Solver
+        from rootstar.posterior.distributions import ByFormula, Tabulated
+        from rootstar.posterior.formula import Formula
+        from rootstar.posterior.solve import Solver
+        from rootstar.results.posterior import Posterior
 
         check_choice("method", method, ("auto", "rstar"))
         prior = self._prior(prior)
@@ -74,7 +74,7 @@ class Bayesian(Auditing):
             rng: For the coverage.
             skip_improper: Leave the row of an improper posterior empty, with a note, instead of raising.
         """
-        from rootstar.bayes.sensitivity import REFERENCE, compare_priors
+        from rootstar.results.sensitivity import REFERENCE, compare_priors
 
         check_level(level)
         with quietly():
@@ -101,7 +101,7 @@ class Bayesian(Auditing):
             level: Of the limits.
             value: The conclusion is whether the limits exclude this. It is 0 for a coefficient unless given.
         """
-        from rootstar.bayes.sweep import sweep_priors
+        from rootstar.results.sweep import sweep_priors
 
         check_level(level)
         if not callable(prior):
@@ -115,13 +115,13 @@ class Bayesian(Auditing):
 
         Two priors' r* differ by the difference between their ratios, divided by r.
         """
-        from rootstar.bayes.sensitivity import log_ratios
+        from rootstar.results.sensitivity import log_ratios
 
         return log_ratios(self.profile(), self._named(priors), values)
 
     def _prior(self, prior: Any) -> Prior:
-        from rootstar.bayes.factors import for_design
-        from rootstar.bayes.named import read_prior
+        from rootstar.priors.factors import for_design
+        from rootstar.priors.named import read_prior
 
         return for_design(read_prior(prior), self.fit.design, self.fit.model)
 

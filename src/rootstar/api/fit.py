@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rootstar.api.inference import Inference
-from rootstar.api.summary import Summary, summarise
 from rootstar.api.targets import Target
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.interest.build import build_interest
@@ -20,12 +19,13 @@ from rootstar.numerics import quietly
 from rootstar.numerics.expression import Node
 from rootstar.optimum.checked import checked_estimate
 from rootstar.optimum.estimate import Estimate
+from rootstar.results.summary import Summary, summarise
 from rootstar.text import Tabular, digits
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from rootstar.data.design import Design
+    from rootstar.formula.design import Design
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,7 +114,7 @@ class Fit(Tabular):
                 f"not {interest!r}. The parameters are {listed(self.names)}."
             )
         with quietly():
-            (theta,), (covariance,) = self.estimate.foothold
+            (theta,), (covariance,) = self.estimate.finite_start
             built = build_interest(written, source, self.model, theta, np.sqrt(covariance.diagonal()))
         asked = "interest" if callable(interest) else repr(interest)
         if name is None:

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from rootstar.api.fit import Fit
-from rootstar.data.arrays import array_design
-from rootstar.data.design import Design, build_design
 from rootstar.errors import InputError, listed
+from rootstar.formula.arrays import array_design
+from rootstar.formula.design import Design, build_design
 from rootstar.limits import check_size
 from rootstar.model.base import Model
-from rootstar.model.families import family_class
-from rootstar.model.families.base import Family, Observed, Response
-from rootstar.model.linear import linear_predictor
-from rootstar.model.normal_linear import NormalLinear
-from rootstar.model.regression import Regression
+from rootstar.models.families import family_class
+from rootstar.models.families.base import Family, Observed, Response
+from rootstar.models.regression.linear import linear_predictor
+from rootstar.models.regression.model import Regression
+from rootstar.models.regression.normal_linear import NormalLinear
 from rootstar.text import call_text
 
 # Options that give a value for each row, as a column, an expression or an array.
@@ -106,11 +106,11 @@ def read_response(design: Design, family: Family) -> tuple[Design, Response, tup
 
 def build_model(design: Design, family: Family, response: Response, options: Mapping[str, Any]) -> Model:
     if design.random or options.keys() & {"variances", "correlation"}:
-        from rootstar.api.mixed import mixed_model
+        from rootstar.models.mixed.build import mixed_model
 
         return mixed_model(design, family, response, options)
     if options.keys() & {"start", "bounds", "variance"}:
-        from rootstar.api.nonlinear import nonlinear_model
+        from rootstar.models.nonlinear.build import nonlinear_model
 
         return nonlinear_model(design, family, response, options)
     predictor, parameters = linear_predictor(family, response, design.matrix, design.names, design.offset)

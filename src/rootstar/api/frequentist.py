@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from rootstar.api.comparison import Comparison, compare
-from rootstar.curve import formulas, limits, remedy
-from rootstar.curve.continuity import continuity_corrected
+from rootstar.curve import limits
 from rootstar.curve.estimates import estimate_and_error
 from rootstar.curve.point import Point
 from rootstar.curve.results import ConfidenceSet, TestResult
 from rootstar.errors import NotAvailableError, check_choice
 from rootstar.interest.base import Interest
+from rootstar.methods import default, named
+from rootstar.methods.continuity import continuity_corrected
 from rootstar.numerics import quietly
 from rootstar.optimum.estimate import with_mode
 from rootstar.optimum.profile import Profile
+from rootstar.results.comparison import Comparison, compare
 from rootstar.text import Readable, bullets, digits
 
 if TYPE_CHECKING:
@@ -28,11 +29,11 @@ if TYPE_CHECKING:
     from rootstar.api.fit import Fit
 
 METHODS: dict[str, limits.Method] = {
-    "auto": remedy.auto,
-    "wald": formulas.wald,
-    "profile": formulas.profile,
-    "rstar": formulas.rstar,
-    "lugannani_rice": formulas.lugannani_rice,
+    "auto": default.auto,
+    "wald": named.wald,
+    "profile": named.profile,
+    "rstar": named.rstar,
+    "lugannani_rice": named.lugannani_rice,
 }
 _MOST_REFITS = 4
 Result = TypeVar("Result", ConfidenceSet, TestResult)
@@ -127,7 +128,7 @@ class Frequentist(Readable):
     def _method(self, name: str) -> limits.Method:
         check_choice("method", name, [*METHODS, "calibrated"])
         if name == "calibrated":
-            from rootstar.study.calibration import calibrated
+            from rootstar.methods.calibration import calibrated
 
             return calibrated
         return METHODS[name]
@@ -169,7 +170,7 @@ class Frequentist(Readable):
 
     def plot(self, methods: Sequence[str] = ("wald", "profile", "auto"), level: float = 0.95, ax: Any = None) -> Any:
         """Draw each method's two-sided p-value against the value tested. Returns the matplotlib Axes."""
-        from rootstar.curve.plots import pvalue_functions
+        from rootstar.results.pvalue_plots import pvalue_functions
 
         with quietly():
             return pvalue_functions(self.profile(), {name: self._method(name) for name in methods}, level, ax)
@@ -180,7 +181,7 @@ class Frequentist(Readable):
 
         values = np.asarray(values, dtype=float).ravel()
         with quietly():
-            rstar = limits.statistics(self.profile(), "rstar", formulas.rstar, values).values
+            rstar = limits.statistics(self.profile(), "rstar", named.rstar, values).values
             point, sign = (
                 Point(self.profile(), limits.positions_of(self.interest, values)),
                 self.interest.scale.direction,

@@ -70,8 +70,8 @@ class Inference(Bayesian):
             rng: For the coverage.
             command: What the page shows as the way to reproduce it, by default the calls that led here.
         """
-        from rootstar.api.report import render
         from rootstar.data.files import write_text
+        from rootstar.results.report import render
 
         if command is None:
             options = {"priors": priors, "value": value, "replicates": replicates}

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rootstar.bayes.factors import OnInterest
-from rootstar.bayes.named import Prior, Rule, Stated, log_density, read_prior
-from rootstar.bayes.parts import Lone, lone_parameter
-from rootstar.bayes.posterior import Posterior
 from rootstar.curve.likelihood import LikelihoodCurve
 from rootstar.curve.limits import axis_of
 from rootstar.errors import NotAvailableError
 from rootstar.numerics import Array, quietly
 from rootstar.priors import on_interest
+from rootstar.priors.factors import OnInterest
+from rootstar.priors.named import Prior, Rule, Stated, log_density, read_prior
+from rootstar.priors.parts import Lone, lone_parameter
+from rootstar.results.posterior import Posterior
 
 if TYPE_CHECKING:
     from rootstar.api.inference import Inference
@@ -28,7 +28,7 @@ def integrated_curve(inference: Inference, prior: Any) -> LikelihoodCurve:
     profile, interest, estimate = inference.profile(), inference.interest, inference.estimate
     with quietly():
         axis = axis_of(profile)
-        reach = np.abs(interest.value_at(axis.centre + axis.spread * np.array([-1, 1])) - estimate).min()
+        reach = np.abs(interest.value_at(axis.centre + axis.standard_error * np.array([-1, 1])) - estimate).min()
     if not np.isfinite(estimate + reach):
         raise NotAvailableError(f'{interest.name} has no finite estimate. Use the "profile" likelihood or a posterior.')
     lone = lone_parameter(profile.model.parameters, interest)
@@ -37,7 +37,7 @@ def integrated_curve(inference: Inference, prior: Any) -> LikelihoodCurve:
         note = "The coefficients are integrated out in a form that is orthogonal to the standard deviation."
     else:
         weight = _on_nuisance(read_prior(prior), lone)
-        extra = functools.partial(_less_own_prior, weight, lone, profile.estimate.foothold[0])
+        extra = functools.partial(_less_own_prior, weight, lone, profile.estimate.finite_start[0])
         note = f"The other parameters are integrated out under the prior: {weight}."
     # The likelihood exists even where a flat prior on the interest has no posterior, so a wide proper one stands in.
     stand_in = stats.cauchy(estimate, 5 * reach)
@@ -79,7 +79,7 @@ def _less_own_prior(prior: Prior, lone: Lone | None, theta: Array, positions: Ar
 
 def _orthogonal(inference: Inference, lone: Lone | None) -> Callable[[Array], Array]:
     log_prior = getattr(inference.fit.model, "orthogonal_log_prior", None)
-    theta = inference.fit.estimate.foothold[0]
+    theta = inference.fit.estimate.finite_start[0]
     if log_prior is None or log_prior(theta) is None or lone is None or not lone.name.startswith(("sd_", "tau")):
         raise NotAvailableError(
             "Orthogonal coefficients are known for the standard deviation of a random intercept, under the identity, "

@@ -47,7 +47,7 @@ def likelihood(inference: Inference, kind: str, nuisance: Any, prior: Any) -> Li
 
 def _nuisance_gradients(inference: Inference, nuisance: Any) -> tuple[adjusted.NuisanceGradients, str]:
     fit = inference.fit
-    parameters, (theta, covariance) = fit.model.parameters, fit.estimate.foothold
+    parameters, (theta, covariance) = fit.model.parameters, fit.estimate.finite_start
     values: Callable[[Array], Any]
     if callable(nuisance):
         names = "the given nuisance parameters"

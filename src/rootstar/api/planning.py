@@ -19,16 +19,16 @@ from rootstar.api.fit import Fit
 from rootstar.api.fitting import build_model, chosen_family, formula_design, read_response
 from rootstar.api.inference import Inference
 from rootstar.api.targets import Target
-from rootstar.data import design as designs
-from rootstar.data.design import Design
-from rootstar.data.formula import names_in, parse_responses, split_formula
 from rootstar.data.table import Table
 from rootstar.errors import InputError, listed
+from rootstar.formula import design as designs
+from rootstar.formula.design import Design
+from rootstar.formula.syntax import names_in, parse_responses, split_formula
 from rootstar.limits import check_size
 from rootstar.model.base import Model
-from rootstar.model.families.base import Family, Response
-from rootstar.model.linear import linear_predictor
-from rootstar.model.regression import Regression
+from rootstar.models.families.base import Family, Response
+from rootstar.models.regression.linear import linear_predictor
+from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array, quietly
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.result import Optimum, Status
@@ -201,10 +201,10 @@ def _censored(design: Design, time: Any, failures: Any) -> Design:
 
 def _pilot_response(design: Design, family: Family, blank: Response, truth: Mapping[str, float]) -> Response:
     """Drawn around the true means. Random effects and correlations hardly matter to the scale, and are left out."""
-    others = {name: truth[name] for name in family.others if name in truth and name not in design.names}
+    others = {name: truth[name] for name in family.parameters if name in truth and name not in design.names}
     if "variances" in design.extras:
         others["sigma"] = float(np.sqrt(np.abs(design.extras["variances"]).mean() + truth.get("tau", 0) ** 2))
-    _check_complete([*design.names, *family.others], {**truth, **others})
+    _check_complete([*design.names, *family.parameters], {**truth, **others})
     if design.mean is None:
         location = design.matrix @ np.array([truth[name] for name in design.names])
     else:

@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from rootstar.data.prediction import FREE
 from rootstar.errors import InputError, NotAvailableError
+from rootstar.formula.prediction import FREE
 from rootstar.model.base import Model
 from rootstar.numerics import quietly
 from rootstar.numerics.expression import Node, number, solve_for
 from rootstar.text import call_text
 
 if TYPE_CHECKING:
-    from rootstar.data.design import Design
+    from rootstar.formula.design import Design
 
 
 @dataclass(frozen=True, repr=False)

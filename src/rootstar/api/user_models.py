@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from rootstar.api.fit import Fit
-from rootstar.api.user_search import settled
 from rootstar.errors import InputError, RootstarError, listed
 from rootstar.limits import check_size
-from rootstar.model.user.base import UserModel
-from rootstar.model.user.distribution import Continuous, Discrete, is_discrete, log_density
-from rootstar.model.user.function import DataSets, UnitFunction
-from rootstar.model.user.likelihood import Empirical, Simulated
-from rootstar.model.user.scaling import generic_points
-from rootstar.model.user.space import Space, read_space
+from rootstar.models.user.base import UserModel
+from rootstar.models.user.distribution import Continuous, Discrete, is_discrete, log_density
+from rootstar.models.user.function import DataSets, UnitFunction
+from rootstar.models.user.likelihood import Empirical, Simulated
+from rootstar.models.user.scaling import generic_points
+from rootstar.models.user.search import settled
+from rootstar.models.user.space import Space, read_space
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.batching import Portable
 from rootstar.numerics.tracing import map_leaves
@@ -154,7 +154,7 @@ def _unit_function(
         if all(_is_finite(loglik, parameters.grouped(trial.copy()), y) for trial in trials):
             break
     if _is_jax(result):
-        from rootstar.model.user.exact import jax_function
+        from rootstar.models.user.exact import jax_function
 
         return jax_function(loglik, parameters, trials, y)
     return UnitFunction(loglik, parameters, trials, y)

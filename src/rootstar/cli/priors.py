@@ -8,11 +8,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from rootstar.bayes import ready
-from rootstar.bayes.named import Prior, read_prior
 from rootstar.errors import InputError, listed
 from rootstar.limits import check_length
 from rootstar.numerics.expression import constant, parse
+from rootstar.priors import ready
+from rootstar.priors.named import Prior, read_prior
 
 _CALL = re.compile(r"(?:(?:rs\.)?priors\.|stats\.)?([A-Za-z][\w-]*)\s*(?:\((.*)\))?", re.DOTALL)
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}

@@ -1,1 +1,1 @@
-"""Concept 5, Curve: from the interest's position to a normal score or a log-likelihood, and back to sets."""
+"""From the interest's position to a normal score or a log-likelihood, and back to sets."""

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rootstar.adjustment.orthogonal import divergence_integral
 from rootstar.curve.estimates import estimate_and_error
 from rootstar.curve.likelihood import LikelihoodCurve
 from rootstar.curve.limits import axis_of
@@ -13,6 +12,7 @@ from rootstar.curve.point import Point
 from rootstar.errors import InputError, NotAvailableError
 from rootstar.numerics import Array, quietly
 from rootstar.optimum.profile import Profile
+from rootstar.theory.orthogonal import divergence_integral
 
 # What to add to the profile log-likelihood at a point.
 Adjustment = Callable[[Point], Array]
@@ -32,13 +32,13 @@ def cox_reid(point: Point) -> Array:
 
 
 def _bare(gradients: NuisanceGradients, point: Point) -> Array:
-    frame = np.concatenate([point.fits.normal[:, None], gradients(point.fits.theta)], axis=1)
+    frame = np.concatenate([point.fits.gradient[:, None], gradients(point.fits.theta)], axis=1)
     return np.linalg.slogdet(frame)[1] - point.log_nuisance / 2
 
 
 def bare_cox_reid(profile: Profile, gradients: NuisanceGradients) -> Adjustment:
     """Minus half the log determinant of the information on the given nuisance parameters."""
-    theta = profile.estimate.foothold[0]
+    theta = profile.estimate.finite_start[0]
     frame = np.concatenate([profile.interest.core(theta)[1], gradients(theta)[0]])
     size = theta.shape[1]
     if (

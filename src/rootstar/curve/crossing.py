@@ -8,7 +8,7 @@ _MOST_NODES = 8
 
 class Resolution(Protocol):
     @property
-    def spread(self) -> float: ...
+    def standard_error(self) -> float: ...
     @property
     def circular(self) -> bool: ...
     @property
@@ -34,17 +34,19 @@ def locate(
     is_edge = not math.isfinite(rise)
     # A separated ratio's profile jumps at a dose, and fits become hopeless right beside it.
     is_jump = axis.circular and abs(rise) > 0.3
-    if width < (3e-5 if is_jump else 1e-6 if is_edge else 1e-10) * axis.spread + 1e-14 * abs(left):
+    if width < (3e-5 if is_jump else 1e-6 if is_edge else 1e-10) * axis.standard_error + 1e-14 * abs(left):
         if is_jump and abs(math.cos(left)) < 1e-4:
             return Crossing(math.copysign(math.pi / 2, left), [])
-        slack = 1e-5 * axis.spread if is_edge else 0
+        slack = 1e-5 * axis.standard_error if is_edge else 0
         return Crossing(_simplest(left - slack, right + slack), [])
     parts = max(axis.breadth, 3)
     divided = [left + width * part / (parts + 1) for part in range(1, parts + 1)]
     if is_edge:
         # The edge of a range is nearly always a round number, such as 0 or 1.
         edge = _simplest(left, right)
-        return Crossing(edge, [*divided, edge, edge - 4e-7 * axis.spread, edge + 4e-7 * axis.spread], width)
+        return Crossing(
+            edge, [*divided, edge, edge - 4e-7 * axis.standard_error, edge + 4e-7 * axis.standard_error], width
+        )
     guess, error = _interpolate(positions, scores, index, target)
     if min(abs(scores[index] - target), abs(scores[index + 1] - target)) < axis.tolerance / 10:
         return Crossing(left + width * (target - scores[index]) / rise, [])

@@ -25,7 +25,7 @@ _NARROW_ARC = 0.6
 @dataclass(frozen=True)
 class Axis:
     centre: float
-    spread: float
+    standard_error: float
     """About the distance over which the score changes by 1."""
     low: float = -math.inf
     high: float = math.inf
@@ -66,7 +66,7 @@ class _Search:
     def run(self) -> Pieces:
         self._add(self._first_positions())
         if not self.known:
-            self._add(self.axis.centre + self.axis.spread * step for step in (-0.3, -0.05, 0, 0.05, 0.3))
+            self._add(self.axis.centre + self.axis.standard_error * step for step in (-0.3, -0.05, 0, 0.05, 0.3))
         if not self.known:
             raise UnansweredError(self.failed[0])
         while self._add([*self._further(-1), *self._further(1)]):
@@ -83,7 +83,7 @@ class _Search:
             if not self._add(wanted) or len(self.failed) > 20 + 4 * self.axis.breadth:
                 break
         # A profile can jump, as a separated one does at a dose, and fits fail beside the jump.
-        if all(crossing.width < 1e-2 * self.axis.spread for crossing in crossings if crossing.wanted):
+        if all(crossing.width < 1e-2 * self.axis.standard_error for crossing in crossings if crossing.wanted):
             return self._pieces(crossings, scores[first])
         raise UnansweredError(min(self.failed, key=lambda failure: abs(failure - wanted[0]), default=None))
 
@@ -91,7 +91,7 @@ class _Search:
         """Whether a ratio is so well determined that the rest of its circle is surely outside the set."""
         scores = self._nodes()[1]
         both_passed = self._passed(scores[0], -1) and self._passed(scores[-1], 1)
-        return both_passed and len(self.targets) == 2 and self.axis.spread < _NARROW_ARC / 4
+        return both_passed and len(self.targets) == 2 and self.axis.standard_error < _NARROW_ARC / 4
 
     def _scan_circle(self) -> None:
         self.scans, pole = True, math.copysign(math.pi / 2, self.axis.centre)
@@ -116,10 +116,12 @@ class _Search:
     def _first_positions(self) -> list[float]:
         axis = self.axis
         steps = [0.3 * (index - (axis.breadth - 1) / 2) for index in range(axis.breadth)]
-        positions = [axis.centre + axis.spread * (step - 1.05 * target) for target in self.targets for step in steps]
+        positions = [
+            axis.centre + axis.standard_error * (step - 1.05 * target) for target in self.targets for step in steps
+        ]
         if axis.modes:
-            for centre, spread in ((axis.centre, axis.spread), *axis.modes):
-                positions += np.linspace(centre - 3 * spread, centre + 3 * spread, 19).tolist()
+            for centre, standard_error in ((axis.centre, axis.standard_error), *axis.modes):
+                positions += np.linspace(centre - 3 * standard_error, centre + 3 * standard_error, 19).tolist()
             positions += np.linspace(min(positions), max(positions), 33).tolist()
         return positions
 
@@ -134,8 +136,8 @@ class _Search:
         last, score = run[-1], self.known[run[-1]]
         if any(self._passed(self.known[position], side) for position in (run[-1:] if self.scans else run)):
             return []
-        distance = max(abs(last - axis.centre), 0.25 * axis.spread)
-        farthest = _NARROW_ARC if axis.circular else _FARTHEST * axis.spread
+        distance = max(abs(last - axis.centre), 0.25 * axis.standard_error)
+        farthest = _NARROW_ARC if axis.circular else _FARTHEST * axis.standard_error
         if last == axis.ends[side > 0] or distance > farthest or self._levels_off(run, side):
             return []
         if blocked := [abs(failure - last) for failure in self.failed if side * (failure - last) > 0]:
@@ -145,15 +147,17 @@ class _Search:
                 raise UnansweredError(last + side * min(blocked))
             return [last + side * min(blocked) * share for share in (0.25, 0.5, 0.75)]
         gap = abs(score - self.targets[-1 if side > 0 else 0])
-        if axis.breadth == 1 and distance < 4 * axis.spread:
-            return [last + side * max(min(1.2 * gap, 2) * axis.spread, 0.01 * distance * len(run) ** 3)]
-        return [last + side * distance * growth for growth in ((0.3, 1) if distance < 5 * axis.spread else (1, 4))]
+        if axis.breadth == 1 and distance < 4 * axis.standard_error:
+            return [last + side * max(min(1.2 * gap, 2) * axis.standard_error, 0.01 * distance * len(run) ** 3)]
+        return [
+            last + side * distance * growth for growth in ((0.3, 1) if distance < 5 * axis.standard_error else (1, 4))
+        ]
 
     def _levels_off(self, run: list[float], side: int) -> bool:
         """Whether the score has slowed so much, far out, that it will never reach the target."""
         distances = [abs(position - self.axis.centre) for position in run]
         earlier = [position for position, distance in zip(run, distances) if 2 * distance <= distances[-1]]
-        if not earlier or distances[-1] < 20 * self.axis.spread:
+        if not earlier or distances[-1] < 20 * self.axis.standard_error:
             return False
         score = self.known[run[-1]]
         return 30 * abs(score - self.known[earlier[-1]]) < abs(score - self.targets[-1 if side > 0 else 0])

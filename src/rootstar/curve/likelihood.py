@@ -10,11 +10,11 @@ import numpy as np
 
 from rootstar.curve.inverter import Axis, UnansweredError, invert
 from rootstar.curve.limits import positions_of
-from rootstar.curve.peak import polish, zoom
 from rootstar.curve.results import ConfidenceSet, score_range
 from rootstar.errors import NotAvailableError
 from rootstar.interest.base import Interest
 from rootstar.numerics import Array, quietly
+from rootstar.numerics.maxima import polish, zoom
 from rootstar.plotting import axes
 from rootstar.text import Readable, digits
 
@@ -51,7 +51,7 @@ class LikelihoodCurve(Readable):
             inside = (positions >= axis.low) & (positions <= axis.high)
             return np.where(inside, self._loglik(np.clip(positions[0], axis.low, axis.high)), np.nan)
 
-        centre, step = axis.centre, min(axis.spread, 0.3) / 2 if axis.circular else axis.spread / 2
+        centre, step = axis.centre, min(axis.standard_error, 0.3) / 2 if axis.circular else axis.standard_error / 2
         for _ in range(30):
             positions = np.clip(centre + step * np.arange(-2.0, 3.0), axis.low, axis.high)
             heights = np.nan_to_num(self._loglik(positions), nan=-np.inf, neginf=-np.inf)
@@ -85,7 +85,7 @@ class LikelihoodCurve(Readable):
         )
 
     def __call__(self, values: Any) -> Any:
-        reach = 300 * self._axis.spread
+        reach = 300 * self._axis.standard_error
         positions = positions_of(self._interest, values).ravel()
         positions = np.where(np.isinf(positions), self._axis.centre + np.sign(positions) * reach, positions)
         with quietly():
@@ -145,7 +145,7 @@ def display_grid(interest: Interest, axis: Axis, pieces: list[tuple[float, float
     """Values that span a set of positions, or the part of it near the centre if it has no end."""
     low, high = pieces[0][0], pieces[-1][1]
     anchor = high if low == -np.inf and high < np.inf else low if high == np.inf and low > -np.inf else axis.centre
-    low, high = (end if np.isfinite(end) else anchor + np.sign(end) * 8 * axis.spread for end in (low, high))
+    low, high = (end if np.isfinite(end) else anchor + np.sign(end) * 8 * axis.standard_error for end in (low, high))
     if interest.circular and not -1.5 < low < high < 1.5:
         low, high = np.clip([min(low, axis.centre - 0.5), max(high, axis.centre + 0.5)], -1.35, 1.35)
     values = interest.value_at(np.linspace(low, high, count + 2)[1:-1])

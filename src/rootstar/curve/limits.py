@@ -7,9 +7,9 @@ from typing import NoReturn
 
 import numpy as np
 
-from rootstar.curve.basis import Basis, Scores
 from rootstar.curve.inverter import Axis, UnansweredError, invert
 from rootstar.curve.point import CLEARLY_NONZERO, Point
+from rootstar.curve.reason import Reason, Scores
 from rootstar.curve.results import ALTERNATIVES, ConfidenceSet, TestResult, score_range
 from rootstar.errors import FitError, InputError, NotAvailableError, check_choice
 from rootstar.interest.base import Interest
@@ -35,9 +35,9 @@ class HigherModeError(FitError):
 def axis_of(profile: Profile) -> Axis:
     interest, model, centre = profile.interest, profile.model, profile.centre
     if not profile.is_determined[0] and not interest.circular:
-        centre = interest.position(profile.estimate.foothold[0])
-    spread = float(profile.spread[0])
-    if not (np.isfinite(centre[0]) and 0 < spread < np.inf):
+        centre = interest.position(profile.estimate.finite_start[0])
+    standard_error = float(profile.standard_error[0])
+    if not (np.isfinite(centre[0]) and 0 < standard_error < np.inf):
         raise NotAvailableError(
             f"{interest.name} has no slope, or no finite one, at the estimate, so likelihood theory gives no limits "
             "for it. Ask about a smooth monotone function of it, or about the parameters that it is made of."
@@ -45,7 +45,14 @@ def axis_of(profile: Profile) -> Axis:
     breadth = int(min(max(_ROUND_SECONDS / (model.cost + 1e-9), 1), 8))
     modes = tuple(mode for mode in profile.modes() if np.isfinite(mode).all())
     return Axis(
-        float(centre[0]), spread, interest.low, interest.high, interest.circular, modes, breadth, model.tolerance
+        float(centre[0]),
+        standard_error,
+        interest.low,
+        interest.high,
+        interest.circular,
+        modes,
+        breadth,
+        model.tolerance,
     )
 
 
@@ -67,28 +74,28 @@ def positions_of(interest: Interest, values: Array | float) -> Array:
 def _scores(profile: Profile, method: Method, positions: Array) -> Scores:
     point = Point(profile, positions)
     scores = method(point)
-    if (higher := scores.bases == int(Basis.HIGHER_MODE)).any():
+    if (higher := scores.reasons == int(Reason.HIGHER_MODE)).any():
         raise HigherModeError(point.fits.theta[higher][point.fits.loglik[higher].argmax()])
     return scores
 
 
-def _refuse(name: str, interest: Interest, position: float, basis: int) -> NoReturn:
-    basis = Basis(basis)
+def _refuse(name: str, interest: Interest, position: float, reason: int) -> NoReturn:
+    reason = Reason(reason)
     where = (
-        f" at {interest.value_at(position):.6g}" if basis not in (Basis.INFINITE_ESTIMATE, Basis.ON_BOUNDARY) else ""
+        f" at {interest.value_at(position):.6g}" if reason not in (Reason.INFINITE_ESTIMATE, Reason.ON_BOUNDARY) else ""
     )
-    message = f'The method "{name}" has no answer for {interest.name}{where}: {basis.note}.'
-    if basis in (Basis.NO_CONSTRAINED_FIT, Basis.NO_ESTIMATE):
+    message = f'The method "{name}" has no answer for {interest.name}{where}: {reason.note}.'
+    if reason in (Reason.NO_CONSTRAINED_FIT, Reason.NO_ESTIMATE):
         raise FitError(f"{message} Try a lower level or a nearer value, or bound the parameters.")
     raise NotAvailableError(f'{message} Use method="auto", which has a remedy for that.')
 
 
-def _described(bases: list[int], profile: Profile) -> tuple[str, tuple[str, ...]]:
-    distinct = [Basis(basis) for basis in dict.fromkeys(bases)]
-    notes = [basis.note for basis in distinct if basis.note]
-    if Basis.RSTAR in distinct and not profile.model.is_full_exponential:
+def _described(reasons: list[int], profile: Profile) -> tuple[str, tuple[str, ...]]:
+    distinct = [Reason(reason) for reason in dict.fromkeys(reasons)]
+    notes = [reason.note for reason in distinct if reason.note]
+    if Reason.RSTAR in distinct and not profile.model.is_full_exponential:
         notes.append(f"This is {profile.model.phi_version} version of r*.")
-    return " and ".join(dict.fromkeys(basis.method for basis in distinct)), tuple(notes)
+    return " and ".join(dict.fromkeys(reason.method for reason in distinct)), tuple(notes)
 
 
 def _excluded_pole(profile: Profile) -> float | None:
@@ -99,11 +106,11 @@ def _excluded_pole(profile: Profile) -> float | None:
 
 def confidence_set(profile: Profile, name: str, method: Method, level: float, side: str) -> ConfidenceSet:
     interest = profile.interest
-    bases: dict[float, tuple[int, float]] = {}
+    reasons: dict[float, tuple[int, float]] = {}
 
     def score(positions: Array) -> Array:
         scores = _scores(profile, method, positions)
-        bases.update(zip(positions.tolist(), zip(scores.bases.tolist(), scores.values.tolist())))
+        reasons.update(zip(positions.tolist(), zip(scores.reasons.tolist(), scores.values.tolist())))
         return scores.values
 
     floor, ceiling = score_range(level, side)
@@ -120,25 +127,25 @@ def confidence_set(profile: Profile, name: str, method: Method, level: float, si
                 f'The method "{name}" turns round before it reaches a limit for {interest.name}. '
                 + ('Use method="profile".' if name == "auto" else 'Use method="auto", which has a remedy for that.')
             ) from None
-        _refuse(name, interest, error.position, bases[error.position][0])
+        _refuse(name, interest, error.position, reasons[error.position][0])
     if not positions:
         raise NotAvailableError(
             f'The method "{name}" rejects every possible value of {interest.name} at the level {level:g}. '
             'Use a higher level, or method="profile".'
         )
     pieces = interest.pieces(positions)
-    method_name, notes = _described(_bases_at_limits(positions, bases), profile)
+    method_name, notes = _described(_reasons_at_limits(positions, reasons), profile)
     notes += _shape_notes(pieces, interest, side)
     return ConfidenceSet(tuple(pieces), level, method_name, notes, interest.name, side)
 
 
-def _bases_at_limits(positions: Pieces, bases: dict[float, tuple[int, float]]) -> list[int]:
-    finite = [position for position, (_, score) in bases.items() if -np.inf < score < np.inf]
+def _reasons_at_limits(positions: Pieces, reasons: dict[float, tuple[int, float]]) -> list[int]:
+    finite = [position for position, (_, score) in reasons.items() if -np.inf < score < np.inf]
     first, last = min(finite, default=0), max(finite, default=0)
     limits = [end for piece in positions for end in piece if first < end < last]
     if not limits:
-        return [Counter(basis for basis, score in bases.values() if score == score).most_common(1)[0][0]]
-    return [bases[min(finite, key=lambda position: abs(position - limit))][0] for limit in limits]
+        return [Counter(reason for reason, score in reasons.values() if score == score).most_common(1)[0][0]]
+    return [reasons[min(finite, key=lambda position: abs(position - limit))][0] for limit in limits]
 
 
 def _shape_notes(pieces: Pieces, interest: Interest, side: str) -> tuple[str, ...]:
@@ -156,17 +163,17 @@ def statistics(profile: Profile, name: str, method: Method, values: Array | floa
     positions = positions_of(interest, values)
     # An end of the range, such as an odds ratio of 0, is judged by where the score is heading.
     is_end = np.isinf(positions)
-    positions = np.where(is_end, axis.centre + np.sign(positions) * 300 * axis.spread, positions)
+    positions = np.where(is_end, axis.centre + np.sign(positions) * 300 * axis.standard_error, positions)
     scores = _scores(profile, method, positions)
     if (failed := np.isnan(scores.values)).any():
-        _refuse(name, interest, positions[failed][0], scores.bases[failed][0])
+        _refuse(name, interest, positions[failed][0], scores.reasons[failed][0])
     values = scores.values
     if is_end.any():
         nearer = _scores(profile, method, axis.centre + (positions[is_end] - axis.centre) / 10).values
         values[is_end] *= np.where(np.abs(values[is_end]) > np.abs(nearer) + 0.3, np.inf, 1)
     if (pole := _excluded_pole(profile)) is not None:
         values = np.where((positions < pole) == (axis.centre < pole), values, -values)
-    return Scores(interest.scale.direction * values + 0.0, scores.bases)
+    return Scores(interest.scale.direction * values + 0.0, scores.reasons)
 
 
 def test(profile: Profile, name: str, method: Method, value: float, alternative: str) -> TestResult:
@@ -174,5 +181,5 @@ def test(profile: Profile, name: str, method: Method, value: float, alternative:
     if np.ndim(value):
         raise InputError("A test takes one value. For many at once, use pvalue_function(values).")
     scores = statistics(profile, name, method, value)
-    described = _described(scores.bases.tolist(), profile)
+    described = _described(scores.reasons.tolist(), profile)
     return TestResult(float(value), float(scores.values[0]), alternative, *described, profile.interest.name)

@@ -7,24 +7,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rootstar import adjustment
 from rootstar.model.base import Canonical
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import rows_of, times
 from rootstar.optimum.profile import Profile
 from rootstar.optimum.result import Optimum, Status
+from rootstar.theory import roots
 
 # A ratio's denominator whose likelihood root at 0 is beyond this has a known sign.
 CLEARLY_NONZERO = 1.959964
 
 
-def _summit(profile: Profile) -> tuple[Canonical, adjustment.Summit]:
+def _summit(profile: Profile) -> tuple[Canonical, roots.AtEstimate]:
     if "summit" not in profile.cache:
         estimate = profile.estimate
         canonical = profile.model.canonical(estimate.best.theta)
         phi, jacobian = canonical(estimate.best.theta)
-        top = adjustment.summit(
-            estimate.information, estimate.covariance, profile.normal, phi, _padded(jacobian, profile)
+        top = roots.at_estimate(
+            estimate.information, estimate.covariance, profile.gradient, phi, _padded(jacobian, profile)
         )
         profile.cache["summit"] = canonical, top
     return profile.cache["summit"]
@@ -32,7 +32,7 @@ def _summit(profile: Profile) -> tuple[Canonical, adjustment.Summit]:
 
 def _padded(matrices: Array, profile: Profile) -> Array:
     """With a unit in each direction that ran to infinity, determinants are those of the rows that remain."""
-    return matrices if profile.estimate.escape is None else matrices + profile.estimate.escape
+    return matrices if profile.estimate.recession is None else matrices + profile.estimate.recession
 
 
 class Point:
@@ -88,7 +88,7 @@ class Point:
         """r: infinite beyond the interest's range, and NaN where a fit failed."""
         highest = self.profile.estimate.best.loglik
         slack = 1e-6 + 100 * self.profile.model.noise * np.abs(highest)
-        root = adjustment.likelihood_root(highest, self.fits.loglik, self.side, slack)
+        root = roots.likelihood_root(highest, self.fits.loglik, self.side, slack)
         if self.fits.status.any():
             outside = (self.fits.status == Status.OUT_OF_RANGE) & self.profile.estimate.best.found
             root[outside] = self.side[outside] * np.inf
@@ -96,7 +96,7 @@ class Point:
 
     @functools.cached_property
     def log_nuisance(self) -> Array:
-        return adjustment.log_nuisance_information(_padded(self.fits.information, self.profile), self.fits.normal)
+        return roots.log_nuisance_information(_padded(self.fits.information, self.profile), self.fits.gradient)
 
     @functools.cached_property
     def _canonical(self) -> tuple[Array, Array]:
@@ -107,14 +107,14 @@ class Point:
     def modification(self) -> Array:
         """The modified profile log-likelihood less the profile, measured from its value at the estimate."""
         profile, top = self.profile, _summit(self.profile)[1]
-        variance = np.vecdot(profile.normal, times(profile.estimate.covariance, profile.normal))
+        variance = np.vecdot(profile.gradient, times(profile.estimate.covariance, profile.gradient))
         at_estimate = -(top.log_information + np.log(variance)) / 2
-        return adjustment.modification(top, self._canonical[1], self.fits.normal, self.log_nuisance) - at_estimate
+        return roots.modification(top, self._canonical[1], self.fits.gradient, self.log_nuisance) - at_estimate
 
     def _raw_correction(self) -> Array:
         top = _summit(self.profile)[1]
-        sign, log_q = adjustment.frequentist_q(top, *self._canonical, self.fits.normal, self.log_nuisance)
-        return adjustment.correction(self.root, self.side if self.profile.interest.circular else sign, log_q)
+        sign, log_q = roots.frequentist_q(top, *self._canonical, self.fits.gradient, self.log_nuisance)
+        return roots.correction(self.root, self.side if self.profile.interest.circular else sign, log_q)
 
     @functools.cached_property
     def correction(self) -> Array:
@@ -141,7 +141,7 @@ class Point:
         profile = self.profile
         # Rounding error in r* grows like noise / r**3, so the gap widens with the size of the log-likelihood.
         noise = profile.model.noise * np.abs(profile.estimate.best.loglik)
-        half = np.maximum(0.03, np.cbrt(1e6 * noise)) * profile.spread
+        half = np.maximum(0.03, np.cbrt(1e6 * noise)) * profile.standard_error
         rows = np.flatnonzero((np.abs(self.offset) < half) & profile.is_determined)
         if not rows.size:
             return rows, rows, None

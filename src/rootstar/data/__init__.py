@@ -1,1 +1,1 @@
-"""From formulas, frames and files to arrays. Neither pandas nor formulaic is imported until a job needs it."""
+"""Files and columns. Neither pandas nor a spreadsheet reader is imported until a job needs it."""

@@ -117,7 +117,7 @@ class RecoveredCurve(LikelihoodCurve):
         for (end, value), edge, other in zip(ends.items(), self.support, ("upper", "lower")):
             if side == other:
                 continue
-            if abs(value - edge) > 1e-4 * self._axis.spread:
+            if abs(value - edge) > 1e-4 * self._axis.standard_error:
                 notes.append(self._limit_error(end, value))
             elif end == "lower" and self._starts_at_zero:
                 notes.append(f"The data do not rule out {self.name} = 0, which is taken as the edge of its range.")

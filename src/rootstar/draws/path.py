@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rootstar import adjustment
 from rootstar.numerics import Array
+from rootstar.theory import roots
 
 # Nearer the estimate, log(q / r) / r magnifies any error in q or r, so it is interpolated.
 _LEAST_ROOT = 0.4
@@ -32,11 +32,11 @@ class Path:
         """For each constrained fit, the modified profile less the profile, and r* - r. NaN where they do not apply."""
         phi = self.unit_logliks @ self.unit_scores[0]
         jacobian = self.unit_scores[0].T @ self.unit_scores
-        normal = np.eye(1, phi.shape[1])
+        gradient = np.eye(1, phi.shape[1])
         information = self.information[:1]
-        top = adjustment.summit(information, np.linalg.inv(information), normal, phi[:1], jacobian[:1])
-        log_nuisance = adjustment.log_nuisance_information(self.information, normal)
-        root = adjustment.likelihood_root(self.loglik[0], self.loglik, np.sign(self.position[0] - self.position), 1e-3)
-        correction = adjustment.correction(root, *adjustment.frequentist_q(top, phi, jacobian, normal, log_nuisance))
-        modification = adjustment.modification(top, jacobian, normal, log_nuisance)
+        top = roots.at_estimate(information, np.linalg.inv(information), gradient, phi[:1], jacobian[:1])
+        log_nuisance = roots.log_nuisance_information(self.information, gradient)
+        root = roots.likelihood_root(self.loglik[0], self.loglik, np.sign(self.position[0] - self.position), 1e-3)
+        correction = roots.correction(root, *roots.frequentist_q(top, phi, jacobian, gradient, log_nuisance))
+        modification = roots.modification(top, jacobian, gradient, log_nuisance)
         return modification[1:], np.where(np.abs(root) > _LEAST_ROOT, correction, np.nan)[1:]

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from rootstar.bayes.named import Stated, log_density, read_prior
 from rootstar.draws.sample import Sample
 from rootstar.errors import InputError
 from rootstar.numerics import Array
+from rootstar.priors.named import Stated, log_density, read_prior
 
 
 def _stated_names(prior: Any) -> list[str]:

@@ -1,1 +1,1 @@
-"""Concept 2, Interest: a scalar function of the parameters, held as a constraint that the solver can follow."""
+"""A function of the parameters, held as a constraint that the solver can follow."""

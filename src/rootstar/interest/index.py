@@ -22,14 +22,14 @@ class _Along(Step):
 
     function: Differenced
     anchor: Array
-    heading: Array
+    line: Array
     grid: Array
     values: Array
 
     def __call__(self, inner: Any) -> Any:
         inner = np.asarray(inner, dtype=float)
         inside = np.clip(inner, self.grid[0], self.grid[-1]).reshape(-1, 1)
-        values = self.function(self.anchor + inside * self.heading, 0)[0].reshape(inner.shape)
+        values = self.function(self.anchor + inside * self.line, 0)[0].reshape(inner.shape)
         # An end that is still moving has no limit.
         ends = [end if math.isclose(end, near, abs_tol=1e-12) else (end - near) * np.inf for end, near in self._ends()]
         return np.where(inner == -np.inf, ends[0], np.where(inner == np.inf, ends[1], values))
@@ -57,11 +57,11 @@ def single_index(name: str, function: Differenced, anchor: Array, errors: Array)
     """As a flat interest, which needs no differencing, if the gradient points the same way all around `anchor`."""
     probes = anchor + np.minimum(errors, 1) * np.random.default_rng(0).standard_normal((5, len(anchor)))
     gradients = function(np.vstack([anchor, probes]), 1)[1]
-    headings = gradients / np.linalg.norm(gradients, axis=1, keepdims=True)
-    if not np.abs(headings - headings[0]).max() < 1e-6:
+    directions = gradients / np.linalg.norm(gradients, axis=1, keepdims=True)
+    if not np.abs(directions - directions[0]).max() < 1e-6:
         return None
-    heading = np.where(np.abs(headings[0]) < 1e-9, 0, headings[0])
-    values = function(anchor + _GRID[:, None] * heading, 0)[0]
+    direction = np.where(np.abs(directions[0]) < 1e-9, 0, directions[0])
+    values = function(anchor + _GRID[:, None] * direction, 0)[0]
     known = np.flatnonzero(np.isfinite(values))
     # It may overflow far out, but not stop existing while it is of ordinary size.
     cut_short = (known[0] > 0 and 1e-30 < abs(values[known[0]]) < 1e30) or (
@@ -69,5 +69,5 @@ def single_index(name: str, function: Differenced, anchor: Array, errors: Array)
     )
     if cut_short or (np.diff(known) > 1).any() or (np.diff(values[known]) < 0).any():
         return None
-    step = _Along(INNER, function=function, anchor=anchor, heading=heading, grid=_GRID[known], values=values[known])
-    return Interest(name, Scale((step,)), Linear(heading, -float(anchor @ heading)))
+    step = _Along(INNER, function=function, anchor=anchor, line=direction, grid=_GRID[known], values=values[known])
+    return Interest(name, Scale((step,)), Linear(direction, -float(anchor @ direction)))

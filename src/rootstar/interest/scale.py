@@ -113,7 +113,7 @@ class Scale:
                 pieces = step.pieces(pieces)
         return merged(pieces)
 
-    def slope(self, core: Any, spread: Any) -> Any:
-        """|d value / d core|, where `spread` is a distance over which the core is uncertain."""
-        step = 1e-5 * spread
+    def slope(self, core: Any, standard_error: Any) -> Any:
+        """|d value / d core|, where `standard_error` is a distance over which the core is uncertain."""
+        step = 1e-5 * standard_error
         return np.abs(self(core + step) - self(core - step)) / (2 * step) if self.steps else 1.0

@@ -1,1 +1,1 @@
-"""Concept 1, Model: a batch of data sets with their log-likelihood, derivatives, simulator and local phi."""
+"""The contract between the models and everything that infers from them."""

@@ -49,18 +49,18 @@ class Objective(ABC):
     def take(self, rows: Array) -> Self:
         """The same for some of the data sets, repeats allowed. A batch of one returns itself."""
 
-    def walls(self, theta: Array) -> Array | None:
+    def inequalities(self, theta: Array) -> Array | None:
         """How far theta is inside each wall (m, walls) that `bounds` cannot express, as where a probability is 1."""
         return None
 
-    def softened(self, trace: float) -> Objective | None:
+    def with_barrier(self, trace: float) -> Objective | None:
         """The same with its walls felt from about `trace` away. None if there are no walls."""
         return None
 
     def margin(self, theta: Array) -> Array | None:
         """How far theta is inside the nearest wall."""
-        walls = self.walls(theta)
-        return None if walls is None else walls.min(1)
+        inequalities = self.inequalities(theta)
+        return None if inequalities is None else inequalities.min(1)
 
 
 class Model(Objective):
@@ -124,8 +124,8 @@ class Model(Objective):
     def expected_information(self, theta: Array) -> Array:
         self._lacks("an expected information", "Pass simulate= to fit_likelihood, or use fit_distribution.")
 
-    def exact_score(self, fitted: Array, constrained: Array, normal: Array, root: Array) -> Array | None:
-        """The normal score of an exact pivot for a linear constraint with gradient `normal`, if there is one."""
+    def exact_score(self, fitted: Array, constrained: Array, gradient: Array, root: Array) -> Array | None:
+        """The normal score of an exact pivot for a linear constraint with gradient `gradient`, if there is one."""
         return None
 
     def extended(self) -> Model | None:

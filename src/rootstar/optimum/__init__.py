@@ -1,1 +1,1 @@
-"""Concept 3, Optimum: one batched Newton solver, for free and constrained fits, with a status for each row."""
+"""One batched Newton solver, for free and constrained fits, with a status for each row."""

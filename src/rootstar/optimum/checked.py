@@ -4,7 +4,7 @@ import numpy as np
 
 from rootstar.errors import FitError, NotAvailableError
 from rootstar.model.base import Model
-from rootstar.model.restricted import Restricted
+from rootstar.model.transformed import Restricted
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.linalg import spectrum
 from rootstar.optimum.estimate import Estimate, estimate
@@ -55,7 +55,7 @@ def _unidentified(fitted: Estimate) -> Array | None:
     """Directions that no data could inform. Unlike those of a separated fit, they are flat at every point."""
     model, best = fitted.model, fitted.best
     converged = best.status[0] == Status.CONVERGED
-    flat, free = _flat_directions(best.information[0], 1e-6), ~fitted.held[0]
+    flat, free = _flat_directions(best.information[0], 1e-6), ~fitted.at_bound[0]
     # A likelihood that is straight along a parameter is still identified if a bound holds that parameter.
     if converged and not (
         flat.size and free.any() and _flat_directions(best.information[0][np.ix_(free, free)], 1e-6).size

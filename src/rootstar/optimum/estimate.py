@@ -39,13 +39,13 @@ class Estimate:
         return self.best.status == Status.INFINITE
 
     @functools.cached_property
-    def held(self) -> Array:
+    def at_bound(self) -> Array:
         """Which coordinates of each estimate lie on a bound."""
         low, high = self.model.bounds or (-np.inf, np.inf)
         return (self.best.theta <= low) | (self.best.theta >= high)
 
     @functools.cached_property
-    def escape(self) -> Array | None:
+    def recession(self) -> Array | None:
         """The projection onto the directions in which theta is infinite or undetermined. None if there are none."""
         if not self.is_infinite.any():
             return None
@@ -58,19 +58,19 @@ class Estimate:
     @functools.cached_property
     def information(self) -> Array:
         """The observed information, with a unit in place of each direction that has none."""
-        return self.best.information if self.escape is None else self.best.information + self.escape
+        return self.best.information if self.recession is None else self.best.information + self.recession
 
     @functools.cached_property
     def covariance(self) -> Array:
         information = self.information
-        if self.model.bounds is not None and self.held.any():
+        if self.model.bounds is not None and self.at_bound.any():
             # A parameter that its bound holds still adds nothing to the variance of the others.
-            free = ~self.held
+            free = ~self.at_bound
             information = np.where(outer(free, free), information, np.abs(information) * np.eye(free.shape[1]))
         return positive_inverse(information)
 
     @functools.cached_property
-    def foothold(self) -> tuple[Array, Array]:
+    def finite_start(self) -> tuple[Array, Array]:
         """A point and a covariance from which to start constrained fits, even when the estimate is at an extreme."""
         theta, covariance = self.best.theta, self.covariance
         extreme = self.is_infinite if self.model.bounds is not None else self.is_infinite | self.best.on_boundary
@@ -101,21 +101,21 @@ def estimate(model: Model, start: Array | None = None) -> Estimate:
 
 def _ranked(modes: Optimum, count: int) -> tuple[Optimum, tuple[Optimum, ...]]:
     """The highest of each data set's modes, and the distinct ones that come near it."""
-    heights = np.nan_to_num(modes.loglik, nan=-np.inf).reshape(-1, count)
+    logliks = np.nan_to_num(modes.loglik, nan=-np.inf).reshape(-1, count)
     # The first start wins a tie, so that a symmetric likelihood keeps the labelling that the user chose.
-    heights[0] += 1e-8
-    thetas, columns = modes.theta.reshape(len(heights), count, -1), np.arange(count)
-    lowest = heights.max(0) - _NEGLIGIBLE_MODE
+    logliks[0] += 1e-8
+    thetas, columns = modes.theta.reshape(len(logliks), count, -1), np.arange(count)
+    lowest = logliks.max(0) - _NEGLIGIBLE_MODE
     ranked: list[Optimum] = []
-    while not ranked or (heights > lowest).any():
-        mode = modes.take(heights.argmax(0) * count + columns)
+    while not ranked or (logliks > lowest).any():
+        mode = modes.take(logliks.argmax(0) * count + columns)
         if ranked:
-            absent = ~(heights > lowest).any(0)
+            absent = ~(logliks > lowest).any(0)
             mode.status[absent], mode.loglik[absent] = Status.OUT_OF_RANGE, np.nan
         ranked.append(mode)
         gap = thetas - mode.theta
-        same_height = (mode.status == Status.INFINITE) & (np.abs(heights - mode.loglik) < 1e-6)
-        heights[~(np.abs(np.vecdot(gap, times(mode.information, gap))) > 1e-3) | same_height] = -np.inf
+        same_height = (mode.status == Status.INFINITE) & (np.abs(logliks - mode.loglik) < 1e-6)
+        logliks[~(np.abs(np.vecdot(gap, times(mode.information, gap))) > 1e-3) | same_height] = -np.inf
     return ranked[0], tuple(ranked[1:])
 
 

@@ -25,13 +25,13 @@ class LevelSet:
         return LevelSet(self.interest, self.positions[rows], rows_of(self.metric, rows))
 
     def _correction(self, theta: Array, bounds: Bounds) -> tuple[Array, Array]:
-        gap, normal, _ = self.interest.constraint(theta, self.positions, 1)
-        way = times(self.metric, normal)
+        gap, gradient, _ = self.interest.constraint(theta, self.positions, 1)
+        way = times(self.metric, gradient)
         if bounds is not None:
-            heading = -gap[:, None] * way
-            free = ~(((theta <= bounds[0]) & (heading < 0)) | ((theta >= bounds[1]) & (heading > 0)))
-            way = free * times(self.metric, free * normal)
-        length = np.where(gap == 0, 0, gap / np.vecdot(normal, way))
+            direction = -gap[:, None] * way
+            free = ~(((theta <= bounds[0]) & (direction < 0)) | ((theta >= bounds[1]) & (direction > 0)))
+            way = free * times(self.metric, free * gradient)
+        length = np.where(gap == 0, 0, gap / np.vecdot(gradient, way))
         return gap, -length[:, None] * way
 
     def project(self, theta: Array, bounds: Bounds) -> Array:

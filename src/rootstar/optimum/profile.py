@@ -64,50 +64,55 @@ class Profile:
         return self.interest.position(self.estimate.best.theta)
 
     @functools.cached_property
-    def normal(self) -> Array:
+    def gradient(self) -> Array:
         """The gradient of the constraint at the estimate."""
         return self.interest.constraint(self.estimate.best.theta, self.centre, 1)[1]
 
     @functools.cached_property
     def is_determined(self) -> Array:
         """Whether the data pin the interest down, as they may although other parameters are infinite."""
-        if self.estimate.escape is None:
+        if self.estimate.recession is None:
             return np.ones(len(self), bool)
         turns = (0, np.pi / 2) if self.interest.circular else (0,)
-        normals = [self.interest.constraint(self.estimate.best.theta, self.centre + turn, 1)[1] for turn in turns]
-        kept = [np.vecdot(way, times(self.estimate.escape, way)) < 1e-8 * np.vecdot(way, way) for way in normals]
+        gradients = [self.interest.constraint(self.estimate.best.theta, self.centre + turn, 1)[1] for turn in turns]
+        kept = [np.vecdot(way, times(self.estimate.recession, way)) < 1e-8 * np.vecdot(way, way) for way in gradients]
         return ~self.estimate.is_infinite | np.all(kept, axis=0)
 
     @functools.cached_property
-    def is_held(self) -> Array:
+    def is_at_bound(self) -> Array:
         """Whether the interest depends on a parameter that is estimated on its bound."""
-        return (self.estimate.held & (self.normal != 0)).any(1)
+        return (self.estimate.at_bound & (self.gradient != 0)).any(1)
 
     @functools.cached_property
-    def spread(self) -> Array:
+    def standard_error(self) -> Array:
         """The standard error of the position. For an estimate at an extreme, some distance that matters."""
-        best, (foothold, metric) = self.estimate.best, self.estimate.foothold
-        spread = self._spread_at(best.theta, self.estimate.covariance)
-        if foothold is not best.theta:
-            spread = np.where(self.is_determined & ~best.on_boundary, spread, self._spread_at(foothold, metric))
-        return np.minimum(spread, 1) if self.interest.circular else spread
+        best, (finite_start, metric) = self.estimate.best, self.estimate.finite_start
+        standard_error = self._standard_error_at(best.theta, self.estimate.covariance)
+        if finite_start is not best.theta:
+            standard_error = np.where(
+                self.is_determined & ~best.on_boundary, standard_error, self._standard_error_at(finite_start, metric)
+            )
+        return np.minimum(standard_error, 1) if self.interest.circular else standard_error
 
-    def _spread_at(self, theta: Array, covariance: Array) -> Array:
+    def _standard_error_at(self, theta: Array, covariance: Array) -> Array:
         position = self.interest.position(theta)
-        normal = self.interest.constraint(theta, position, 1)[1]
-        return np.sqrt(np.vecdot(normal, times(covariance, normal))) / np.abs(self.interest.slope(theta, position))
+        gradient = self.interest.constraint(theta, position, 1)[1]
+        return np.sqrt(np.vecdot(gradient, times(covariance, gradient))) / np.abs(self.interest.slope(theta, position))
 
     def modes(self) -> list[tuple[float, float]]:
         """The position and spread of each rival mode of the only data set."""
         return [
-            (self.interest.position(mode.theta)[0], self._spread_at(mode.theta, positive_inverse(mode.information))[0])
+            (
+                self.interest.position(mode.theta)[0],
+                self._standard_error_at(mode.theta, positive_inverse(mode.information))[0],
+            )
             for mode in self.estimate.rivals
         ]
 
     def at(self, positions: Array) -> Optimum:
         """The highest likelihood on each level set."""
-        foothold, metric = self.estimate.foothold
-        fits = self._walk(positions, *self._nearest(positions, foothold), metric)
+        finite_start, metric = self.estimate.finite_start
+        fits = self._walk(positions, *self._nearest(positions, finite_start), metric)
         if not self.interest.is_flat:
             # With no finite estimate to start from, the path may also have taken the wrong branch of a level set.
             rows = np.flatnonzero(np.isnan(fits.theta[:, 0]) | ~self.is_determined)
@@ -120,8 +125,8 @@ class Profile:
             theta, information = rows_of(mode.theta, rows), rows_of(mode.information, rows)
             other = self.take(rows)._walk(positions[rows], theta, None, positive_inverse(information))
             fits.improve(rows, other)
-        if len(self) == 1 and foothold is self.estimate.best.theta and not self.estimate.rivals:
-            known = self._known or (self.centre, foothold)
+        if len(self) == 1 and finite_start is self.estimate.best.theta and not self.estimate.rivals:
+            known = self._known or (self.centre, finite_start)
             sound = fits.status == Status.CONVERGED
             self._known = np.concatenate([known[0], positions[sound]]), np.concatenate([known[1], fits.theta[sound]])
         return fits
@@ -138,7 +143,7 @@ class Profile:
 
     def _from_afar(self, positions: Array) -> Optimum:
         """The best of scattered starts, for a level set that the path cannot reach, as one beyond a saddle."""
-        (theta, metric), count = self.estimate.foothold, len(positions)
+        (theta, metric), count = self.estimate.finite_start, len(positions)
         rows = np.tile(np.arange(count), _SCATTERED_STARTS)
         noise = np.random.default_rng(0).normal(0, 3, (_SCATTERED_STARTS, theta.shape[1])).repeat(count, axis=0)
         values, vectors = spectrum(metric := rows_of(metric, rows))
@@ -147,10 +152,10 @@ class Profile:
         best = np.nan_to_num(fits.loglik, nan=-np.inf).reshape(-1, count).argmax(0)
         return fits.take(best * count + np.arange(count))
 
-    def _nearest(self, positions: Array, foothold: Array) -> tuple[Array, Array | None]:
+    def _nearest(self, positions: Array, finite_start: Array) -> tuple[Array, Array | None]:
         """A solved point near each position, and a guess from the parabola through the three nearest."""
         if self._known is None or len(self._known[0]) < 2:
-            return foothold, None
+            return finite_start, None
         known, thetas = self._known
         # Seen from the estimate, a point beyond the target may lie on another branch, so nearer ones are preferred.
         gaps = self.interest.offset(positions[:, None], known)
@@ -167,8 +172,8 @@ class Profile:
         """Solve at each target, in strides from `theta` if it is too far to trust a single leap."""
         interest, count = self.interest, len(targets)
         theta = theta.repeat(count // len(theta), axis=0)
-        here, stride = interest.position(theta), (_STRIDE * self.spread).repeat(count // len(self))
-        if not interest.is_flat and self.estimate.escape is not None:
+        here, stride = interest.position(theta), (_STRIDE * self.standard_error).repeat(count // len(self))
+        if not interest.is_flat and self.estimate.recession is not None:
             stride = np.where(self.is_determined, stride, stride / 8)
         if interest.circular:
             stride = np.full(count, 2.0) if self.model.concave and interest.is_flat else np.minimum(stride, 0.5)

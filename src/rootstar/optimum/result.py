@@ -31,18 +31,18 @@ class Optimum:
     loglik: Array
     information: Array
     """The observed information, plus the multiplier times the curvature of any constraint."""
-    normal: Array
+    gradient: Array
     """The gradient of the constraint."""
     multiplier: Array
-    """The score is this times `normal`."""
+    """The score is this times `gradient`."""
     status: Array
     on_boundary: Array
 
     @staticmethod
     def failed(rows: int, size: int) -> Optimum:
-        (theta, normal), (loglik, multiplier) = np.full((2, rows, size), np.nan), np.full((2, rows), np.nan)
+        (theta, gradient), (loglik, multiplier) = np.full((2, rows, size), np.nan), np.full((2, rows), np.nan)
         information, status = np.full((rows, size, size), np.nan), np.full(rows, Status.OUT_OF_RANGE)
-        return Optimum(theta, loglik, information, normal, multiplier, status, np.zeros(rows, bool))
+        return Optimum(theta, loglik, information, gradient, multiplier, status, np.zeros(rows, bool))
 
     def __len__(self) -> int:
         return len(self.loglik)

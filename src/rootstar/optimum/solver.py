@@ -51,19 +51,19 @@ class _Proposal(NamedTuple):
     gain: Array
     """Twice the rise that the step promises: its squared length in standard errors."""
     information: Array
-    normal: Array | None
+    gradient: Array | None
 
 
 def maximise(objective: Objective, start: Array, level: LevelSet | None = None) -> Optimum:
     """The local maximum above each row of `start`, on the level set if one is given. Call it under `quietly`."""
-    if objective.softened(1) is None:
+    if objective.with_barrier(1) is None:
         return _iterate(objective, start, level, _MOST_ITERATIONS)
     fits = _iterate(objective, start, level, 8)
     if (rows := np.flatnonzero(fits.status != Status.CONVERGED)).size:
         # Newton's method jams against a hard wall, so the wall is hardened by stages.
         objective, theta, level = objective.take(rows), start[rows], level and level.take(rows)
         for trace in _TRACES:
-            reached = _iterate(objective.softened(trace) or objective, theta, level, 15).theta
+            reached = _iterate(objective.with_barrier(trace) or objective, theta, level, 15).theta
             theta = np.where(np.isfinite(reached), reached, theta)
         fits.put(rows, _iterate(objective, theta, level, 60))
     return fits
@@ -103,16 +103,16 @@ def _evaluate(objective: Objective, theta: Array) -> tuple[Array, Array, Array]:
 
 def _propose(batch: _Batch) -> _Proposal:
     slope, information, bounds = batch.score, batch.information, batch.objective.bounds
-    normal, has_saddles = None, not batch.objective.concave
+    gradient, has_saddles = None, not batch.objective.concave
     if batch.level is not None:
-        _, normal, curvature = batch.level.interest.constraint(batch.theta, batch.level.positions, 2)
-        multiplier = multiplier_of(slope, normal, batch.theta, bounds)
-        slope = slope - multiplier[:, None] * normal
+        _, gradient, curvature = batch.level.interest.constraint(batch.theta, batch.level.positions, 2)
+        multiplier = multiplier_of(slope, gradient, batch.theta, bounds)
+        slope = slope - multiplier[:, None] * gradient
         if curvature is not None:
             information = information + multiplier[:, None, None] * curvature
             has_saddles = True
-    step = newton_step(batch.theta, slope, information, normal, bounds, has_saddles)
-    return _Proposal(step, np.abs(np.vecdot(step, slope)), information, normal)
+    step = newton_step(batch.theta, slope, information, gradient, bounds, has_saddles)
+    return _Proposal(step, np.abs(np.vecdot(step, slope)), information, gradient)
 
 
 def _record(result: Optimum, batch: _Batch, proposal: _Proposal, status: Array, done: Array) -> None:
@@ -123,10 +123,10 @@ def _record(result: Optimum, batch: _Batch, proposal: _Proposal, status: Array, 
     result.theta[rows] = clipped(batch.theta[done] + step, batch.objective.bounds)
     result.loglik[rows] = np.where(status <= Status.INFINITE, batch.loglik[done] + proposal.gain[done] / 2, np.nan)
     result.information[rows], result.status[rows] = information, status
-    if proposal.normal is not None:
-        result.normal[rows] = normal = rows_of(proposal.normal, done)
+    if proposal.gradient is not None:
+        result.gradient[rows] = gradient = rows_of(proposal.gradient, done)
         score = batch.score[done] - times(information, step)
-        result.multiplier[rows] = multiplier_of(score, normal, result.theta[rows], batch.objective.bounds)
+        result.multiplier[rows] = multiplier_of(score, gradient, result.theta[rows], batch.objective.bounds)
 
 
 def _verdict(batch: _Batch, proposal: _Proposal, is_last: bool) -> Array | None:

@@ -1,1 +1,1 @@
-"""Concept 6, Study: simulate or enumerate data sets, and run the same inference on each."""
+"""Coverage studies: the same inference on many data sets drawn at known parameters."""

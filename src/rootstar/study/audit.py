@@ -11,17 +11,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rootstar.curve.basis import Basis, Scores
 from rootstar.curve.limits import Method
+from rootstar.curve.reason import Reason, Scores
 from rootstar.curve.results import score_range
 from rootstar.errors import NotAvailableError
 from rootstar.interest.base import Interest
 from rootstar.model.base import Model
+from rootstar.simulation.samples import Samples, refused, scored
+from rootstar.simulation.workers import Task, run
 from rootstar.study.coverage import Coverage, CoverageRow
-from rootstar.study.samples import Samples, refused, scored
 from rootstar.study.tally import Tally
 from rootstar.study.truths import Truth
-from rootstar.study.workers import Task, run
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ class _Judge:
         irregular, direction = refused(point.profile.estimate), self.samples.interest.scale.direction
         tallies = []
         for scores in scored(point, [procedure.method for procedure in self.procedures.values()]):
-            scores.put(irregular, np.nan, Basis.IRREGULAR)
-            tallies.append(Tally.of(Scores(direction * scores.values, scores.bases), weights, *self.limits))
+            scores.put(irregular, np.nan, Reason.IRREGULAR)
+            tallies.append(Tally.of(Scores(direction * scores.values, scores.reasons), weights, *self.limits))
         return tallies
 
     def rows(self, tallies: Sequence[Tally]) -> Iterator[CoverageRow]:
@@ -64,10 +64,10 @@ class _Judge:
             coverage, too_high, too_low = (
                 part / tally.answered if tally.answered else None for part in (tally.inside, tally.above, tally.below)
             )
-            causes = {basis.note: weight * replicates / tally.total for basis, weight in tally.causes.most_common()}
+            causes = {reason.note: weight * replicates / tally.total for reason, weight in tally.causes.most_common()}
             formulas: defaultdict[str, float] = defaultdict(float)
-            for basis, weight in tally.bases.items():
-                formulas[basis.method] += weight / tally.answered
+            for reason, weight in tally.reasons.items():
+                formulas[reason.method] += weight / tally.answered
             what = name, procedure.label, self.truth.value, self.truth.stated, coverage, too_high, too_low
             yield CoverageRow(*what, replicates, is_exact, causes, dict(formulas), procedure.note)
 

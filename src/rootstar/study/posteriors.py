@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from rootstar.bayes.named import Prior, read_prior
-from rootstar.bayes.tails import tail_scores
-from rootstar.curve.basis import Basis, Scores
 from rootstar.curve.point import Point
+from rootstar.curve.reason import Reason, Scores
 from rootstar.numerics import Array
+from rootstar.posterior.tails import tail_scores
+from rootstar.priors.named import Prior, read_prior
+from rootstar.simulation.samples import Samples
 from rootstar.study.audit import Procedure
-from rootstar.study.samples import Samples
 from rootstar.study.shortcuts import formula_scores
 
 # About the likelihood evaluations in one true tail area, counted as evaluations of its derivatives.
@@ -66,7 +66,7 @@ class _Posterior(Procedure):
 def _with_traits(point: Point, prior: Prior) -> tuple[Array, Array]:
     """The formula, and what marks a replicate as hard for it: the size of its correction, and a wide likelihood."""
     formula, correction = formula_scores(point, prior)
-    return formula, np.column_stack([correction, point.each(point.profile.spread)])
+    return formula, np.column_stack([correction, point.each(point.profile.standard_error)])
 
 
 def _compare(
@@ -111,7 +111,7 @@ class _Screen:
 
     def __call__(self, point: Point) -> Scores:
         formula, traits = _with_traits(point, self.prior)
-        scores = Scores.of(formula + np.interp(formula, self.thresholds, self.shifts), Basis.POSTERIOR)
+        scores = Scores.of(formula + np.interp(formula, self.thresholds, self.shifts), Reason.POSTERIOR)
         is_clear = (np.abs(scores.values[:, None] - self.thresholds) > self.margins).all(1)
         is_usual = ((self.low <= traits) & (traits <= self.high)).all(1)
         if (rows := np.flatnonzero(~(is_clear & is_usual))).size:

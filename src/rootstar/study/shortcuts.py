@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rootstar import adjustment
-from rootstar.bayes.density import Binder
-from rootstar.bayes.formula import Formula
-from rootstar.bayes.named import Prior
-from rootstar.bayes.target import Target
 from rootstar.curve.point import Point
 from rootstar.model.base import Objective
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import log_det
 from rootstar.optimum.level_set import LevelSet
 from rootstar.optimum.solver import maximise
+from rootstar.posterior.formula import Formula
+from rootstar.posterior.target import Target
+from rootstar.priors.density import Binder
+from rootstar.priors.named import Prior
+from rootstar.theory import roots
 
 # Nearer the mode than this, the correction is too close to 0/0.
 _LEAST_ROOT = 0.03
@@ -50,14 +50,14 @@ class _Joint(Objective):
 
 
 def _about_the_mode(point: Point, target: Target) -> tuple[Array, Array]:
-    start, covariance = point.profile.estimate.foothold
+    start, covariance = point.profile.estimate.finite_start
     errors = np.sqrt(np.vecdot(target.gauges @ np.median(covariance, 0), target.gauges))
     joint, interest = _Joint(target, 0.02 * errors), point.profile.interest
     free = maximise(joint, start)
-    held = maximise(joint, free.theta, LevelSet(interest, point.positions, covariance))
-    root = adjustment.likelihood_root(free.loglik, held.loglik, np.sign(held.multiplier), 0)
-    log_nuisance = adjustment.log_nuisance_information(held.information, held.normal)
-    sign, log_q = adjustment.bayesian_q(log_det(free.information), held.multiplier, log_nuisance, np.zeros(len(root)))
-    is_regular = (np.abs(root) > _LEAST_ROOT) & (free.status + held.status == 0)
-    correction = np.where(is_regular, adjustment.correction(root, sign, log_q), np.nan)
+    constrained = maximise(joint, free.theta, LevelSet(interest, point.positions, covariance))
+    root = roots.likelihood_root(free.loglik, constrained.loglik, np.sign(constrained.multiplier), 0)
+    log_nuisance = roots.log_nuisance_information(constrained.information, constrained.gradient)
+    sign, log_q = roots.bayesian_q(log_det(free.information), constrained.multiplier, log_nuisance, np.zeros(len(root)))
+    is_regular = (np.abs(root) > _LEAST_ROOT) & (free.status + constrained.status == 0)
+    correction = np.where(is_regular, roots.correction(root, sign, log_q), np.nan)
     return root + correction, correction

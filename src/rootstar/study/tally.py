@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rootstar.curve.basis import Basis, Scores
+from rootstar.curve.reason import Reason, Scores
 from rootstar.numerics import Array
 
 
@@ -18,9 +18,9 @@ class Tally:
     below: float = 0.0
     inside: float = 0.0
     above: float = 0.0
-    causes: Counter[Basis] = field(default_factory=Counter)
+    causes: Counter[Reason] = field(default_factory=Counter)
     """Why there was no score."""
-    bases: Counter[Basis] = field(default_factory=Counter)
+    reasons: Counter[Reason] = field(default_factory=Counter)
     """What the scores rested on."""
 
     @staticmethod
@@ -28,8 +28,8 @@ class Tally:
         values, missing = scores.values, np.isnan(scores.values)
         parts = values < floor, (floor <= values) & (values <= ceiling), values > ceiling
         below, inside, above = (float(weights[part].sum()) for part in parts)
-        causes, bases = (_by_basis(scores.bases[rows], weights[rows]) for rows in (missing, ~missing))
-        return Tally(below, inside, above, causes, bases)
+        causes, reasons = (_by_basis(scores.reasons[rows], weights[rows]) for rows in (missing, ~missing))
+        return Tally(below, inside, above, causes, reasons)
 
     def __add__(self, other: Tally) -> Tally:
         return Tally(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values())))
@@ -43,6 +43,6 @@ class Tally:
         return self.answered + self.causes.total()
 
 
-def _by_basis(bases: Array, weights: Array) -> Counter[Basis]:
-    sums = np.bincount(bases, weights)
-    return Counter({Basis(int(basis)): sums[basis].item() for basis in np.flatnonzero(sums)})
+def _by_basis(reasons: Array, weights: Array) -> Counter[Reason]:
+    sums = np.bincount(reasons, weights)
+    return Counter({Reason(int(reason)): sums[reason].item() for reason in np.flatnonzero(sums)})

@@ -97,9 +97,9 @@ def truths_at(profile: Profile, at: Any) -> list[Truth]:
 
 
 def _check_finite(profile: Profile, stated: Mapping[str, float]) -> None:
-    parameters, escape = profile.model.parameters, profile.estimate.escape
-    assert escape is not None
-    lost = np.vecdot(parameters.basis @ escape[0], parameters.basis) > 1e-8 * (parameters.basis**2).sum(1)
+    parameters, recession = profile.model.parameters, profile.estimate.recession
+    assert recession is not None
+    lost = np.vecdot(parameters.basis @ recession[0], parameters.basis) > 1e-8 * (parameters.basis**2).sum(1)
     if missing := [name for name, is_lost in zip(parameters.names, lost) if is_lost and name not in stated]:
         raise NotAvailableError(
             f"The fit has no finite estimate of {listed(missing)} (separation, or no events), so there is nothing to "

@@ -1,0 +1,110 @@
+"""What a score rests on, or why there is none, in words for the user."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from rootstar.numerics import Array
+
+
+class Reason(IntEnum):
+    WALD = 0
+    PROFILE = 1
+    RSTAR = 2
+    LUGANNANI_RICE = 3
+    CALIBRATED = 4
+    EXACT = 5
+    REDUCED = 6
+    MODIFIED = 7
+    HELD = 8
+    SEPARATED = 9
+    EXTENDED = 10
+    BOUNDARY = 11
+    SEVERAL_MODES = 12
+    NO_CORRECTION = 13
+    POSTERIOR = 14
+    STEADIED = 15
+    EDGE = 16
+    # The rest come with a score of NaN.
+    NO_ESTIMATE = 100
+    NO_CONSTRAINED_FIT = 101
+    HIGHER_MODE = 102
+    INFINITE_ESTIMATE = 103
+    ON_BOUNDARY = 104
+    INVALID_FORMULA = 105
+    NOT_A_PROBABILITY = 106
+    IMPROPER = 107
+    IRREGULAR = 108
+    NOT_INTEGRATED = 109
+
+    @property
+    def method(self) -> str:
+        return _METHODS[self][0] if self in _METHODS else self.name.lower()
+
+    @property
+    def note(self) -> str:
+        """Why this method was used, or why nothing could be."""
+        return _METHODS[self][1] if self in _METHODS else _CAUSES.get(self, "")
+
+
+_METHODS = {
+    Reason.EXACT: ("exact", "The normal linear model has an exact pivot (t or chi-square) for this interest."),
+    Reason.REDUCED: (
+        "rstar",
+        "Other parameters are infinite (separation). The rows that they fit perfectly say nothing about this "
+        "interest, so r* uses the rest.",
+    ),
+    Reason.MODIFIED: (
+        "modified_rstar",
+        "The nuisance parameters weigh heavily, so r* is built on the modified profile likelihood.",
+    ),
+    Reason.HELD: ("held_rstar", "r* turns round this far from the estimate, so it is held at its most extreme value."),
+    Reason.SEPARATED: (
+        "separation",
+        "Some outcomes are fitted perfectly (separation, or no events in some rows), so r* does not exist. The tail "
+        "area is half the conditional probability of so extreme an outcome, close to the exact mid-p value.",
+    ),
+    Reason.EXTENDED: (
+        "extended_rstar",
+        "A parameter is on the boundary of its range. r* is computed with that boundary lifted, and then clipped.",
+    ),
+    Reason.EDGE: (
+        "boundary_rstar",
+        "A parameter is on the boundary of its range. r* uses the expected information there, and the slope of the "
+        "likelihood shows how far past it the data lie.",
+    ),
+    Reason.BOUNDARY: ("profile", "A parameter is on the boundary of its range, where r* does not hold."),
+    Reason.SEVERAL_MODES: ("profile", "The likelihood has several modes, and r* would describe only one of them."),
+    Reason.STEADIED: (
+        "smoothed_rstar",
+        "r* does not change smoothly along this profile, so a straight line in r that follows it is used.",
+    ),
+    Reason.NO_CORRECTION: ("profile", "The correction to r does not exist this far from the estimate."),
+}
+_CAUSES = {
+    Reason.NO_ESTIMATE: "the likelihood has no maximum that the solver could find",
+    Reason.NO_CONSTRAINED_FIT: "the likelihood has no maximum that the solver could find with the interest held there",
+    Reason.HIGHER_MODE: "the likelihood is higher there than at the estimate",
+    Reason.INFINITE_ESTIMATE: "the estimate is infinite or undetermined (separation, or no events)",
+    Reason.ON_BOUNDARY: "the estimate is on the boundary of the parameter space",
+    Reason.INVALID_FORMULA: "q has the wrong sign there, or the information is not positive",
+    Reason.NOT_A_PROBABILITY: "the Lugannani-Rice formula leaves [0, 1] there",
+    Reason.IRREGULAR: "the estimate lies where likelihood theory does not apply, so the fit would be refused",
+    Reason.NOT_INTEGRATED: "the posterior is too irregular to integrate accurately",
+    Reason.IMPROPER: "the posterior is improper",
+}
+
+
+class Scores(NamedTuple):
+    """Normal scores that fall as the position rises, each with its Reason."""
+
+    values: Array
+    reasons: Array
+
+    @staticmethod
+    def of(values: Array, reason: Reason) -> "Scores":
+        return Scores(values.copy(), np.full(len(values), int(reason)))
+
+    def put(self, rows: Array, values: Array | float, reason: Array | Reason) -> None:
+        self.values[rows], self.reasons[rows] = values, reason

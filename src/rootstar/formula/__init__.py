@@ -1,0 +1,1 @@
+"""From a formula and a table to a design: terms, matrices, and the predictor at new values."""

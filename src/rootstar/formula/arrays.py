@@ -1,0 +1,79 @@
+"""A design from a matrix that the user built."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rootstar.errors import InputError, listed
+from rootstar.formula.design import Design, Response, build_design
+from rootstar.formula.prediction import FREE
+from rootstar.limits import check_size
+from rootstar.numerics import Array
+from rootstar.numerics.expression import Node, symbol
+from rootstar.numerics.linalg import all_finite
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class ArrayDesign(Design):
+    """Its columns are those of the matrix. One that is constant, such as an intercept, needs no value."""
+
+    _predictor: Any = dataclasses.field(kw_only=True)
+
+    def predictor_at(self, values: Mapping[str, Any], free: str | None = None) -> Node:
+        constant = {name: column[0] for name, column in zip(self.names, self.matrix.T) if np.ptp(column) == 0}
+        given = {**constant, **values, **({free: symbol(FREE)} if free else {})}
+        if given.keys() != set(self.names):
+            needed = [name for name in self.names if name not in constant and name != free]
+            raise InputError(f"Give a value for each of {listed(needed)}, not for {listed(given.keys() - constant)}.")
+        return Node("+", tuple(symbol(name) * given[name] for name in self.names))
+
+
+def _shape(name: str, values: Any) -> tuple[int, ...]:
+    try:
+        return np.shape(values)
+    except ValueError:
+        raise InputError(f"The rows of {name} differ in length. Give each the same number of values.") from None
+
+
+def _matrix(X: Any) -> Array:
+    shape = _shape("X", X)
+    if len(shape) not in (1, 2) or not shape[0]:
+        raise InputError(
+            f"X must have a row for each observation and a column for each coefficient, not shape {shape}."
+        )
+    check_size(shape[0], shape[-1] if len(shape) == 2 else 1)
+    try:
+        return np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=float).reshape(shape[0], -1)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"X must hold numbers only ({error}). For factors, use rs.fit with a formula.") from None
+
+
+def array_design(X: Any, y: Any, names: Sequence[str] | None, offset: Any, extras: Mapping[str, Any]) -> Design:
+    """`y` may have two columns, for successes and failures. Rows with a missing value are dropped and counted."""
+    matrix = _matrix(X)
+    names = getattr(X, "columns", None) if names is None else names
+    if names is not None and not isinstance(names, Iterable):
+        raise InputError(f"names= is a list with a name for each column of X, not {names!r}.")
+    names = [names] if isinstance(names, str) else names
+    labels = tuple(f"x{index}" for index in range(matrix.shape[1])) if names is None else tuple(map(str, names))
+    if not len(labels) == len(set(labels)) == matrix.shape[1]:
+        raise InputError(f"X has {matrix.shape[1]} columns, so it needs as many distinct names, not {listed(labels)}.")
+    if _shape("y", y)[:1] != matrix.shape[:1] or np.ndim(y) > 2:
+        raise InputError(f"X has {len(matrix)} rows, but y has shape {np.shape(y)}. Give one response for each row.")
+    # A row's sum is missing exactly when one of its entries is.
+    if not all_finite(sums := matrix @ np.ones(matrix.shape[1])):
+        extras = {**extras, "X": sums}
+    elif offset is None and not extras and _is_plain(y):
+        response, rows = Response("y", np.array(y, dtype=float)), np.arange(len(matrix))
+        return ArrayDesign("", (response,), matrix, labels, None, {}, {}, None, {}, (), rows, (), _predictor=None)
+    columns = {"y": y} if np.ndim(y) == 1 else {f"y{k}": column for k, column in enumerate(np.asarray(y).T)}
+    formula = f"{' + '.join(columns)} ~ 0"
+    design = build_design(formula, columns, offset=offset, extras=extras, optional_extras=("upper",))
+    matrix = matrix if design.nobs == len(matrix) else matrix[design.rows]
+    return ArrayDesign(**{**vars(design), "formula": "", "matrix": matrix, "names": labels})
+
+
+def _is_plain(y: Any) -> bool:
+    return type(y) is np.ndarray and y.ndim == 1 and y.size > 0 and y.dtype.kind in "fiu" and all_finite(y)

@@ -1,0 +1,129 @@
+"""The responses, and the options that give a value for each row, as numbers."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rootstar.data.columns import Categories
+from rootstar.data.table import Sample
+from rootstar.errors import InputError, listed
+from rootstar.formula.transforms import Declared
+from rootstar.formula.variables import Variable
+from rootstar.numerics import Array
+
+_EVENT_WORDS = {
+    **dict.fromkeys(["yes", "y", "t", "event", "observed", "dead", "died", "death", "failed", "failure", "fail"], 1),
+    **dict.fromkeys(["no", "n", "censored", "alive", "survived", "suspended", "suspension", "running", "working"], -1),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """One term left of the tilde. `levels` is (failure, success) where truth values or text became 0 and 1."""
+
+    name: str
+    values: Array
+    levels: tuple[Any, Any] | None = None
+
+
+def read_outcomes(
+    responses: Sequence[Variable],
+    options: Mapping[str, Variable],
+    optional: Collection[str],
+    sample: Sample,
+    has_ends: bool,
+) -> tuple[tuple[Response, ...], dict[str, Array]]:
+    """Rows that hold no observation leave the sample. With `has_ends`, the response is an interval's lower end."""
+    outcomes = tuple(_response(variable, sample, has_ends) for variable in responses)
+    extras = {key: _response(variable, sample, key in optional) for key, variable in options.items()}
+    for reason, empty in _empty_rows(outcomes, extras, has_ends).items():
+        if empty.any():
+            sample.drop(empty, reason)
+            return read_outcomes(responses, options, optional, sample, has_ends)
+    if has_ends:
+        outcomes = (_lower_end(responses[0], outcomes[0], sample),)
+    if "event" in extras:
+        extras["event"] = _events(extras["event"])
+    sample.notes += [
+        f"{y.name} = {y.levels[1]!r} is the success, and {y.levels[0]!r} the failure." for y in outcomes if y.levels
+    ]
+    sample.notes += [
+        f"For {key}, {coded.name} = {coded.levels[1]!r} counts as 1, and {coded.levels[0]!r} as 0."
+        for key, coded in extras.items()
+        if coded.levels and coded.levels != (False, True)
+    ]
+    return outcomes, {key: coded.values for key, coded in extras.items()}
+
+
+def _empty_rows(outcomes: Sequence[Response], extras: Mapping[str, Response], has_ends: bool) -> dict[str, Array]:
+    empty = {f"{key} of 0": extras[key].values == 0 for key in ("weights", "frequencies") if key in extras}
+    counts = [*outcomes, extras["trials"]] if "trials" in extras else outcomes if len(outcomes) == 2 else []
+    if counts:
+        empty["no trials"] = ~np.any([count.values for count in counts], axis=0)
+    if has_ends:
+        empty["both times missing"] = np.isnan(outcomes[0].values) & ~np.isfinite(extras["upper"].values)
+    return empty
+
+
+def _lower_end(variable: Variable, lower: Response, sample: Sample) -> Response:
+    """A missing one marks a failure before the upper end, as in R. Dropping it would lose the earliest failures."""
+    missing = np.isnan(lower.values)
+    if count := np.count_nonzero(missing):
+        sample.notes.append(f"{count:,} row(s) with {lower.name!r} missing are taken to have failed by the upper time.")
+    return Response(lower.name, variable.checked(np.where(missing, 0.0, lower.values), sample), lower.levels)
+
+
+def _events(coded: Response) -> Response:
+    """Alphabetical order would put "suspended" after "failed", so words are read by their meaning."""
+    if not coded.levels or not isinstance(coded.levels[0], str):
+        return coded
+    first, second = (_EVENT_WORDS.get(str(level).casefold(), 0) for level in coded.levels)
+    if first == second:
+        raise InputError(
+            f"{coded.name!r} holds {listed(coded.levels)}, and it is unclear which is the failure. "
+            f'Name it, as in event="`{coded.name}` == {coded.levels[0]!r}".'
+        )
+    return coded if second > first else Response(coded.name, 1 - coded.values, (coded.levels[1], coded.levels[0]))
+
+
+def _response(variable: Variable, sample: Sample, optional: bool = False) -> Response:
+    value = variable.evaluate(sample.__getitem__)
+    if isinstance(value, Declared):
+        value = value.categories
+    if isinstance(value, Categories):
+        return _two_levels(variable.name, value, sample)
+    allowed = None
+    if optional:
+        allowed = np.isinf(value) if isinstance(value, np.ndarray | float) else np.zeros(sample.size, bool)
+        for name in variable.columns:
+            allowed = allowed | sample.columns[name].missing[sample.rows]
+    is_truth = getattr(value, "dtype", None) == np.dtype(bool)
+    return Response(
+        variable.name, np.array(variable.checked(value, sample, allowed)), (False, True) if is_truth else None
+    )
+
+
+def _two_levels(name: str, categories: Categories, sample: Sample) -> Response:
+    if categories.doubt:
+        raise InputError(categories.doubt)
+    present = categories.codes >= 0
+    levels = categories.levels
+    if len(levels) != 2:
+        levels = Categories(categories.codes[present], levels).observed().levels
+    if not levels:
+        return Response(name, np.full(sample.size, np.nan))
+    if len(levels) != 2:
+        counts = np.bincount(categories.codes[present])
+        row = int(np.argmax(categories.codes == np.where(counts, counts, sample.size + 1).argmin()))
+        rarest = f" (the rarest is {categories.levels[categories.codes[row]]!r}, in {sample.place(row)})"
+        raise InputError(
+            f"{name!r} must hold numbers or two levels, but has {len(levels)}: {listed(levels, 10)}"
+            f"{rarest * (len(levels) > 2)}. Recode it as 0 and 1."
+        )
+    failure, success = sorted(
+        levels, key=lambda level: (level.casefold(), level) if isinstance(level, str) else ("", level)
+    )
+    values = np.where(present, categories.codes == categories.levels.index(success), np.nan)
+    return Response(name, values, (failure, success))

@@ -1,0 +1,70 @@
+"""Random terms as group codes and a small matrix each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rootstar.data.columns import Categories, as_categories
+from rootstar.data.table import Sample
+from rootstar.errors import InputError
+from rootstar.formula.linear import LinearTerms
+from rootstar.formula.syntax import RandomPart
+from rootstar.formula.terms import Term
+from rootstar.formula.transforms import Declared
+from rootstar.formula.variables import Variable
+from rootstar.numerics import Array
+
+
+@dataclass(frozen=True, eq=False)
+class RandomTerm:
+    """Correlated effects, one for each column of `matrix`, in each of `size` groups. `codes` gives each row's group."""
+
+    group: str
+    codes: Array
+    size: int
+    matrix: Array
+    names: tuple[str, ...]
+
+
+def build_random_terms(parts: Sequence[RandomPart], sample: Sample) -> tuple[RandomTerm, ...]:
+    terms = tuple(term for part in parts for term in _build(part, sample))
+    seen = set()
+    for term in terms:
+        for name in term.names:
+            if (effect := (frozenset(term.group.split(":")), name)) in seen:
+                raise InputError(
+                    f"The formula gives {term.group!r} a random {name} twice. For a slope that is independent of the "
+                    "intercept, write (1 | g) + (0 + x | g)."
+                )
+            seen.add(effect)
+    return terms
+
+
+def _build(part: RandomPart, sample: Sample) -> Iterator[RandomTerm]:
+    linear = LinearTerms.learn(part.terms, sample)
+    matrix = linear.matrix(sample)
+    spans = [slice(index, index + 1) for index in range(len(linear.names))] if part.independent else [slice(None)]
+    for grouping in part.groupings:
+        codes = _group_codes(grouping, sample)
+        group = ":".join(variable.name for variable in grouping)
+        for span in spans:
+            yield RandomTerm(group, codes, int(codes.max()) + 1, matrix[:, span], linear.names[span])
+
+
+def _group_codes(grouping: Term, sample: Sample) -> Array:
+    codes = _groups(grouping[0], sample).codes
+    for variable in grouping[1:]:
+        inner = _groups(variable, sample)
+        codes = np.unique(codes * len(inner.levels) + inner.codes, return_inverse=True)[1]
+    return codes
+
+
+def _groups(variable: Variable, sample: Sample) -> Categories:
+    value = variable.evaluate(sample.__getitem__)
+    if isinstance(value, Declared):
+        value = value.categories
+    elif not isinstance(value, Categories):
+        numbers = variable.checked(value, sample)
+        value = value if np.shape(value) == numbers.shape else numbers
+    return as_categories(value).observed()

@@ -1,0 +1,50 @@
+"""The continuity correction: each tail area is taken half a step of the sufficient statistic nearer the centre."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rootstar.curve.point import Point
+from rootstar.curve.reason import Reason, Scores
+from rootstar.errors import NotAvailableError
+from rootstar.interest.base import Linear
+from rootstar.numerics.expression import special
+from rootstar.optimum.estimate import estimate
+from rootstar.optimum.profile import Profile
+
+
+def continuity_corrected(profile: Profile, method: Callable[[Point], Scores], tail: int) -> Callable[[Point], Scores]:
+    """`tail` is 1 when only high scores reject, -1 when only low ones do, and 0 for both."""
+    if not profile.is_determined[0]:
+        return lambda point: _whole_probability(method(point))
+    top = profile.interest.top
+    is_component = isinstance(top, Linear) and not profile.interest.circular
+    neighbours = profile.model.half_steps(top.weights) if is_component else None  # type: ignore[attr-defined]
+    if neighbours is None:
+        raise NotAvailableError(
+            "A continuity correction needs a coefficient of a logistic or log-linear model whose column takes evenly "
+            "spaced values. Leave it off: without it the answer approximates the exact mid-p one."
+        )
+    lower, upper = (
+        Profile(estimate(model, profile.estimate.finite_start[0]), profile.interest) for model in neighbours
+    )
+
+    def one_tail(shifted: Profile, point: Point, beyond: float) -> Scores:
+        if shifted.estimate.best.found[0]:
+            return method(Point(shifted, point.positions))
+        # Half a step further lies outside the sample space, so that tail holds every outcome.
+        return Scores.of(np.full(len(point), beyond), Reason.RSTAR)
+
+    def corrected(point: Point) -> Scores:
+        high, low = one_tail(lower, point, -38.0), one_tail(upper, point, 38.0)
+        if tail:
+            return high if tail > 0 else low
+        return Scores(np.maximum(high.values, 0) + np.minimum(low.values, 0), np.maximum(high.reasons, low.reasons))
+
+    return corrected
+
+
+def _whole_probability(scores: Scores) -> Scores:
+    """The most extreme outcome counts in full, not by half."""
+    log_tail = np.minimum(special("log_ndtr")(-np.abs(scores.values)) + np.log(2), -np.log(2))
+    return Scores(-np.sign(scores.values) * special("ndtri_exp")(log_tail), scores.reasons)

@@ -1,0 +1,51 @@
+"""r* for an estimate on one of its bounds, where the likelihood cannot be followed past it.
+
+The observed information is no guide there, and is often indefinite, so the expected one takes its place.
+"""
+
+import numpy as np
+
+from rootstar.curve.point import Point
+from rootstar.numerics import Array
+from rootstar.numerics.linalg import bordered, outer, positive_inverse, times
+from rootstar.theory import roots
+
+
+def edge_score(point: Point, at_bound: Array, involved: Array) -> Array:
+    """`at_bound` marks the coordinates that are on a bound, and `involved` the interests that depend on one.
+
+    NaN where the formula does not apply. Raises NotAvailableError if the model has no expected information.
+    """
+    model, best, fits = point.profile.model, point.profile.estimate.best, point.fits
+    gradient = np.broadcast_to(point.profile.gradient, best.theta.shape)
+    if "edge" not in point.profile.cache:
+        canonical = model.canonical(best.theta)
+        score, expected = model.derivatives(best.theta)[1], model.expected_information(best.theta)
+        point.profile.cache["edge"] = canonical, *canonical(best.theta), score, expected
+    canonical, top_phi, top_jacobian, score, expected = point.profile.cache["edge"]
+    covariance, there = positive_inverse(expected), model.expected_information(fits.theta)
+    phi, jacobian = canonical(fits.theta)
+    top = roots.at_estimate(expected, covariance, gradient, top_phi, top_jacobian)
+    log_nuisance = roots.log_nuisance_information(there, fits.gradient)
+    sign, log_q = roots.frequentist_q(top, phi, jacobian, fits.gradient, log_nuisance)
+
+    # A nuisance parameter on its bound: the usual formula, with q scaled to agree with r beside the estimate.
+    pinned = positive_inverse(
+        best.information * outer(~at_bound, ~at_bound) + at_bound[:, None] * np.eye(at_bound.shape[1])
+    )
+    rescaled = log_q + np.log(_square(covariance, gradient) / _square(pinned, gradient)) / 2
+    around = point.root + np.where(np.abs(point.root) > 1e-3, roots.correction(point.root, sign, rescaled), 0)
+
+    # The interest on its bound: the score says how far past it the data lie, and lengthens r accordingly. The
+    # correction is that of data just on the bound, whose r is a blend of the Wald statistics in phi at the two fits.
+    lengthened = point.side * np.sqrt(point.root**2 + _square(covariance, score))
+    log_distance = bordered(jacobian, top_phi - phi, fits.gradient)[1] - np.linalg.slogdet(jacobian)[1]
+    pulled_back = times((np.linalg.pinv(np.nan_to_num(jacobian)) @ top_jacobian).mT, fits.gradient)
+    variances = _square(covariance, pulled_back) ** 2 * _square(positive_inverse(there), fits.gradient)
+    bound_root = point.side * np.exp(log_distance) / variances ** (1 / 6)
+    correction = np.where(np.abs(bound_root) > 1e-4, roots.correction(bound_root, sign, log_q), np.nan)
+    return np.where(involved, point.side * np.maximum(point.side * (lengthened + correction), 0), around)
+
+
+def _square(matrices: Array, vectors: Array) -> Array:
+    return np.vecdot(vectors, times(matrices, vectors))

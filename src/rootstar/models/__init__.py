@@ -1,0 +1,1 @@
+"""The concrete models, each with its builder."""

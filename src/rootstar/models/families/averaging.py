@@ -1,0 +1,65 @@
+"""Expectations over each row's possible outcomes, for a family that has no pivot: Skovgaard's phi, the information."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from rootstar.models.families.base import Family, Matrix, Predictors, Response, Vector
+from rootstar.numerics import Array
+
+_MOST_COUNTS = 40
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Stand-ins for each row's response, along a new last axis, each with its scores and its probability."""
+
+    family: Family
+    response: Response
+    scores: Vector
+    weights: Vector
+    """The scores times the probabilities, so that a weighted sum is a covariance with the score."""
+
+    @staticmethod
+    def of(family: Family, response: Response, scores: Vector, probabilities: Array) -> "Outcomes":
+        """The probabilities need not sum to 1. Centring the scores cancels most of the error of a quadrature."""
+        probabilities = probabilities / probabilities.sum(-1, keepdims=True)
+        scores = [np.where(probabilities > 0, score, 0) for score in scores]
+        scores = [score - np.vecdot(score, probabilities)[..., None] for score in scores]
+        return Outcomes(family, response, scores, [score * probabilities for score in scores])
+
+    def information(self) -> Matrix:
+        return [[np.vecdot(weight, score) for score in self.scores] for weight in self.weights]
+
+    def canonical(self) -> Callable[[Predictors], tuple[Vector, Matrix]]:
+        def share(predictors: Predictors) -> tuple[Vector, Matrix]:
+            loglik, scores = islice(self.family.terms(self.response, widened(predictors)), 2)
+            phi = [np.vecdot(weight, loglik) for weight in self.weights]
+            return phi, [[np.vecdot(weight, score) for score in scores] for weight in self.weights]
+
+        return share
+
+
+def widened(arrays: Predictors) -> list[Array]:
+    return [array[..., None] for array in arrays]
+
+
+def count_rule(low: Array, high: Array, ceiling: Array) -> tuple[Array, Array]:
+    """Nodes and widths that sum a smooth function over the whole numbers from `low` to `high`, within [0, ceiling].
+
+    A short range is summed term by term. A long one is integrated on a grid that keeps unit steps near 0 and near the
+    ceiling, where a distribution can change abruptly, and widens geometrically between them.
+    """
+    low, high, ceiling = widened([np.nan_to_num(low), np.nan_to_num(high), ceiling])
+    steps = np.arange(min(_MOST_COUNTS, (high - low).max() + 1))
+    excess = np.maximum(high - low - steps[-1], 0)
+    if not excess.any():
+        return np.minimum(low + steps, high), 1.0 * (low + steps <= high)
+    first, last = (np.log((end + 1e-3) / (ceiling - end + 1e-3)) for end in (low, high))
+    rate = (last - first) / steps[-1]
+    curve = 1 / (1 + np.exp(-first - rate * steps))
+    stretch = np.where(excess > 0, excess / (curve[..., -1:] - curve[..., :1]), 0)
+    nodes = np.minimum(low + steps + stretch * (curve - curve[..., :1]), high)
+    return nodes, (1 + stretch * rate * curve * (1 - curve)) * (low + steps <= high)

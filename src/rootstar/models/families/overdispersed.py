@@ -1,0 +1,224 @@
+"""Counts with extra variation, whose dispersion may be estimated at 0. A response is (events,) or (events, trials)."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rootstar.errors import InputError
+from rootstar.model.parameters import WORKING
+from rootstar.models.families.averaging import Outcomes, count_rule, widened
+from rootstar.models.families.base import Family, Matrix, Observed, Predictors, Response, Vector
+from rootstar.models.families.counts import Binomial, read_successes
+from rootstar.models.families.links import Jet, links
+from rootstar.models.families.series import log1p_ratio, log_rising
+from rootstar.numerics import Array
+from rootstar.numerics.expression import number, special
+
+_TAIL = 1e-10
+# With more rows than this, the rows themselves average the nonlinear part of phi as well as a summation would.
+_MANY_ROWS = 500
+
+
+class _Overdispersed(Family):
+    discrete = True
+    phi_version = "Skovgaard's"
+    _has_many_rows = False
+
+    @abstractmethod
+    def moments(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
+        """The mean count, its derivative in the location, and the variance over the mean."""
+
+    @abstractmethod
+    def likely_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
+        """The least and the greatest count of any weight, and the greatest possible."""
+
+    def _settled(self, response: Response) -> Response:
+        self._has_many_rows = response[0].size > _MANY_ROWS
+        if self._has_many_rows:
+            self.phi_version = "Severini's"
+        return response
+
+    def _outcomes(self, response: Response, predictors: Predictors) -> Outcomes:
+        counts, widths = count_rule(*self.likely_range(response, predictors))
+        possible = (counts, *widened(response[1:]))
+        log, scores = islice(self.terms(possible, widened(predictors)), 2)
+        return Outcomes.of(self, possible, scores, widths * np.exp(log + self.constant(possible)))
+
+    def _own_outcomes(self, response: Response, predictors: Predictors) -> Outcomes:
+        """The observed count, and two beside the mean that make its covariance with a straight line exact."""
+        mean, slope, _ = self.moments(response, predictors)
+        _, scores = islice(self.terms(response, predictors), 2)
+        y, below = np.broadcast_arrays(response[0], np.maximum(np.ceil(mean) - 1, 0))
+        weights = []
+        for score, covariance in zip(scores, (slope, 0)):
+            above = covariance - score * (y - below)
+            weights.append(np.stack([score, -score - above, above], -1))
+        return Outcomes(self, (np.stack([y, below, below + 1], -1), *widened(response[1:])), [], weights)
+
+    def canonical(self, response: Response, fitted: Predictors) -> Callable[[Predictors], tuple[Vector, Matrix]]:
+        return (self._own_outcomes if self._has_many_rows else self._outcomes)(response, fitted).canonical()
+
+    def expected(self, response: Response, predictors: Predictors) -> Matrix:
+        return self._outcomes(response, predictors).information()
+
+
+class NegativeBinomial(_Overdispersed):
+    name = "negative_binomial"
+    links = links("log", "identity")
+    parameters: ClassVar = {"alpha": WORKING}
+    floors: ClassVar = {"alpha": 0.0}
+
+    def read(self, observed: Observed) -> Response:
+        rule = "Negative binomial counts must be whole numbers, 0 or more; for rates use offset=log(exposure)"
+        counts = observed.counts(observed.single(self.name), rule)
+        if not counts.any():
+            raise InputError('Every count is 0, which says nothing about alpha. Use family="poisson".')
+        return self._settled((counts[None],))
+
+    def terms(self, response: Response, predictors: Predictors) -> Iterator[Any]:
+        y, (eta, alpha) = response[0], predictors
+        log, first, second = self.link.log_mean(eta)
+        mean = np.exp(log)
+        excess = alpha * mean
+        rising, ratio = log_rising(y, alpha), log1p_ratio(excess)
+        traced = np.maximum(y, self.link.trace) if 0 in self.link.inequalities else y
+        yield next(rising) + traced * log - (y * excess + mean) * next(ratio)
+        shrink = 1 / (1 + excess)
+        pull, damped, square = (traced - mean) * shrink, mean * shrink, mean**2
+        yield [pull * first, next(rising) - y * damped - square * next(ratio)]
+        cross = pull * damped * first
+        corner = damped * shrink * (1 + alpha * y) * first**2 - pull * second
+        yield [[corner, cross], [cross, square * mean * next(ratio) - y * damped**2 - next(rising)]]
+
+    def moments(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
+        log, first, _ = self.link.log_mean(predictors[0])
+        mean = np.exp(log)
+        return mean, mean * first, 1 + predictors[1] * mean
+
+    def likely_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
+        mean, _, scale = self.moments(response, predictors)
+        # From the gamma distribution with the same two moments, whose lower tail is a little too short.
+        low = np.floor(np.maximum(scale * special("gammaincinv")(mean / scale, _TAIL) - 5, 0))
+        high = np.ceil(scale * special("gammainccinv")(mean / scale, _TAIL)) + 2
+        return low, high, 1e3 * high
+
+    def sample(self, response: Response, predictors: Predictors, shape: tuple[int, int], rng: Any) -> Response:
+        alpha = np.maximum(predictors[1], 1e-30)
+        rate = self.moments(response, predictors)[0] * rng.gamma(1 / alpha, alpha, shape)
+        return (rng.poisson(np.minimum(rate, 1e18)).astype(float),)
+
+    def rough_location(self, response: Response) -> Array:
+        return self.link(response[0] + 0.3 + 0.1 * np.minimum(response[0].mean(1, keepdims=True), 4))
+
+    def rough_parameters(self, response: Response, location: Array) -> list[Array]:
+        y, mean = response[0], self.link.inverse(location)[0]
+        # Relative to the midpoint of count and mean, no single row can make the start absurd.
+        middle = np.where(mean > 0, (y + mean) / 2, np.nan)
+        weight = (middle / (1 + middle)) ** 2
+        return [np.maximum((((y - mean) ** 2 - middle) / middle**2 * weight).sum(1) / weight.sum(1), 0)]
+
+    def unit(self, response: Response, residuals: Array) -> float:
+        return 1.0 if self.link_name == "log" else float(np.sqrt(response[0].mean() + np.mean(residuals**2)))
+
+    def constant(self, response: Response) -> Array:
+        return -special("gammaln")(response[0] + 1)
+
+    def event_variance(self, response: Response, predictors: Predictors) -> Array:
+        mean, _, scale = self.moments(response, predictors)
+        return mean / scale
+
+
+class BetaBinomial(_Overdispersed):
+    """The working value is 1 / precision, so that the binomial is an ordinary point on its edge."""
+
+    name = "beta_binomial"
+    links = links("logit", "probit", "cloglog", "identity")
+    parameters: ClassVar = {"precision": number(1) / WORKING}
+    floors: ClassVar = {"precision": 0.0}
+    options = ("trials",)
+    ceiling = 1.0
+
+    def read(self, observed: Observed) -> Response:
+        successes, trials = read_successes(observed)
+        if not ((successes > 0) & (successes < trials)).any():
+            raise InputError(
+                "No row has both successes and failures, so the precision cannot be estimated. Give counts, as in "
+                '`successes + failures ~ ...`; or, if each row is all or nothing, use family="binomial" on 0 and 1.'
+            )
+        return self._settled((successes, trials))
+
+    def _side(self, count: Array, trials: Array, log_share: Jet, spread: Array) -> Iterator[Any]:
+        """The terms of the successes, or of the failures."""
+        log, first, second = log_share
+        inverse = np.exp(np.minimum(-log, 100))
+        step = spread * inverse
+        rising = log_rising(count, step)
+        traced = np.maximum(count, self.link.trace * trials) if self.link.inequalities else count
+        yield traced * log + next(rising)
+        slope = next(rising)
+        pull = traced - step * slope
+        yield pull * first, slope * inverse
+        bend = next(rising)
+        mixed = slope + step * bend
+        yield -step * mixed * first**2 - pull * second, inverse * mixed * first, -bend * inverse**2
+
+    def terms(self, response: Response, predictors: Predictors) -> Iterator[Any]:
+        (successes, trials), (eta, spread) = response, predictors
+        sides = zip(
+            self._side(successes, trials, self.link.log_mean(eta), spread),
+            self._side(trials - successes, trials, self.link.log_complement(eta), spread),
+        )
+        total = log_rising(trials, spread)
+        yield sum(next(sides)) - next(total)
+        location, dispersion = map(np.add, *next(sides))
+        yield [location, dispersion - next(total)]
+        corner, cross, far = map(np.add, *next(sides))
+        yield [[corner, cross], [cross, far + next(total)]]
+
+    def _shares(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
+        """The probability of a success, that of a failure, and the variance over the binomial's."""
+        eta, spread = predictors
+        inflation = (1 + response[1] * spread) / (1 + spread)
+        return np.exp(self.link.log_mean(eta)[0]), np.exp(self.link.log_complement(eta)[0]), inflation
+
+    def moments(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
+        success, failure, inflation = self._shares(response, predictors)
+        slope = response[1] * self.link.inverse(predictors[0])[1]
+        return response[1] * np.minimum(success, 1), slope, failure * inflation
+
+    def likely_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
+        trials = response[1]
+        if trials.max() < 40:
+            return np.zeros_like(trials), trials, trials
+        success, failure, inflation = self._shares(response, predictors)
+        # From the beta distribution with the same two moments.
+        size = np.maximum(trials / inflation - 1, 1e-3)
+        low, short = (
+            np.floor(np.fmax(trials * special("betaincinv")(size * share, size * rest, _TAIL) - 5, 0))
+            for share, rest in ((success, failure), (failure, success))
+        )
+        return low, trials - short, trials
+
+    def sample(self, response: Response, predictors: Predictors, shape: tuple[int, int], rng: Any) -> Response:
+        precision = 1 / np.maximum(predictors[1], 1e-15)
+        shapes = (np.maximum(share * precision, 1e-300) for share in self._shares(response, predictors)[:2])
+        return rng.binomial(response[1].astype(int), rng.beta(*shapes, shape)).astype(float), response[1]
+
+    def rough_location(self, response: Response) -> Array:
+        return self.link(0.01 + 0.98 * (response[0] + 0.3) / (response[1] + 0.6))
+
+    def rough_parameters(self, response: Response, location: Array) -> list[Array]:
+        (successes, trials), mean = response, self.link.inverse(location)[0]
+        variance = np.where((mean > 0) & (mean < 1), trials * mean * (1 - mean), np.nan)
+        correlation = ((successes - trials * mean) ** 2 - variance).sum(1) / (variance * (trials - 1)).sum(1)
+        return [np.clip(correlation, 0, 0.7)]
+
+    def constant(self, response: Response) -> Array:
+        return Binomial().constant(response)
+
+    def event_variance(self, response: Response, predictors: Predictors) -> Array:
+        success, failure, inflation = self._shares(response, predictors)
+        return response[1] * success * failure / inflation

@@ -1,0 +1,137 @@
+"""From a design with a normal response to its Gaussian model, or to a refusal."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rootstar.errors import FitError, InputError, NotAvailableError, check_choice, listed
+from rootstar.formula.design import Design
+from rootstar.limits import check_size
+from rootstar.model.parameters import Parameters
+from rootstar.models.families.base import Observed, Response
+from rootstar.models.mixed.covariance import Covariance, Role
+from rootstar.models.mixed.gaussian import Gaussian
+from rootstar.models.mixed.reduction import Rows, reduce_to_blocks
+from rootstar.models.mixed.series import Series, chain_blocks
+from rootstar.models.mixed.variances import check_groups
+from rootstar.models.regression.linear import orthogonalise
+from rootstar.numerics import Array
+
+
+def normal_model(design: Design, response: Response, correlation: Any) -> Gaussian:
+    check_size(design.nobs, len(design.names))
+    known, (times, series) = _known_variances(design, correlation), _steps(design, correlation)
+    roots = np.sqrt(design.extras.get("weights", np.ones(design.nobs)))
+    target = (response[0][0] - (0 if design.offset is None else design.offset)) * roots
+    weighted = design.matrix * roots[:, None]
+    basis, aliases = orthogonalise(weighted)
+    orthogonal = weighted @ basis
+    terms = [replace(term, matrix=term.matrix * roots[:, None]) for term in design.random]
+    for term in terms:
+        check_groups(term, orthogonal)
+    # Measuring from the least-squares fit keeps the digits of a response that has a large mean.
+    centre = target @ orthogonal / design.nobs
+    residual = target - orthogonal @ centre
+    unit = float(np.sqrt(np.mean(residual**2) + (0 if known is None else np.median(known))))
+    lags = None if times is None else np.diff(times)
+    covariance = Covariance(terms, unit or 1.0, known is not None, lags)
+    _check_room(design, covariance, basis.shape[1], unit > 3e-14 * np.abs(target).max())
+    rows = Rows(residual / unit, orthogonal, terms, None if known is None else known / unit**2, times, series)
+    chain = None if lags is None or terms else [chain_blocks(rows.response, orthogonal, lags)]
+    model = (Series if chain else Gaussian)(
+        chain or reduce_to_blocks(rows, covariance.matrix_names),
+        covariance,
+        Parameters(design.names, basis * unit, basis @ centre, aliases=aliases),
+        float(np.log(roots / (unit * np.sqrt(2 * np.pi))).sum()),
+        _description(design, known is not None, times is not None),
+    )
+    if known is None and times is None:
+        _check_noise(model)
+    _check_components(model)
+    return model
+
+
+def _description(design: Design, is_known: bool, is_serial: bool) -> str:
+    groups = " and ".join(dict.fromkeys(term.group for term in design.random))
+    parts = ["random-effects meta-analysis" if is_known else "normal", groups and f"random effects for {groups}"]
+    return ", ".join(filter(None, [*parts, "AR(1) errors" * is_serial]))
+
+
+def _known_variances(design: Design, correlation: Any) -> Array | None:
+    if (known := design.extras.get("variances")) is None:
+        return None
+    if correlation is not None or "weights" in design.extras:
+        raise NotAvailableError(
+            "variances= already gives the precision of each row, so it cannot be combined with weights= or "
+            "correlation=. Drop one of them."
+        )
+    Observed([], {}, design.rows).require(known > 0, known, "Sampling variances must be positive")
+    return known
+
+
+def _steps(design: Design, correlation: Any) -> tuple[Array | None, Array]:
+    """Each row's step in its series, and its series. A dropped row still takes a step."""
+    series = max((term.codes for term in design.random), key=np.max, default=np.zeros(design.nobs, int))
+    if correlation is None:
+        return None, series
+    check_choice("correlation", correlation, ["ar1"])
+    order = np.argsort(series, kind="stable")
+    is_same = np.diff(series[order]) == 0
+    if any((np.diff(term.codes[order])[is_same] != 0).any() for term in design.random):
+        raise NotAvailableError(
+            'correlation="ar1" runs within the smallest groups, but these grouping factors are crossed. Keep one of '
+            "them, or nest them as in (1 | a / b)."
+        )
+    if (np.diff(design.rows) == 0).any():
+        raise NotAvailableError('correlation="ar1" needs one row for each step, so it cannot take frequencies=.')
+    dropped = np.diff((design.rows - np.arange(design.nobs))[order]) * is_same
+    if (dropped * (np.diff(order) - 1)).any():
+        raise InputError(
+            "Rows with missing values were dropped where the groups take turns, so it is not clear which AR(1) series "
+            "has the gap. Sort the data by group, and then by time."
+        )
+    times = np.empty(design.nobs, int)
+    times[order] = np.concatenate([[0], np.cumsum(1 + dropped)])
+    return times, series
+
+
+def _check_room(design: Design, covariance: Covariance, rank: int, varies: bool) -> None:
+    names = [component.name for component in covariance.components]
+    if design.nobs < rank + len(names) or design.nobs < 3 * bool(covariance.indices(Role.SERIAL)):
+        raise InputError(
+            f"There are too few rows ({design.nobs}) for {rank} coefficient{'s' * (rank != 1)} and {listed(names)}. "
+            "Drop terms or add data."
+        )
+    if not varies:
+        raise FitError("The model fits every response exactly, so the likelihood is unbounded. Drop terms or add data.")
+
+
+def _check_noise(model: Gaussian) -> None:
+    degrees, squares = model.pure_noise()
+    if not degrees:
+        raise InputError(
+            "The groups have so few rows that their random effects can fit every one, which leaves nothing to "
+            "estimate sigma from. Drop a random term or a slope, or add rows within the groups."
+        )
+    if squares[0] < 1e-20 * model.nobs:
+        raise FitError(
+            "Within the groups the model fits every response exactly, so sigma is 0 and the likelihood is unbounded. "
+            "Keep one row for each group, and drop its random term."
+        )
+
+
+def _check_components(model: Gaussian) -> None:
+    """The covariance must change with each combination of its parameters, at a point with nothing special about it."""
+    count = len(model.covariance.components)
+    theta = np.zeros((1, model.parameters.basis.shape[1]))
+    theta[0, -count:] = np.linspace(0.3, 0.6, count)
+    information = model.expected_information(theta)[0, -count:, -count:]
+    scales = np.sqrt(information.diagonal()) + 1e-100
+    values, vectors = np.linalg.eigh(information / np.outer(scales, scales))
+    if values[0] < 1e-14:
+        names = [name for name, share in zip(model.parameters.names[-count:], vectors[:, 0]) if abs(share) > 1e-4]
+        raise InputError(
+            f"These groups cannot {'tell apart' if len(names) > 1 else 'show'} {listed(names)}. "
+            "Drop a random term or the correlation, or add rows within the groups."
+        )

@@ -1,0 +1,176 @@
+"""Normal responses with a linear mean and a structured covariance."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from rootstar.model.base import Canonical, Model
+from rootstar.model.parameters import Parameters
+from rootstar.models.mixed.blocks import Blocks
+from rootstar.models.mixed.covariance import Covariance, Role
+from rootstar.models.mixed.variances import across_zero, with_parameters
+from rootstar.numerics import Array
+from rootstar.numerics.expression import Node
+from rootstar.numerics.linalg import rows_of
+
+_CELLS = 2**17
+# A variance this many standard errors from 0 has no rival mode there.
+_CLEAR_OF_ZERO = 4.0
+# A restart from 0 begins at this working value, a large share of the total variance.
+_INSIDE = 0.7
+# Past this, a correlation is running away because a standard deviation would rather be imaginary.
+_WIDEST_CORRELATION = 3.0
+
+
+class Gaussian(Model):
+    """theta holds the coefficients, named by `fixed`, and then the components of the covariance."""
+
+    phi_version = "Skovgaard's"
+    noise = 1e-15
+
+    def __init__(
+        self, stacks: list[Blocks], covariance: Covariance, fixed: Parameters, constant: float, description: str
+    ) -> None:
+        self.stacks, self.covariance, self._constant, self.description = stacks, covariance, constant, description
+        self.nobs = round(sum(stack.weights.sum() * stack.design.shape[1] for stack in stacks))
+        self.parameters = with_parameters(fixed, {part.name: part.transform for part in covariance.components})
+        self._size, size = fixed.basis.shape[1], self.parameters.basis.shape[1]
+        low, high = np.full(size, -np.inf), np.full(size, np.inf)
+        low[self._indices(Role.VARIANCE, Role.SD)] = 0
+        low[self._indices(Role.CORRELATION)], high[self._indices(Role.CORRELATION)] = -1, 1
+        self.bounds = (low, high) if np.isfinite(low).any() else None
+        shapes = [stack.design.shape[:2] for stack in stacks]
+        self._cells = sum(count * width * (size + width * (size - self._size)) for count, width in shapes)
+        self.cost = 1.5e-8 * self._cells + 1e-10 * (size - self._size + 2) * sum(n * width**3 for n, width in shapes)
+        self.tolerance = 1e-6 * max(1, self.nobs / 100) ** 0.5
+        self._is_extended = False
+
+    def _indices(self, *roles: Role) -> list[int]:
+        return [self._size + index for index in self.covariance.indices(*roles)]
+
+    def _with_stacks(self, stacks: list[Blocks]) -> Self:
+        twin = copy.copy(self)
+        twin.stacks = stacks
+        return twin
+
+    def take(self, rows: Array) -> Self:
+        return self if len(self.stacks[0].response) == 1 else self._with_stacks([s.take(rows) for s in self.stacks])
+
+    def simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
+        return self._with_stacks([stack.drawn(self.covariance, theta, size, rng) for stack in self.stacks])
+
+    def _runs(self, count: int) -> Iterator[slice]:
+        """Runs of rows of theta whose work fits the processor's cache."""
+        length = max(1, _CELLS // self._cells)
+        return (slice(first, first + length) for first in range(0, max(count, 1), length))
+
+    def _total(self, share: Callable[..., tuple[Array, ...]], *thetas: Array) -> Any:
+        runs = []
+        for rows in self._runs(len(thetas[-1])):
+            points = {id(theta): rows_of(theta, rows) for theta in thetas}  # type: ignore[arg-type]
+            shares = (share(s.take(rows), self.covariance, *(points[id(t)] for t in thetas)) for s in self.stacks)
+            runs.append([sum(parts) for parts in zip(*shares)])
+        return tuple(np.concatenate(parts) for parts in zip(*runs))
+
+    def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
+        return self._total(Blocks.derivatives, theta)
+
+    def loglik(self, theta: Array) -> Array:
+        return self._total(lambda stack, *rest: (stack.logliks(*rest).sum(1),), theta)[0]
+
+    def unit_logliks(self, theta: Array) -> Array:
+        logliks = np.zeros((1 + max(stack.units.max() for stack in self.stacks), len(theta)))
+        for stack in self.stacks:
+            np.add.at(logliks, stack.units, stack.logliks(self.covariance, theta).T)
+        return logliks.T
+
+    def loglik_constant(self) -> float:
+        return self._constant
+
+    def canonical(self, fitted: Array) -> Canonical:
+        return lambda theta: self._total(Blocks.canonical, fitted, theta)
+
+    def expected_information(self, theta: Array) -> Array:
+        return self._total(Blocks.expected_information, theta)[0]
+
+    def _residual_squares(self, theta: Array) -> Array:
+        """The mean square of all residuals, for each data set."""
+        squares = [((stack.response - stack.mean(theta)) ** 2).sum(2) @ stack.weights for stack in self.stacks]
+        return np.sum(squares, axis=0) / self.nobs
+
+    def pure_noise(self) -> tuple[float, Array]:
+        """The degrees of freedom that no coefficient or random effect touches, and their sum of squares."""
+        for stack in self.stacks:
+            if stack.is_noise:
+                roots = np.sqrt(stack.weights)
+                design, response = stack.design[:, 0] * roots[:, None], stack.response[..., 0] * roots
+                axes, lengths, _ = np.linalg.svd(design, full_matrices=False)
+                axes = axes[:, lengths > 1e-9 * np.sqrt(self.nobs)]
+                return stack.weights.sum() - axes.shape[1], ((response - response @ axes @ axes.T) ** 2).sum(1)
+        return 0, np.zeros(1)
+
+    def start(self) -> Array:
+        """Least squares, with the variance beyond the pure noise shared among the random effects."""
+        theta = np.zeros((len(self.stacks[0].response), self.parameters.basis.shape[1]))
+        for stack in self.stacks:
+            weighted = stack.response * stack.weights[:, None]
+            theta[:, : self._size] += np.tensordot(weighted, stack.design, 2) / self.nobs
+        total, (degrees, squares) = self._residual_squares(theta), self.pure_noise()
+        variances, sds = self._indices(Role.VARIANCE), self._indices(Role.SD)
+        noise = squares / degrees if degrees else total / (1 + bool(variances or sds))
+        share = (np.maximum(total - noise, noise / 10) / max(len(variances + sds), 1))[:, None]
+        theta[:, variances], theta[:, sds] = share, np.sqrt(share)
+        theta[:, self._indices(Role.LOG_SIGMA)] = np.log(noise)[:, None] / 2
+        return theta
+
+    def other_starts(self, fitted: Array) -> list[Array]:
+        indices = self._indices(Role.VARIANCE, Role.SD)
+        if self._is_extended or not indices:
+            return []
+        information = self.expected_information(fitted).diagonal(0, 1, 2)
+        near = fitted**2 * information < _CLEAR_OF_ZERO**2
+        starts = across_zero(fitted, indices, _INSIDE)
+        starts = [np.where(near[:, [i]], start, np.nan) for i, start in zip(indices, starts) if near[:, i].any()]
+        return starts + self.escapes(fitted)
+
+    def escapes(self, theta: Array) -> list[Array]:
+        """A singular fit can be trapped with a correlation of the wrong sign, so each is tried both ways round."""
+        sds, correlations = self._indices(Role.SD), self._indices(Role.CORRELATION)
+        is_singular = (theta[:, sds] <= 0).any(1) | (np.abs(theta[:, correlations]) >= 1).any(1)
+        if self._is_extended or not is_singular.any():
+            return []
+        inside = np.where(np.expand_dims(is_singular, 1), theta, np.nan)
+        inside[:, sds] = np.maximum(inside[:, sds], _INSIDE)
+        inside[:, correlations] *= 0.8
+        return [inside, *(inside * sign for sign in 1 - 2 * np.eye(theta.shape[1])[correlations])]
+
+    def extended(self) -> Model | None:
+        """A variance may be negative, and a correlation beyond 1, while the responses' covariance stays positive.
+
+        That needs balanced groups. Otherwise one group's variance reaches 0 first, and the likelihood is unbounded.
+        """
+        if self.bounds is None or self._is_extended:
+            return None
+        first, *others = (stack for stack in self.stacks if not stack.is_noise)
+        if others or len(first.units) == 1 or any(len(matrix) > 1 for matrix in first.matrices.values()):
+            return None
+        low, high = (edge.copy() for edge in self.bounds)
+        low[self._indices(Role.VARIANCE)] = -np.inf
+        correlations = self._indices(Role.CORRELATION)
+        if 2 * len(correlations) == len(self._indices(Role.SD)):
+            low[correlations], high[correlations] = -_WIDEST_CORRELATION, _WIDEST_CORRELATION
+        twin = copy.copy(self)
+        twin.bounds, twin._is_extended = ((low, high) if np.isfinite(low).any() else None), True
+        return twin
+
+    def mean_of(self, predictor: Node) -> Node:
+        """The mean over all groups, which is also that of a group whose random effects are 0."""
+        return predictor
+
+    def orthogonal_log_prior(self, theta: Array) -> Array | None:
+        """The coefficients of a normal mean are orthogonal to its covariance as they stand, so the prior is flat."""
+        return np.zeros(len(theta))

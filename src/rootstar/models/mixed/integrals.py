@@ -1,0 +1,195 @@
+"""Each cluster's likelihood with its random intercept integrated out, and its derivatives.
+
+Here theta holds the coefficients, the family's other parameters, and last the variance in units of `unit`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rootstar.models.families.base import Family
+from rootstar.models.mixed.clusters import Clusters
+from rootstar.models.mixed.quadrature import Placement, place
+from rootstar.numerics import Array
+
+_SEARCH_CELLS = 2**14
+_NODE_CELLS = 2**16
+_LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
+
+
+class _Posterior(NamedTuple):
+    """The distribution of z given each cluster's counts, for some rows of theta."""
+
+    rows: Array | slice
+    sd: Array
+    logliks: Array
+    nodes: Array
+    weights: Array
+    terms: Iterator[Any]
+    """The family's derivatives at the nodes, (width, rows, clusters, nodes), computed when asked for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Integrals:
+    family: Family
+    unit: float
+    roughness: float
+    least: float
+    """Derivatives in the variance are 0/0 at 0. They are taken at this theta, which is too small to matter."""
+
+    def logliks(self, clusters: Clusters, theta: Array) -> Array:
+        """(m, clusters)"""
+        logliks = np.full((len(theta), len(clusters)), np.nan)
+        for posterior in self._posteriors(clusters, theta, 0):
+            logliks[posterior.rows] = posterior.logliks
+        return logliks
+
+    def scores(self, clusters: Clusters, theta: Array) -> tuple[Array, Array]:
+        """The log-likelihood and the score of each cluster."""
+        return self.derivatives(clusters, theta, None)[:2]
+
+    def derivatives(self, clusters: Clusters, theta: Array, repeats: Array | None) -> tuple[Array, Array, Array]:
+        """As `scores`, with the observed information of `repeats` copies of each cluster."""
+        count, size = theta.shape
+        logliks, scores = np.full((count, len(clusters)), np.nan), np.full((count, len(clusters), size), np.nan)
+        information = np.zeros((count, size, size))
+        for posterior in self._posteriors(clusters, theta, self.least):
+            rows = posterior.rows
+            logliks[rows] = posterior.logliks
+            if repeats is None:
+                scores[rows] = _mean_scores(clusters, posterior)
+            else:
+                scores[rows], information[rows] = _with_information(clusters, posterior, repeats)
+        # So far the last coordinate is the standard deviation.
+        lifted = np.maximum(theta[:, -1], self.least)
+        rate = np.sqrt(self.unit / lifted)[:, None] / 2
+        scores[..., -1] *= rate
+        if repeats is not None:
+            information[:, -1] *= rate
+            information[:, :, -1] *= rate
+            information[:, -1, -1] += scores[..., -1] @ repeats / (2 * lifted)
+        return logliks - scores[..., -1] * (lifted - theta[:, -1])[:, None], scores, information
+
+    def _posteriors(self, clusters: Clusters, theta: Array, least: float) -> Iterator[_Posterior]:
+        """In runs of rows that fit the cache and need about as many nodes. Rows outside the domain are left out."""
+        valid = np.flatnonzero(np.isfinite(theta.sum(1)) & (theta[:, -1] >= 0))
+        length, size = max(1, _SEARCH_CELLS // clusters.present.size), clusters.design.shape[2]
+        if len(valid) > length:
+            valid = valid[np.argsort(theta[valid, -1])]
+        for first in range(0, len(valid), length):
+            rows = valid[first : first + length]
+            part, points = clusters.take(rows), theta[rows]
+            sd = np.sqrt(self.unit * np.maximum(points[:, -1:], least))
+            location, others = part.location(points[:, :size]), list(points.T[size:-1, :, None])
+            integrand = _Integrand(self.family, part, location, others, sd)
+            placement = place(integrand, sd, integrand.near_mode(), self.roughness)
+            run = max(1, _NODE_CELLS // (clusters.present.size * len(placement.rule(slice(None))[0])))
+            for begin in range(0, len(rows), run):
+                some = slice(begin, begin + run)
+                yield _Posterior(rows[some], sd[some], *integrand.summed(some, placement))
+
+
+@dataclass
+class _Integrand:
+    family: Family
+    clusters: Clusters
+    location: Array
+    others: list[Array]
+    sd: Array
+
+    def __call__(self, z: Array) -> tuple[Array, Array, Array]:
+        shifted = self.location + (self.sd * z)[..., None, :, :]
+        loglik, first, second = self.family.terms(self.clusters.response, [shifted, *self.others])
+        total = self.clusters.total
+        return total(loglik) - z * z / 2, self.sd * total(first[0]) - z, self.sd**2 * total(second[0][0]) + 1
+
+    def near_mode(self) -> Array:
+        """The mode if each row's log-likelihood were a parabola about the location that its own count suggests."""
+        response, total = self.clusters.response, self.clusters.total
+        rough = self.family.rough_location(response)
+        _, (slope, *_), ((weight, *_), *_) = self.family.terms(response, [rough, *self.others])
+        pull = total(slope + weight * (rough - self.location))
+        return self.sd * pull / (1 + self.sd**2 * total(weight))
+
+    def summed(self, rows: slice, placement: Placement) -> tuple[Array, Array, Array, Iterator[Any]]:
+        (standard, log_weights), width = placement.rule(rows), placement.width[rows]
+        nodes = placement.centre[rows, :, None] + width[..., None] * standard
+        response = tuple(part[..., None] for part in self.clusters.take(rows).response)
+        shifted = self.location[:, rows, :, None] + self.sd[rows, :, None] * nodes
+        terms = self.family.terms(response, [shifted, *(other[rows, :, None] for other in self.others)])
+        heights = _over_rows(self.clusters, next(terms)) + (log_weights - nodes * nodes / 2)
+        top = heights.max(2)
+        weights = np.exp(heights - top[..., None])
+        mass = weights.sum(2)
+        return top + np.log(mass * width) - _LOG_ROOT_TWO_PI, nodes, weights / mass[..., None], terms
+
+
+def _over_rows(clusters: Clusters, by_row: Array) -> Array:
+    return (clusters.present.T[:, None] @ by_row.transpose(1, 2, 0, 3))[:, :, 0]
+
+
+def _along_design(clusters: Clusters, by_row: Array) -> Array:
+    """From (width, m, clusters) to (m, clusters, coefficients)."""
+    return ((by_row * clusters.present[:, None]).T @ clusters.design.transpose(1, 0, 2)).transpose(1, 0, 2)
+
+
+def _mean_scores(clusters: Clusters, posterior: _Posterior) -> Array:
+    """Fisher's identity: a cluster's score is the mean of the score that it would have if z were known."""
+    slope, *others = next(posterior.terms)
+    weights = posterior.weights
+    rest = [np.vecdot(_over_rows(clusters, other), weights) for other in others]
+    rest.append(np.vecdot(_over_rows(clusters, slope), weights * posterior.nodes))
+    return np.concatenate([_along_design(clusters, np.vecdot(slope, weights)), np.stack(rest, 2)], 2)
+
+
+def _with_information(clusters: Clusters, posterior: _Posterior, repeats: Array) -> tuple[Array, Array]:
+    """Louis's identity: the information is the mean of that with z known, less the variance of the score.
+
+    With large counts those two nearly cancel. So the multiple of the integrand's own slope that makes up most of the
+    score is taken out of it, and integrated by parts.
+    """
+    z, weights, sd = posterior.nodes, posterior.weights, posterior.sd[..., None]
+    (slope, *others), second = posterior.terms
+    size, total = clusters.design.shape[2], _over_rows(clusters, slope)
+    known = np.empty((*z.shape[:2], size + len(others) + 1, z.shape[2]))
+    masked = (clusters.design * clusters.present[..., None]).transpose(1, 2, 0)
+    np.matmul(masked, slope.transpose(1, 2, 0, 3), out=known[:, :, :size])
+    for index, other in enumerate(others):
+        known[:, :, size + index] = _over_rows(clusters, other)
+    known[:, :, -1] = total * z
+
+    information, with_level, of_level = _mean_information(clusters, posterior, second, repeats)
+    with_z = sd * with_level
+    with_z[..., -1] -= np.vecdot(total, weights)
+    multiple = with_z / (sd**2 * of_level[..., None] + 1)
+    known -= multiple[..., None] * (sd * total - z)[:, :, None]
+    scores = (known @ weights[..., None])[..., 0]
+    known -= scores[..., None]
+    variance = ((known * (weights * repeats[:, None])[:, :, None]) @ known.mT).sum(1)
+    return scores, information - variance - (multiple.mT * repeats) @ with_z
+
+
+def _mean_information(clusters: Clusters, posterior: _Posterior, second: Any, repeats: Array) -> tuple[Array, ...]:
+    """With z known: the information, then each cluster's between theta and its level, and on its level alone."""
+    z, weights, size = posterior.nodes, posterior.weights, clusters.design.shape[2]
+    by_z = weights * z
+    plain, tilted = ([np.vecdot(entry, way) for entry in second[0]] for way in (weights, by_z))
+
+    def with_location(on_location: Array, on_others: list[Array], on_sd: Array) -> Array:
+        rest = clusters.total(np.stack([*on_others, on_sd])).transpose(1, 2, 0)
+        return np.concatenate([_along_design(clusters, on_location), rest], 2)
+
+    with_level = with_location(plain[0], plain[1:], tilted[0])
+    information = np.empty((len(z), with_level.shape[2], with_level.shape[2]))
+    design = clusters.design.reshape(clusters.present.size, size)
+    shares = (plain[0] * (clusters.present * repeats)[:, None]).transpose(1, 0, 2).reshape(len(z), 1, -1)
+    information[:, :size, :size] = (design.T * shares) @ design
+    for index, row in enumerate(second[1:], 1):
+        means = [np.vecdot(entry, weights) for entry in row[1:]]
+        line = repeats @ with_location(plain[index], means, tilted[index])
+        information[:, size + index - 1] = information[:, :, size + index - 1] = line
+    line = repeats @ with_location(tilted[0], tilted[1:], np.vecdot(second[0][0], by_z * z))
+    information[:, -1] = information[:, :, -1] = line
+    return information, with_level, clusters.total(plain[0])

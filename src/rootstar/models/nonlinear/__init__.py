@@ -1,0 +1,1 @@
+"""Regression whose mean or variance is an expression in named parameters."""

@@ -1,0 +1,1 @@
+"""Independent rows from one family, with linear predictors."""

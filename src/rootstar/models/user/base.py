@@ -1,0 +1,166 @@
+"""What every user-written model shares. The kinds differ only in what they know about other data sets."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from abc import abstractmethod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from rootstar.model.base import Canonical, Model
+from rootstar.models.user.calculus import WORKSPACE_CELLS, Calculus
+from rootstar.models.user.function import DataSets, UnitFunction
+from rootstar.numerics import Array
+from rootstar.numerics.batching import chunks
+
+# Distances from an estimate, in units of theta, at which each axis is searched for another hill.
+_SCAN = np.sinh(np.arange(-20, 21) * 0.35) / 2
+
+
+class Contrast(NamedTuple):
+    """Every version of phi is a weighted sum of the units' log-likelihoods over some data sets near the fit."""
+
+    data: DataSets
+    """Those of the first row of the batch, then those of the second, and so on."""
+    weights: Array
+    """(rows, data sets, units, p)"""
+
+
+class UserModel(Model):
+    calculus: Calculus
+    """With `anchor`, it is set by `rescaled`."""
+    anchor: Array
+    modes: tuple[Array, ...] = ()
+    """Other maxima that the observed data were found to have."""
+    notes: tuple[str, ...] = ()
+    vanishing_gain = 2e-8
+    contrast_size = 1
+    """Roughly how many data sets a Contrast holds for each row."""
+
+    def __init__(self, function: UnitFunction, data: DataSets) -> None:
+        self.function, self.data, self.nobs = function, data, function.units
+
+    def changed(self, **attributes: Any) -> Self:
+        twin = copy.copy(self)
+        vars(twin).update(attributes)
+        return twin
+
+    def rescaled(self, calculus: Calculus, anchor: Array) -> Self:
+        """The same model in other coordinates, starting from `anchor` (p,)."""
+        cost = self.function.cost * (len(anchor) if self.function.is_exact else calculus.points)
+        return self.changed(
+            calculus=calculus, parameters=calculus.parameters, bounds=calculus.bounds, anchor=anchor, cost=cost
+        )
+
+    def completed(self) -> Self:
+        """The model ready for inference, once its coordinates are centred on the estimate."""
+        return self
+
+    def start(self) -> Array:
+        return np.tile(self.anchor, (len(self.data), 1))
+
+    def take(self, rows: Array) -> Self:
+        return self if len(self.data) == 1 else self.changed(data=self.data.take(rows))
+
+    def unit_logliks(self, theta: Array) -> Array:
+        return self.calculus.values(self.function, theta, self.data)
+
+    def loglik(self, theta: Array) -> Array:
+        totals = np.empty(len(theta))
+        for rows in chunks(len(theta), self.nobs, WORKSPACE_CELLS):
+            totals[rows] = self.calculus.values(self.function, theta[rows], self.data.take(rows)).sum(1)
+        return np.where(totals < np.inf, totals, np.nan)
+
+    def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
+        if not len(theta):
+            return np.empty(0), theta.copy(), np.empty((0, theta.shape[1], theta.shape[1]))
+        loglik, score, hessian = self.calculus.derivatives(self.function, theta, self.data)
+        return loglik, score, -hessian
+
+    def scores(self, theta: Array, data: DataSets) -> tuple[Array, Array]:
+        """Log-likelihoods (m, sets, units) and scores (m, sets, units, p), for an equal run of data sets each."""
+        sets = len(data) // len(theta) or 1
+        values, slopes = self.calculus.slopes(self.function, theta.repeat(sets, 0), data)
+        return values.reshape(len(theta), sets, -1), slopes.reshape(len(theta), sets, *slopes.shape[1:])
+
+    @abstractmethod
+    def contrast(self, fitted: Array) -> Contrast: ...
+
+    def pivot_contrast(self, log_odds: UnitFunction, fitted: Array, room: Array | float) -> Contrast:
+        """Fraser, Reid and Wu's, from the log odds of each response's cdf. `room` is how far each may be moved."""
+        y = self.data.tree.reshape(len(self.data), -1)
+        pivot, slopes = self.calculus.slopes(log_odds, fitted, self.data)
+        # The change in y for a unit change in the pivot: F (1 - F) / f.
+        stretch = np.exp(-np.logaddexp(0, pivot) - np.logaddexp(0, -pivot) - self.unit_logliks(fitted))
+        step = np.maximum(3e-4 * np.minimum(stretch, room), 1e-14 * np.abs(y))
+        above, below = y + step, y - step
+        directions = -slopes * (stretch / (above - below))[..., None]
+        sets = np.stack([above, below], 1).reshape(-1, *self.data.tree.shape[1:])
+        return Contrast(DataSets(sets), np.stack([directions, -directions], 1))
+
+    def runs(self, count: int, sets: int) -> list[slice]:
+        """Runs of rows whose scores on so many data sets each fit in memory."""
+        return list(chunks(count, sets * self.nobs * len(self.anchor), WORKSPACE_CELLS))
+
+    def canonical(self, fitted: Array) -> Canonical:
+        fitted = np.where(np.isfinite(fitted).all(1, keepdims=True), fitted, self.anchor)
+
+        @functools.lru_cache(maxsize=8)
+        def frozen(first: int, stop: int) -> Contrast:
+            return self.take(np.arange(first, stop)).contrast(fitted[first:stop])
+
+        def part(theta: Array, rows: slice) -> tuple[Array, Array]:
+            data, weights = frozen(0, 1) if len(fitted) == 1 else frozen(rows.start, rows.stop)
+            if len(weights) < len(theta):
+                data = data.take(np.tile(np.arange(len(data)), len(theta)))
+            values, slopes = self.scores(theta, data)
+            across = weights.reshape(len(weights), -1, theta.shape[1]).mT
+            return (across @ values.reshape(len(theta), -1, 1))[..., 0], across @ _by_row(slopes)
+
+        def canonical(theta: Array) -> tuple[Array, Array]:
+            theta = np.broadcast_to(theta, (max(len(theta), len(fitted)), theta.shape[1]))
+            parts = [part(theta[rows], rows) for rows in self.runs(len(theta), self.contrast_size)]
+            return np.concatenate([phi for phi, _ in parts]), np.concatenate([jacobian for _, jacobian in parts])
+
+        return canonical
+
+    def other_starts(self, fitted: Array) -> list[Array]:
+        starts = [np.tile(mode, (len(fitted), 1)) for mode in self.modes]
+        if not np.isfinite(fitted).any():
+            return starts
+        count, size = fitted.shape
+        lines = fitted[:, None, None] + np.eye(size)[:, None] * _SCAN[:, None]
+        each = self.take(np.arange(count).repeat(size * len(_SCAN)))
+        logliks = each.loglik(lines.reshape(-1, size)).reshape(lines.shape[:-1])
+        is_peak = (logliks[..., 1:-1] > np.maximum(logliks[..., :-2], logliks[..., 2:]) + 1e-6) & (_SCAN[1:-1] != 0)
+        peaks = np.where(is_peak, logliks[..., 1:-1], -np.inf).reshape(count, -1)
+        points, rows = lines[:, :, 1:-1].reshape(count, -1, size), np.arange(count)
+        for best in np.argsort(-peaks, axis=1).T[:3]:
+            if (found := np.isfinite(peaks[rows, best])).any():
+                starts.append(np.where(found[:, None], points[rows, best], fitted))
+        return starts
+
+
+def _by_row(per_unit: Array) -> Array:
+    return per_unit.reshape(len(per_unit), -1, per_unit.shape[-1])
+
+
+def centred(scores: Array, probabilities: Array) -> Array:
+    """Each unit's scores less their mean over the data sets, times the probabilities (m, sets, units)."""
+    weights = probabilities[..., None]
+    scores = np.where(weights > 0, scores, 0)
+    return weights * (scores - (weights * scores).sum(1, keepdims=True))
+
+
+def event_steps(outcomes: Array, scores: Array, probabilities: Array) -> tuple[Array, Array]:
+    """As `Model.lattice`: the variance of each count, and the regression of its score on it."""
+    deviations = centred(outcomes[..., None], probabilities)
+    variance = (deviations[..., 0] * outcomes).sum(1)
+    covariance = (deviations * np.where(probabilities[..., None] > 0, scores, 0)).sum(1)
+    return variance, np.nan_to_num(covariance / variance[..., None], posinf=0, neginf=0)
+
+
+def score_covariance(scores: Array, probabilities: Array) -> Array:
+    return _by_row(centred(scores, probabilities)).mT @ _by_row(np.where(probabilities[..., None] > 0, scores, 0))

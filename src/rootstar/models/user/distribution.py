@@ -1,0 +1,174 @@
+"""A model given as a SciPy distribution, whose cdf is the pivot and whose sampler is the simulator."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from rootstar.errors import InputError, NotAvailableError
+from rootstar.models.user.base import Contrast, UserModel, centred, event_steps, score_covariance
+from rootstar.models.user.function import DataSets, UnitFunction
+from rootstar.numerics import Array
+
+_NEW_STYLE = {"ppf": "icdf", "sf": "ccdf", "isf": "iccdf"}
+_NEGLECTED_TAIL = 1e-10
+_MOST_OUTCOMES = 1000
+_NODES = 24
+
+
+def _call(distribution: Any, method: str, *arguments: Any) -> Any:
+    """A method of a frozen distribution, or its counterpart in a new-style one."""
+    return getattr(distribution, method if hasattr(distribution, method) else _NEW_STYLE[method])(*arguments)
+
+
+def is_discrete(distribution: Any) -> bool:
+    if hasattr(distribution, "dist"):
+        return hasattr(distribution.dist, "logpmf")
+    if not hasattr(distribution, "icdf"):
+        raise InputError(
+            "The function must return a univariate SciPy distribution with its parameters filled in, such as "
+            f'stats.norm(p["mu"], p["sigma"]), not {distribution!r}. For any other model use fit_likelihood.'
+        )
+    # A new-style distribution has both a density and a mass function, and one of them is degenerate.
+    return hasattr(distribution, "pmf") and bool(np.any(distribution.pmf(distribution.median()) > 0))
+
+
+def log_density(build: Callable[..., Any], discrete: bool, p: Any, y: Any) -> Any:
+    return _call(build(p), "logpmf" if discrete else "logpdf", y)
+
+
+def _log_odds(build: Callable[..., Any], p: Any, y: Any) -> Any:
+    """The pivot, on a scale that keeps its digits in both tails."""
+    distribution = build(p)
+    odds = np.log(distribution.cdf(y)) - np.log(_call(distribution, "sf", y))
+    if np.isinf(odds).any():
+        return distribution.logcdf(y) - getattr(distribution, "logsf" if hasattr(distribution, "sf") else "logccdf")(y)
+    return odds
+
+
+def _quantile(build: Callable[..., Any], p: Any, probability: Any) -> Any:
+    return _call(build(p), "ppf", probability)
+
+
+def _end(build: Callable[..., Any], side: int, p: Any, y: Any) -> Any:
+    return np.asarray(build(p).support()[side]) + 0 * np.asarray(y)
+
+
+class _Distribution(UserModel):
+    description = "a user-written distribution"
+
+    def __init__(self, build: Callable[..., Any], function: UnitFunction, y: Array) -> None:
+        super().__init__(function, DataSets(y[None]))
+        self._build, self._shape = build, y.shape
+        self._quantile = self._companion(functools.partial(_quantile, build), np.full(y.shape, 0.3))
+
+    def _companion(self, function: Callable[..., Any], y: Array) -> UnitFunction:
+        return UnitFunction(function, self.function.parameters, self.function.trials, y)
+
+    def _sets(self, values: Array) -> DataSets:
+        return DataSets(values.reshape(-1, *self._shape))
+
+    def _quantiles(self, theta: Array, probabilities: Array) -> Array:
+        """(m, probabilities, units)"""
+        levels = self._sets(np.tile(probabilities, len(theta)).repeat(self.nobs))
+        values = self.calculus.values(self._quantile, theta.repeat(len(probabilities), 0), levels)
+        return values.reshape(len(theta), len(probabilities), -1)
+
+    def _expectation(self, theta: Array) -> tuple[DataSets, Array, Array]:
+        """Outcomes of each unit, with their scores and the weights that give a mean."""
+        raise NotImplementedError
+
+    def simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
+        distribution, shape = self._build(self.parameters.grouped(self.calculus.natural(theta))), (size, *self._shape)
+        if hasattr(distribution, "rvs"):
+            return self.changed(data=DataSets(distribution.rvs(size=shape, random_state=rng).astype(float)))
+        return self.changed(data=DataSets(distribution.icdf(rng.random(shape))))
+
+    def expected_information(self, theta: Array) -> Array:
+        runs = self.runs(len(theta), max(_NODES, self.contrast_size))
+        return np.concatenate([score_covariance(*self._expectation(theta[rows])[1:]) for rows in runs])
+
+
+class Continuous(_Distribution):
+    phi_version = "Fraser, Reid and Wu's"
+    contrast_size = 2
+
+    def __init__(self, build: Callable[..., Any], function: UnitFunction, y: Array) -> None:
+        super().__init__(build, function, y)
+        self._pivot = self._companion(functools.partial(_log_odds, build), y)
+        self._ends = [self._companion(functools.partial(_end, build, side), y) for side in (0, 1)]
+
+    def _support(self, theta: Array) -> Array:
+        return np.array([self.calculus.values(end, theta, self.data) for end in self._ends])
+
+    def contrast(self, fitted: Array) -> Contrast:
+        room = np.abs(self._support(fitted) - self.data.tree.reshape(len(self.data), -1)).min(0)
+        return self.pivot_contrast(self._pivot, fitted, room)
+
+    def _expectation(self, theta: Array) -> tuple[DataSets, Array, Array]:
+        from scipy.special import ndtr
+
+        nodes, weights = np.polynomial.hermite_e.hermegauss(_NODES)
+        kept = np.abs(nodes) < 7
+        outcomes = self._sets(self._quantiles(theta, ndtr(nodes[kept])))
+        # An outcome far in a tail lies near the end of a support that moves, so the steps are short.
+        scores = self.changed(calculus=self.calculus.with_steps(self.calculus.steps / 20)).scores(theta, outcomes)[1]
+        weights = weights[kept, None] * np.isfinite(scores).all(3)
+        return outcomes, scores, weights / weights.sum(1, keepdims=True)
+
+    def check(self, fitted: Array) -> None:
+        """Theory allows a support that moves only if the density meets its end more flatly than a straight line."""
+        ends = self._support(
+            self.calculus.inside(np.vstack([fitted, fitted + self.calculus.steps * np.eye(len(fitted))]))
+        )
+        moves = np.isfinite(ends[:, 0]) & (ends[:, 1:] != ends[:, :1]).any(1)
+        if not moves.any():
+            return
+        near, far = 1e-8, 1e-6
+        gaps = np.abs(
+            self._quantiles(fitted[None], np.array([near, far, 1 - near, 1 - far])).reshape(2, 2, -1) - ends[:, :1]
+        )
+        if (moves & ~(np.log(far / near) > 2.001 * np.log(gaps[:, 1] / gaps[:, 0]))).any():
+            raise NotAvailableError(
+                "The support of the distribution moves with a parameter, and the density does not fade out at its end "
+                f"(at {self.calculus.space.shown(self.calculus.natural(fitted))}). Likelihood theory does not apply. "
+                "Fix the end of the support at a known value, or choose a distribution whose support stays put."
+            )
+
+
+class Discrete(_Distribution):
+    phi_version = "Skovgaard's"
+    discrete = True
+
+    def completed(self) -> Self:
+        return self.changed(contrast_size=self._outcomes(self.anchor[None])[0].shape[1])
+
+    def _outcomes(self, theta: Array) -> tuple[Array, Array]:
+        """Values (m, outcomes, units) that cover each unit's support, and how many outcomes each stands for."""
+        low, high = np.split(self._quantiles(theta, np.array([_NEGLECTED_TAIL, 1 - _NEGLECTED_TAIL])), 2, axis=1)
+        width = np.nan_to_num(high - low, posinf=0)
+        count = int(min(width.max() + 2, _MOST_OUTCOMES))
+        # A very wide support is thinned, and least at its lower end, where a skewed distribution has its mass.
+        index = np.arange(count + 1.0)[:, None]
+        edges = index + np.floor(np.maximum(width + 1 - count, 0) * (index / count) ** 3)
+        return low + np.floor((edges[:, :-1] + edges[:, 1:] - 1) / 2), np.diff(edges, axis=1)
+
+    def _expectation(self, theta: Array) -> tuple[DataSets, Array, Array]:
+        outcomes, multiplicity = self._outcomes(theta)
+        logliks, scores = self.scores(theta, self._sets(outcomes))
+        possible = np.isfinite(scores).all(3)
+        weights = np.where(possible, multiplicity * np.exp(logliks), 0)
+        # An impossible outcome has no weight, but its log-likelihood must still be a number.
+        outcomes = np.where(possible, outcomes, outcomes[:, :1])
+        return self._sets(outcomes), scores, weights / weights.sum(1, keepdims=True)
+
+    def contrast(self, fitted: Array) -> Contrast:
+        outcomes, scores, weights = self._expectation(fitted)
+        return Contrast(outcomes, centred(scores, weights))
+
+    def lattice(self, theta: Array) -> tuple[Array, Array]:
+        outcomes, scores, weights = self._expectation(np.nan_to_num(theta))
+        return event_steps(outcomes.tree.reshape(weights.shape), scores, weights)

@@ -1,0 +1,221 @@
+"""A model given as a log-likelihood for each independent unit, with or without a simulator."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from rootstar.errors import InputError, NotAvailableError
+from rootstar.models.user.base import Contrast, UserModel, centred, event_steps, score_covariance
+from rootstar.models.user.function import DataSets, UnitFunction
+from rootstar.models.user.scaling import STEP
+from rootstar.numerics import Array
+from rootstar.numerics.linalg import times
+
+_SEED = 20_080_101
+_DRAWS = (16, 64, 256, 512, 1024, 4096)
+# In a study the error of each replicate's covariances averages out.
+_MOST_DRAWS_IN_A_STUDY = 64
+# How far two halves of the draws may disagree on phi, in standard errors, two standard errors from the estimate.
+_AGREEMENT = 0.004
+_MOST_CELLS = 2**18
+# The expected information reweights draws from so many points, up to this many standard errors from the estimate.
+_SOURCES, _FARTHEST_SOURCE = 64, 4.0
+_BINS = 64
+# Further out, 1 - cdf has too few digits left to be differenced.
+_RELIABLE_LOG_ODDS = 20
+
+
+def fewest_units(parameters: int) -> int:
+    """With fewer, the units' own scores estimate their covariances too poorly for Severini's r*."""
+    return max(10, 3 * parameters)
+
+
+class Empirical(UserModel):
+    """Severini's version, which stands the observed units in for a sample from the model."""
+
+    description = "a user-written likelihood"
+    phi_version = "Severini's"
+    notes = (
+        "r* is Severini's, from the observed units alone. With simulate= it would be Skovgaard's, which is better.",
+    )
+
+    def contrast(self, fitted: Array) -> Contrast:
+        size = fitted.shape[1]
+        if self.nobs < (needed := fewest_units(size)):
+            raise NotAvailableError(
+                f"Without a simulator r* is Severini's, which needs at least {needed} independent units for "
+                f"{size} parameter{'s' * (size > 1)}, and the log-likelihood returns {self.nobs}. Return one value for "
+                'each unit, pass simulate=, use fit_distribution, or ask for method="profile".'
+            )
+        return Contrast(self.data, self.scores(fitted, self.data)[1])
+
+
+class Simulated(UserModel):
+    """Skovgaard's version, with the covariances of each unit estimated from seeded draws."""
+
+    description = "a user-written likelihood"
+    phi_version = "Skovgaard's"
+
+    def __init__(self, function: UnitFunction, data: DataSets, simulator: Callable[..., Any], discrete: bool) -> None:
+        super().__init__(function, data)
+        self._simulator, self.discrete = simulator, discrete
+
+    def _draws(self, theta: Array, size: int, rng: np.random.Generator) -> list[Any]:
+        natural = self.calculus.natural(theta)
+        p = self.parameters.grouped(natural)
+        try:
+            return [self._simulator(p, rng) for _ in range(size)]
+        except Exception as error:
+            raise InputError(
+                f"simulate(p, rng) raised {error!r} at {self.calculus.space.shown(natural)}. "
+                "It must return a new y, using the NumPy generator rng."
+            ) from error
+
+    def simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
+        draws = min(self.contrast_size, _MOST_DRAWS_IN_A_STUDY)
+        return self.changed(data=DataSets.of(self._draws(theta, size, rng)), contrast_size=draws)
+
+    def _seeded(self, fitted: Array, size: int) -> DataSets:
+        return DataSets.of([y for theta in fitted for y in self._draws(theta, size, np.random.default_rng(_SEED))])
+
+    def contrast(self, fitted: Array) -> Contrast:
+        data = self._seeded(fitted, self.contrast_size)
+        scores = self.scores(fitted, data)[1]
+        return Contrast(data, centred(scores, np.full(scores.shape[:3], 1 / self.contrast_size)))
+
+    def completed(self) -> Self:
+        """With as many draws as the model needs. For an exponential family any number gives the exact r*."""
+        affordable = [size for size in _DRAWS if size * self.nobs * len(self.anchor) <= _MOST_CELLS] or [_DRAWS[0]]
+        size = next((size for size in affordable if self._disagreement(size) < _AGREEMENT), affordable[-1])
+        note = f"Skovgaard's covariances for r* come from {size:,} seeded simulations."
+        return self.changed(contrast_size=size, notes=(note,))
+
+    @property
+    def _interior(self) -> Array:
+        """The estimate, moved off any bound, where the draws might all be the same."""
+        if self.bounds is None:
+            return self.anchor
+        low, high = self.bounds
+        margin = np.minimum(self.calculus.steps / STEP, (high - low) / 4)
+        return np.clip(self.anchor, low + margin, high - margin)
+
+    def _disagreement(self, size: int) -> float:
+        centre, data = self._interior[None], self._seeded(self._interior[None], size)
+        logliks, scores = self.scores(centre, data)
+        self._check_simulator(logliks[0], scores[0])
+        moves = np.random.default_rng(0).normal(size=(6, len(self.anchor)))
+        information = np.abs(self.derivatives(centre)[2][0].diagonal())
+        moves *= 2 / np.sqrt(moves**2 @ information)[:, None]
+        changes = self.function(self.calculus.natural(centre + moves)[:, None].repeat(size, 1), data) - logliks
+        estimates = []
+        for half in (slice(size // 2), slice(size // 2, None)):
+            equal = np.full(logliks[:, half].shape, 2 / size)
+            phi = np.tensordot(changes[:, half], centred(scores[:, half], equal)[0], 2)
+            estimates.append(times(np.linalg.pinv(np.nan_to_num(score_covariance(scores[:, half], equal))), phi))
+        return float(np.sqrt(np.nan_to_num((estimates[0] - estimates[1]) ** 2 @ information).max()))
+
+    def _check_simulator(self, logliks: Array, scores: Array) -> None:
+        """Data from the model have a finite likelihood, and a score that varies about 0."""
+        where = self.calculus.space.shown(self.calculus.natural(self._interior))
+        if not np.isfinite(logliks).all():
+            raise InputError(
+                f"The log-likelihood of a simulated y is not finite, or has another shape, at {where}. "
+                "simulate(p, rng) must return data of the same form as y."
+            )
+        totals = scores.sum(1)
+        if not np.ptp(scores, axis=0).any():
+            raise InputError("simulate(p, rng) gives the same data each time. Draw from rng, and use y in loglik.")
+        if (np.abs(totals.mean(0)) > 0.2 + 12 * totals.std(0) / np.sqrt(len(totals))).any():
+            raise InputError(
+                f"simulate and loglik describe different models: at {where}, the score of simulated data does not "
+                "average 0. Check that both use the parameters in the same way, and that loglik drops no term in p."
+            )
+
+    @functools.cached_property
+    def _pool(self) -> tuple[DataSets, Array]:
+        """Draws from around the estimate, with the log of each unit's density under that mixture, less its count."""
+        rng, size = np.random.default_rng(_SEED), len(self.anchor)
+        moves = rng.normal(size=(_SOURCES // 2, size)) * np.linspace(0, _FARTHEST_SOURCE, _SOURCES // 2)[:, None]
+        sources = self.calculus.inside(self._interior + np.vstack([moves, -moves]) * self.calculus.steps / STEP)
+        sources = sources[np.isfinite(self.take(np.zeros(1, int)).loglik(sources))]
+        data = DataSets.of([y for theta in sources for y in self._draws(theta, 1, rng)])
+        is_elementwise = self._is_elementwise(data)
+        each = int(np.clip((300_000 if is_elementwise else 5_000) // self.nobs, 128, 16_384)) // _SOURCES
+        data, counts = DataSets.of([y for theta in sources for y in self._draws(theta, each, rng)]), np.ones(1)
+        if is_elementwise:
+            outcomes, counts = _binned(data.tree)
+            data = DataSets(outcomes)
+        densities = self.function(self.calculus.natural(sources)[:, None].repeat(len(data), 1), data)
+        return data, np.logaddexp.reduce(densities) - np.log(counts)
+
+    def _is_elementwise(self, data: DataSets) -> bool:
+        """Whether y is a vector, and each unit depends on its own entry alone."""
+        if not data.is_stacked or getattr(data.tree, "shape", ())[1:] != (self.nobs,):
+            return False
+        points, order = np.tile(self.anchor, (len(data), 1)), data.tree.argsort(0)
+        plain = self.calculus.values(self.function, points, data)
+        shuffled = self.calculus.values(self.function, points, DataSets(np.take_along_axis(data.tree, order, 0)))
+        return bool(np.allclose(shuffled, np.take_along_axis(plain, order, 0)))
+
+    def _reweighted(self, theta: Array) -> tuple[Array, Array]:
+        """The pool's scores and weights. One pool serves every theta, because fresh draws would not be smooth in it."""
+        data, density = self._pool
+        logliks, scores = self.scores(theta, data.take(np.tile(np.arange(len(data)), len(theta))))
+        ratios = np.where(np.isfinite(scores).all(3), logliks - density, -np.inf)
+        weights = np.exp(ratios - ratios.max(1, keepdims=True))
+        return scores, weights / weights.sum(1, keepdims=True)
+
+    def expected_information(self, theta: Array) -> Array:
+        runs = self.runs(len(theta), len(self._pool[0]))
+        return np.concatenate([score_covariance(*self._reweighted(theta[rows])) for rows in runs])
+
+    def lattice(self, theta: Array) -> tuple[Array, Array] | None:
+        counts = self._pool[0].tree
+        if not self.discrete or getattr(counts, "shape", ())[1:] != (self.nobs,):
+            return None
+        parts = [
+            event_steps(counts[None], *self._reweighted(theta[rows])) for rows in self.runs(len(theta), len(counts))
+        ]
+        return np.concatenate([variance for variance, _ in parts]), np.concatenate([steps for _, steps in parts])
+
+
+def _binned(draws: Array) -> tuple[Array, Array]:
+    """A few values for each column, closest together in the tails, with how many draws lie nearest to each."""
+    ordered = np.sort(draws, axis=0)
+    shares = (1 + np.tanh(np.linspace(-4, 4, _BINS))) / 2
+    columns = [np.unique(column) for column in ordered[(shares * len(draws)).astype(int)].T]
+    outcomes = np.tile(ordered[0], (max(map(len, columns)), 1))
+    counts = np.zeros(outcomes.shape)
+    for unit, values in enumerate(columns):
+        edges = np.searchsorted(ordered[:, unit], (values[1:] * 1.0 + values[:-1]) / 2)
+        outcomes[: len(values), unit], counts[: len(values), unit] = values, np.diff([0, *edges, len(draws)])
+    return outcomes, counts
+
+
+class Pivotal(Simulated):
+    """With each response's cdf at hand too, r* can be Fraser, Reid and Wu's, which is the most accurate."""
+
+    phi_version = "Fraser, Reid and Wu's"
+
+    def __init__(
+        self, function: UnitFunction, data: DataSets, simulator: Callable[..., Any], log_odds: UnitFunction
+    ) -> None:
+        super().__init__(function, data, simulator, discrete=False)
+        self._log_odds = log_odds
+
+    def completed(self) -> Any:
+        pivot = self.calculus.values(self._log_odds, self.anchor[None], self.data)
+        # A censored response has no density on one side, and so no finite phi.
+        phi = self.canonical(self.anchor[None])(self.anchor[None])[0]
+        if (np.abs(pivot) < _RELIABLE_LOG_ODDS).all() and np.isfinite(phi).all():
+            return self.changed(contrast_size=2)
+        plain = Simulated.__new__(Simulated)
+        vars(plain).update(vars(self))
+        return plain.completed()
+
+    def contrast(self, fitted: Array) -> Contrast:
+        return self.pivot_contrast(self._log_odds, fitted, np.inf)

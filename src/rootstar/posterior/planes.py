@@ -1,0 +1,215 @@
+"""A family of planes that fills the space of x once, indexed by a number u along which the marginal is tabulated.
+
+For an interest whose level sets are planes, they are those. For a curved one they are the planes parallel to its
+level set at the mode. The natural index t is stretched, t = centre + width sinh(u), so that a tail which falls as a
+power has a straight logarithm.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rootstar.interest.base import Interest, Linear, Ratio
+from rootstar.numerics import Array
+from rootstar.numerics.linalg import spectrum
+from rootstar.posterior.modes import Anchor
+from rootstar.posterior.target import Target
+from rootstar.priors.parts import lone_parameter
+
+WIDTH = 4.0
+"""In standard deviations."""
+_FARTHEST = 1e6
+_FARTHEST_LOG = 60.0
+
+
+def _same(values: Array) -> Array:
+    return values
+
+
+@dataclass(frozen=True, eq=False)
+class Ruler:
+    centre: float
+    width: float
+    low: float
+    high: float
+    """The range of t: as far as it is followed, or all of it if `is_closed`."""
+    is_closed: bool = False
+    to_position: Callable[[Array], Array] = _same
+    from_position: Callable[[Array], Array] = _same
+
+    def natural(self, u: Array) -> Array:
+        return self.centre + self.width * np.sinh(u)
+
+    def index(self, t: Array) -> Array:
+        return np.arcsinh((t - self.centre) / self.width)
+
+    def position(self, u: Array) -> Array:
+        return self.to_position(self.natural(u))
+
+    def locate(self, positions: Array) -> Array:
+        return self.index(self.from_position(positions))
+
+    @functools.cached_property
+    def ends(self) -> Array:
+        return self.index(np.array([self.low, self.high]))
+
+
+@dataclass(frozen=True, eq=False)
+class _Bounded:
+    """The position of an interest that is one bounded coordinate."""
+
+    target: Target
+    index: int
+    line: Linear
+
+    def position(self, t: Array) -> Array:
+        weight = self.line.weights[self.index]
+        return weight * self.target.coordinate(self.index, np.sign(weight) * t)[0] + self.line.shift
+
+    def natural(self, positions: Array) -> Array:
+        weight = self.line.weights[self.index]
+        return np.sign(weight) * self.target.inverse(self.index, (positions - self.line.shift) / weight)
+
+
+def are_planes(target: Target, interest: Interest) -> bool:
+    """Whether the interest's level sets are planes in x."""
+    lines = [interest.top, interest.bottom] if isinstance(interest, Ratio) else [interest.top]
+    weights = np.array([line.weights for line in lines if isinstance(line, Linear)])
+    if len(weights) < len(lines):
+        return False
+    if len(lines) == 1 and np.count_nonzero(weights) == 1:
+        return True
+    headings = weights / (np.linalg.norm(weights, axis=1, keepdims=True) + 1e-300)
+    return not weights[:, target.is_bounded].any() and np.linalg.matrix_rank(headings, 1e-12) == len(lines)
+
+
+class Planes:
+    """x = origin(u) + frame(u) @ y. The frames are orthonormal, and `funnel` lies along the first of their columns."""
+
+    def __init__(self, target: Target, interest: Interest, anchor: Anchor) -> None:
+        self.is_exact = are_planes(target, interest)
+        self.size = target.size - 1
+        self._ratio = interest if self.is_exact and isinstance(interest, Ratio) else None
+        if self._ratio is None:
+            self._line, self.ruler = _parallel(target, interest, anchor, self.is_exact)
+            normals = self._line.weights[None]
+        else:
+            normals, self.ruler, self._pivot = _fan(self._ratio, anchor)
+        funnel = _funnel(target, anchor)
+        axes = np.linalg.qr(np.column_stack([normals.T, funnel]), mode="complete")[0]
+        self._turning, self._fixed = axes[:, : len(normals)], axes[:, len(normals) :]
+        self.funnel = float(funnel @ self._fixed[:, 0]) if self._fixed.size else 0.0
+        """The log of the spread of the other entries of y grows by this for a unit of the first."""
+        self.lean = (self.size - 1) * self.funnel * self._fixed[:, 0] if self.funnel else None
+
+    def _equation(self, u: Array) -> tuple[Array, Array]:
+        """The normal of each plane, and the value of its equation at x = 0."""
+        t = self.ruler.natural(u)
+        if self._ratio is None:
+            return self._line.weights, self._line.shift - t
+        gap, normal, _ = self._ratio.constraint(np.zeros((t.size, self.size + 1)), t.ravel(), 1)
+        return normal.reshape(*t.shape, -1), gap.reshape(t.shape)
+
+    def _spoke(self, normal: Array) -> Array:
+        """The direction within each plane that turns with it."""
+        along = normal @ self._turning
+        return (along[..., ::-1] * [-1, 1]) @ self._turning.T / np.linalg.norm(normal, axis=-1, keepdims=True)
+
+    def frame(self, u: Array) -> Array:
+        fixed = np.broadcast_to(self._fixed, (len(u), *self._fixed.shape))
+        if self._ratio is None:
+            return fixed
+        return np.concatenate([fixed, self._spoke(self._equation(u)[0])[..., None]], axis=-1)
+
+    def point(self, u: Array, y: Array) -> Array:
+        """u is shaped (rows, 1 or count), and y (rows, count, size)."""
+        normal, gap = self._equation(u)
+        if self._ratio is None:
+            return y @ self._fixed.T - gap[..., None] * normal / (normal @ normal)
+        return self._pivot + y[..., :-1] @ self._fixed.T + y[..., -1:] * self._spoke(normal)
+
+    def log_measure(self, u: Array, y: Array) -> Array:
+        """log |dx / d(u, y)|, up to a constant."""
+        stretch = np.log(np.cosh(u))
+        if self._ratio is None:
+            return stretch
+        return stretch + np.log(np.abs(y[..., -1]) / (self._equation(u)[0] ** 2).sum(-1))
+
+    def within(self, u: Array, x: Array) -> Array:
+        """The y of points that lie in these planes."""
+        return ((x if self._ratio is None else x - self._pivot)[:, None] @ self.frame(u))[:, 0]
+
+    def index(self, x: Array) -> Array:
+        return self.ruler.index(self._line(x, 0)[0] if self._ratio is None else self._ratio.position(x))
+
+    def conditional(self, u: Array, anchor: Anchor) -> tuple[Array, Array]:
+        """The mean of y in each plane, and a square root of its covariance, if the density is the anchor's normal."""
+        normal, gap = self._equation(u)
+        pull = np.broadcast_to(normal @ anchor.root, (len(u), self.size + 1))
+        x = anchor.x - ((normal @ anchor.x + gap) / np.vecdot(pull, pull))[:, None] * pull @ anchor.root.T
+        across = np.linalg.qr(pull[:, :, None], mode="complete")[0][:, :, 1:]
+        return self.within(u, x), self.frame(u).mT @ anchor.root @ across
+
+
+def _parallel(target: Target, interest: Interest, anchor: Anchor, is_exact: bool) -> tuple[Linear, Ruler]:
+    maps: tuple[Callable[[Array], Array], Callable[[Array], Array]] = (_same, _same)
+    reach = math.inf
+    if not is_exact:
+        line = Linear(_heading(target, interest, anchor), 0.0)
+    else:
+        assert isinstance(interest.top, Linear)
+        line, lone = interest.top, lone_parameter(target.parameters, interest)
+        if line.weights[target.is_bounded].any():
+            bounded = _Bounded(target, int(np.flatnonzero(line.weights)[0]), line)
+            line, maps, reach = Linear(np.sign(line.weights), 0.0), (bounded.position, bounded.natural), _FARTHEST_LOG
+        elif lone and lone.name in target.parameters.transforms:
+            reach = _FARTHEST_LOG / 2 / abs(lone.rate)
+    centre, width = float(line(anchor.x, 0)[0]), WIDTH * float(np.linalg.norm(line.weights @ anchor.root))
+    width, reach = min(width, reach / 8), min(reach, _FARTHEST * width)
+    return line, Ruler(centre, width, centre - reach, centre + reach, False, *maps)
+
+
+def _heading(target: Target, interest: Interest, anchor: Anchor) -> Array:
+    """The gradient of a curved interest in x, over a standard deviation, or any direction if it has none."""
+    moved = target.theta(anchor.x + np.concatenate([anchor.root.T, -anchor.root.T]) / 2)
+    rises = np.nan_to_num(interest.offset(*np.split(interest.position(moved), 2)), posinf=0, neginf=0)
+    heading = np.linalg.solve(anchor.root.T, rises if rises.any() else np.ones(len(rises)))
+    return heading / np.linalg.norm(heading)
+
+
+def _fan(ratio: Ratio, anchor: Anchor) -> tuple[Array, Ruler, Array]:
+    """The gradients of a ratio's two parts, its ruler, and the nearest point at which both parts are 0."""
+    assert isinstance(ratio.top, Linear) and isinstance(ratio.bottom, Linear)
+    top, bottom, x = ratio.top, ratio.bottom, anchor.x[None]
+    normals = np.array([(top.weights - ratio.middle * bottom.weights) / ratio.width, bottom.weights])
+    pivot = -np.linalg.pinv(normals) @ [(top.shift - ratio.middle * bottom.shift) / ratio.width, bottom.shift]
+    centre = np.nan_to_num(ratio.position(x))
+    spread = np.linalg.norm(ratio.constraint(x, centre, 1)[1] @ anchor.root) / np.abs(ratio.slope(x, centre)[0])
+    end = np.pi / 2 - 1e-12
+    return normals, Ruler(float(centre[0]), float(np.fmin(WIDTH * spread, 1)), -end, end, is_closed=True), pivot
+
+
+def _funnel(target: Target, anchor: Anchor) -> Array:
+    """The gradient of the log of the spread of most parameters, where that follows a scale such as sigma."""
+    best, strength = np.zeros(target.size), 0.3 / math.sqrt(2 * target.size)
+    names, root = target.parameters.names, anchor.root
+    scales = [names.index(name) for name in target.parameters.transforms]
+    if target.size < 5 or not 0 < len(scales) <= 4:
+        return best
+    gradients = target.gauges[scales] if len(names) == target.size else target.parameters.basis[scales]
+    spreads = np.linalg.norm(gradients @ root, axis=1, keepdims=True)
+    moves = gradients @ root @ root.T / spreads / 2
+    points = anchor.x + np.concatenate([moves, -moves])
+    information = target.derivatives(
+        points, np.tile(0.05 * np.linalg.norm(target.gauges @ root, axis=1), (len(points), 1))
+    )[2]
+    above, below = np.split(np.median(spectrum(root.T @ information @ root)[0], axis=1), 2)
+    for gradient, change in zip(gradients / spreads, np.log(below / above) / 2):
+        if abs(change) > strength:
+            best, strength = change * gradient, abs(change)
+    return best

@@ -1,0 +1,188 @@
+"""The joint posterior integrated within each of a growing set of planes.
+
+Every plane uses the same quasi-random points, placed by a proposal of its own. Their errors are then nearly the same
+from plane to plane, and cancel when the marginal density is normalised.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rootstar.numerics import Array
+from rootstar.numerics.batching import chunks
+from rootstar.numerics.linalg import times
+from rootstar.posterior.conditional_modes import climb, lower_root, skew
+from rootstar.posterior.modes import Anchor
+from rootstar.posterior.planes import Planes
+from rootstar.posterior.proposal import BLOCKS, Proposals, Shape, mirrored, relative, stacked
+from rootstar.posterior.target import Target
+
+_MOST_ADAPTATIONS = 14
+_MOST_FOR_SKEW = 24
+
+
+class Sums:
+    """What a marginal density is made from: the log of each plane's integral, and each block's share of it."""
+
+    def __init__(self, nodes: Array, logs: Array, blocks: Array, efficiencies: Array) -> None:
+        self.nodes, self.logs, self.blocks, self.efficiencies = nodes, logs, blocks, efficiencies
+
+    @staticmethod
+    def of(nodes: Array, log_weights: Array) -> Sums:
+        """The weights are shaped (plane, layer, point)."""
+        weights, top = relative(log_weights.reshape(len(nodes), -1))
+        runs = weights.reshape(len(nodes), -1, BLOCKS, log_weights.shape[2] // BLOCKS)
+        blocks = (runs @ np.ones(runs.shape[3])).sum(1) + 1e-300
+        total = blocks.sum(1)
+        efficiencies = total**2 / (np.vecdot(weights, weights) + 1e-300) / weights.shape[1]
+        return Sums(nodes, top + np.log(total), blocks * (BLOCKS / total)[:, None], efficiencies)
+
+    @staticmethod
+    def joined(parts: list[Sums], order: Any = slice(None)) -> Sums:
+        fields = ("nodes", "logs", "blocks", "efficiencies")
+        return Sums(*(np.concatenate([getattr(part, name) for part in parts])[order] for name in fields))
+
+
+class Slices:
+    """A workspace. Its methods replace its arrays and never write into them, so a shallow copy is independent."""
+
+    def __init__(self, target: Target, planes: Planes, anchors: list[Anchor]) -> None:
+        self.target, self.planes, self.anchors = target, planes, anchors if planes.size else anchors[:1]
+        self.shape = Shape(planes.size, planes.size <= 2 or len(anchors) > 1)
+        self.count = BLOCKS if not planes.size else 256 if target.model.cost < 2e-3 else 32
+        self.nodes = np.empty(0)
+        self.layers: list[Proposals] = []
+        """One proposal in each plane for each mode. Together they are a mixture."""
+        self.is_adapted = False
+
+    def weigh(self, u: Array, layers: list[Proposals], z: Array, log_z: Array) -> tuple[Array, Array]:
+        """x and the log weight of each point, shaped (plane, layer, point). u is (plane, 1 or point)."""
+        points, logs = [], []
+        for layer in layers:
+            y, log_volume = layer.place(z)
+            x = self.planes.point(u, y)
+            if len(layers) == 1:
+                log_proposal = log_z - log_volume
+            else:
+                log_proposal = np.logaddexp.reduce([other.log_density(y, self.shape) for other in layers])
+            density = self.target(x.reshape(-1, x.shape[-1])).reshape(x.shape[:-1])
+            points.append(x)
+            logs.append(density + self.planes.log_measure(u, y) - log_proposal)
+        weights = np.stack(logs, axis=1)
+        return np.stack(points, axis=1), np.where(np.isfinite(weights), weights, -np.inf)
+
+    def _sum(self, nodes: Array, layers: list[Proposals]) -> Sums:
+        parts = []
+        for rows in chunks(len(nodes), self.count * self.target.size, 2**20):
+            part = [layer.take(rows) for layer in layers]
+            parts.append(
+                Sums.of(nodes[rows], self.weigh(nodes[rows, None], part, *mirrored(self.shape, self.count))[1])
+            )
+        return Sums.joined(parts)
+
+    def add(self, nodes: Array) -> None:
+        layers = [self._propose(nodes, index) for index in range(len(self.anchors))]
+        if self.is_adapted:
+            layers = self._adapted(nodes, layers)
+        sums = self._sum(nodes, layers)
+        if self.nodes.size:
+            order = np.concatenate([self.nodes, nodes]).argsort()
+            sums = Sums.joined([self.sums, sums], order)
+            layers = [stacked(pair).take(order) for pair in zip(self.layers, layers)]
+        self.sums: Sums = sums
+        self.nodes, self.layers = sums.nodes, layers
+
+    def resample(self, count: int, adapt: bool, rows: Array | None = None) -> None:
+        """With more points, and if asked, with heavier tails and proposals that are fitted to the weights.
+
+        Planes other than `rows` hold too little mass to be worth it. They take their neighbours' correction.
+        """
+        every, old = np.arange(len(self.nodes)), self.sums
+        rows = every if rows is None or (adapt and self.target.is_cheap) else rows
+        self.count, others = count, np.setdiff1d(every, rows)
+        order, layers = np.concatenate([rows, others]).argsort(), [layer.take(rows) for layer in self.layers]
+        if adapt:
+            self.shape, self.is_adapted = Shape(self.planes.size, True), True
+            layers = self._adapted(self.nodes[rows], layers)
+            self.layers = [stacked([new, layer.take(others)]).take(order) for new, layer in zip(layers, self.layers)]
+        fresh = self._sum(self.nodes[rows], layers)
+        changes = fresh.logs - old.logs[rows]
+        known = np.isfinite(changes)
+        corrections = np.interp(old.nodes[others], fresh.nodes[known], changes[known]) if known.any() else 0
+        kept = Sums(old.nodes[others], old.logs[others] + corrections, old.blocks[others], old.efficiencies[others])
+        self.sums = Sums.joined([fresh, kept], order)
+
+    def _adapted(self, nodes: Array, layers: list[Proposals]) -> list[Proposals]:
+        count = 2 ** int(np.log2(max(min(self.count // 2, 2048), 48 * self.shape.size, 128)))
+        z, log_z = mirrored(self.shape, count)
+        layers = [layer.take(np.arange(len(nodes))) for layer in layers]
+        rows, settled = np.arange(len(nodes)), np.zeros(len(nodes), int)
+        for _ in range(_MOST_ADAPTATIONS if self.target.is_cheap else 3):
+            parts = [layer.take(rows) for layer in layers]
+            log_weights = self.weigh(nodes[rows, None], parts, z, log_z)[1]
+            heaviest = log_weights.max(2).argmax(1)
+            for index, (layer, part) in enumerate(zip(layers, parts)):
+                moved, is_whole = part.adapted(z, log_weights[:, index], self.shape)
+                layer.mean[rows], layer.root[rows] = moved.mean, moved.root
+                settled[rows] += (is_whole | np.isinf(log_weights.max((1, 2)))) & (heaviest == index)
+            if not (rows := np.flatnonzero(settled < 1)).size:
+                break
+        return layers
+
+    def _propose(self, nodes: Array, index: int) -> Proposals:
+        """The normal density at the highest point of each plane, from the best of a few guesses."""
+        planes = self.planes
+        if not planes.size:
+            return Proposals(np.zeros((len(nodes), 1, 0)), np.zeros((len(nodes), 0, 0)))
+        mean, root = planes.conditional(nodes, self.anchors[index])
+        guesses = [mean]
+        if self.nodes.size:
+            guesses, root = [mean, *self._from_neighbours(nodes, self.layers[index])], self.nearest(nodes, index).root
+        start = self._best(nodes, np.stack(guesses, axis=1), root)
+        frame = planes.frame(nodes)
+        summits = climb(self.target, start, frame @ root, planes.lean)
+        mean, root = planes.within(nodes, summits.x), lower_root(root @ summits.root)
+        if 2 < planes.size <= _MOST_FOR_SKEW and not planes.funnel and self.target.model.cost < 2e-3:
+            mean = mean + times(root, skew(self.target, summits.x, frame @ root)) * summits.is_sound[:, None]
+        return Proposals(mean[:, None], root, planes.funnel)
+
+    def _alive(self) -> Array:
+        alive = np.flatnonzero(np.isfinite(self.sums.logs))
+        return alive if alive.size > 1 else np.resize(alive if alive.size else 0, 2)
+
+    def nearest(self, u: Array, index: int) -> Proposals:
+        alive = self._alive()
+        return self.layers[index].take(alive[np.abs(u[:, None] - self.nodes[alive]).argmin(1)])
+
+    def between(self, u: Array, layer: Proposals, scale: Callable[[Array], Array] = np.sinh) -> Array:
+        """The proposals' means, joined up and continued by straight lines on some scale of u."""
+        alive = self._alive()
+        known, means, wanted = scale(self.nodes[alive]), layer.mean[alive, 0], scale(u)
+        left = np.searchsorted(known[1:-1], wanted)
+        share = np.nan_to_num((wanted - known[left]) / (known[left + 1] - known[left]), posinf=0, neginf=0)
+        return means[left] + share[..., None] * (means[left + 1] - means[left])
+
+    def _from_neighbours(self, nodes: Array, layer: Proposals) -> list[Array]:
+        # Far out, a coefficient moves in step with t but the log of a scale moves in step with u.
+        with_t, with_u = self.between(nodes, layer), self.between(nodes, layer, np.positive)
+        return [with_t, with_u, np.where(np.abs(with_t - with_u) < 30, with_u, with_t)]
+
+    def _best(self, nodes: Array, guesses: Array, root: Array) -> Array:
+        """x at the highest of each plane's guesses, or where all are impossible, at some point around the first."""
+        x = self.planes.point(nodes[:, None], guesses)
+        if guesses.shape[1] == 1 and not self.target.has_prior:
+            return x[:, 0]
+        logs = self.target(x.reshape(-1, x.shape[-1])).reshape(x.shape[:-1])
+        best = x[np.arange(len(x)), logs.argmax(1)]
+        if guesses.shape[1] < 10 and (rows := np.flatnonzero(np.isinf(logs.max(1)))).size:
+            z = mirrored(Shape(self.planes.size, True), 256)[0] * np.geomspace(0.5, 30, 256)[:, None]
+            best[rows] = self._best(nodes[rows], guesses[rows, :1] + z @ root[rows].mT, root[rows])
+        return best
+
+    def points(self, count: int) -> tuple[Array, Array]:
+        """So many in each plane: every theta, and the log weights shaped (plane, layer, point)."""
+        x, logs = self.weigh(self.nodes[:, None], self.layers, *mirrored(self.shape, count))
+        return self.target.theta(x.reshape(-1, x.shape[-1])), logs

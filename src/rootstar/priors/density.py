@@ -1,0 +1,184 @@
+"""A prior as a density in the solver's coordinates, with the part that follows the interest alone kept apart.
+
+That part multiplies the marginal posterior directly, so it may be as narrow or as rough as it likes.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rootstar.errors import InputError, NotAvailableError, listed
+from rootstar.interest.base import Interest
+from rootstar.model.base import Model
+from rootstar.numerics import Array
+from rootstar.numerics.batching import chunks
+from rootstar.numerics.linalg import log_det
+from rootstar.optimum.profile import Profile
+from rootstar.priors.factors import OnInterest
+from rootstar.priors.matching import LogVariances, MatchingPath
+from rootstar.priors.named import Factor, Prior, Rule, Stated, Written
+from rootstar.priors.parts import InPlaceOf, Lone, OfValue, lone_parameter, split
+from rootstar.theory.orthogonal import is_canonical_component, log_canonical_prior
+
+Part = Callable[[Array], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    model: Model
+    interest: Interest
+    named: tuple[Factor, ...] = ()
+    """Functions of the named values."""
+    fields: tuple[Part, ...] = ()
+    """Functions of theta."""
+    jacobians: tuple[Part, ...] = ()
+    """The same, for those that the search for a mode leaves out, because they have poles that hold no mass."""
+    along: tuple[Part, ...] = ()
+    """Functions of the interest's position."""
+    landmarks: tuple[float, ...] = ()
+    """Positions at which `along` may have a peak or an edge."""
+    factors: tuple[Factor, ...] = ()
+    """Every factor that is a function of the named values, whole, wherever it is kept."""
+    rule: str | None = None
+    """Jeffreys' and the matching prior are densities in theta. The others need the Jacobian of the named values."""
+
+    @property
+    def is_flat_across(self) -> bool:
+        """Whether the nuisance parameters have the flat prior, whatever the interest has."""
+        return not (self.named or self.fields or self.jacobians or self.rule)
+
+    def stated(self, values: Any) -> Any:
+        return sum(factor.log_density(values) for factor in self.named)
+
+    def across(self, theta: Array, is_whole: bool = True) -> Array:
+        """The log density, without the part that follows the interest."""
+        parameters = self.model.parameters
+        total = np.zeros(len(theta)) if self.rule or not parameters.transforms else parameters.log_jacobian(theta)
+        if self.named:
+            total = total + self.stated(parameters.grouped(parameters.natural(theta)))
+        return sum((field(theta) for field in self.fields + self.jacobians * is_whole), total)
+
+    def at(self, positions: Array) -> Array:
+        """The log of the part that follows the interest."""
+        return sum((part(positions) for part in self.along), np.zeros(len(positions)))
+
+    def without_path(self) -> Density:
+        along = tuple(part for part in self.along if not isinstance(part, MatchingPath))
+        return dataclasses.replace(self, along=along)
+
+    def joined(self) -> Density:
+        """With nothing kept apart."""
+        if not self.along:
+            return self
+        field = functools.partial(_at_position, self)
+        return dataclasses.replace(self, fields=(*self.fields, field), along=(), landmarks=())
+
+
+def _at_position(density: Density, theta: Array) -> Array:
+    return density.at(density.interest.position(theta))
+
+
+def _expected(model: Model, theta: Array) -> Array:
+    runs = chunks(len(theta), 4 * min(model.nobs, 256) + theta.shape[1] ** 2)
+    return np.concatenate([model.expected_information(theta[rows]) for rows in runs])
+
+
+def _jeffreys(model: Model, theta: Array) -> Array:
+    return np.broadcast_to(log_det(_expected(model, theta)) / 2, len(theta))
+
+
+def _canonical_matching(model: Model, normal: Array, theta: Array) -> Array:
+    return log_canonical_prior(_expected(model, theta), normal)
+
+
+class Binder:
+    """Turns priors into densities for one interest. For a batch of data sets, the first gives the typical values."""
+
+    def __init__(self, profile: Profile) -> None:
+        found = np.flatnonzero(profile.estimate.best.found & ~profile.estimate.is_infinite)
+        self.profile = profile.take(found[:1] if found.size else np.zeros(1, int))
+        self.model, self.interest = self.profile.model, profile.interest
+        self.parameters = self.model.parameters
+
+    @functools.cached_property
+    def trials(self) -> Array:
+        """Points around the estimate, at growing distances."""
+        (centre,), (covariance,) = self.profile.estimate.finite_start
+        noise = np.random.default_rng(0).standard_normal((96, len(centre))) * np.geomspace(0.1, 100, 96)[:, None]
+        theta = centre + noise * np.minimum(np.sqrt(covariance.diagonal()), 1)
+        if (bounds := self.model.bounds) is not None:
+            theta = np.clip(np.where(theta < bounds[0], 2 * bounds[0] - theta, theta), *bounds)
+        return theta
+
+    @functools.cached_property
+    def _natural(self) -> Array:
+        return self.parameters.natural(self.trials)
+
+    @functools.cached_property
+    def _values(self) -> dict[str, Array]:
+        return self.parameters.grouped(self._natural)
+
+    @functools.cached_property
+    def lone(self) -> Lone | None:
+        return lone_parameter(self.parameters, self.interest)
+
+    def __call__(self, prior: Prior) -> Density:
+        parts: dict[str, list[Any]] = collections.defaultdict(list)
+        rules = [factor.name for factor in prior.factors if isinstance(factor, Rule)]
+        if len(rules) > 1:
+            raise InputError(f"{listed(rules)} are each a whole prior. Choose one of them.")
+        for factor in prior.factors:
+            if isinstance(factor, Rule):
+                self._add_rule(factor.name, parts)
+            elif isinstance(factor, OnInterest):
+                parts["along"].append(OfValue(self.interest, factor.distribution))
+                parts["landmarks"] += self.interest.position_of(factor.distribution.landmarks).tolist()
+                parts["jacobians"] += InPlaceOf.fields(self.parameters, self.interest, factor.replaces, self.trials[:4])
+            else:
+                self._add_named(factor.prepared(self._values), parts)
+        rule = rules[0] if rules else None
+        return Density(self.model, self.interest, rule=rule, **{key: tuple(part) for key, part in parts.items()})
+
+    def _add_rule(self, name: str, parts: dict[str, list[Any]]) -> None:
+        if name == "jeffreys":
+            parts["fields"].append(functools.partial(_jeffreys, self.model))
+        elif is_canonical_component(self.model, self.interest):
+            parts["fields"].append(functools.partial(_canonical_matching, self.model, self.profile.gradient))
+        else:
+            across = LogVariances.of(self.profile)
+            parts["along"].append(MatchingPath(self.profile, across))
+            parts["fields"] += [across] * bool(across.indices.size)
+
+    def _add_named(self, factor: Factor, parts: dict[str, list[Any]]) -> None:
+        self._check_aliases(factor)
+        parts["factors"].append(factor)
+        lone = self.lone
+        if lone and isinstance(factor, Stated) and factor.names == lone.name:
+            parts["along"].append(functools.partial(lone.under, factor.distribution))
+            if not factor.distribution.is_normal:
+                parts["landmarks"] += lone.position(factor.distribution.landmarks).tolist()
+        elif lone and isinstance(factor, Written) and (halves := split(factor, lone, self._natural)):
+            parts["along"].append(halves[0])
+            parts["named"] += halves[1]
+            parts["landmarks"] += lone.position(np.zeros(1)).tolist()
+        else:
+            parts["named"].append(factor)
+
+    def _check_aliases(self, factor: Factor) -> None:
+        if (aliases := self.parameters.aliases) is None:
+            return
+        moved = dataclasses.replace(self.parameters, origin=self.parameters.origin + aliases.sum(1))
+        there = factor.log_density(moved.grouped(moved.natural(self.trials[:8])))
+        if not np.allclose(there, factor.log_density(self._values)[:8], rtol=1e-9, atol=0, equal_nan=True):
+            names = [name for name, row in zip(self.parameters.names, aliases) if row.any()]
+            raise NotAvailableError(
+                f"The prior depends on parameters that the data cannot tell apart ({listed(names)} are aliased). "
+                "Drop one of them from the model."
+            )

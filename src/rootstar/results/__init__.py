@@ -1,0 +1,1 @@
+"""What questions return: tables, plots and the report."""

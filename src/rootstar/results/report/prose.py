@@ -1,0 +1,79 @@
+"""The report's sentences: the answer, and a methods paragraph to paste into a paper."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from rootstar import __version__
+from rootstar.results.comparison import Comparison
+from rootstar.text import digits
+
+if TYPE_CHECKING:
+    from rootstar.api.inference import Inference
+
+_REFERENCES = {
+    "Barndorff-Nielsen, 1986": "Barndorff-Nielsen, O. E. (1986). Inference on full or partial parameters based on the "
+    "standardized signed log likelihood ratio. Biometrika 73, 307-322.",
+    "Brazzale, Davison and Reid, 2007": "Brazzale, A. R., Davison, A. C. and Reid, N. (2007). Applied Asymptotics. "
+    "Cambridge University Press.",
+    "Reid and Sun, 2010": "Reid, N. and Sun, Y. (2010). Assessing sensitivity to priors using higher order "
+    "approximations. Communications in Statistics: Theory and Methods 39, 1373-1386.",
+    "Severini, 2000": "Severini, T. A. (2000). Likelihood Methods in Statistics. Oxford University Press.",
+}
+_RSTAR = "the modified likelihood root r* (Barndorff-Nielsen, 1986; Brazzale, Davison and Reid, 2007)"
+_SOURCES = {
+    "exact": "the exact t or chi-square pivot of the normal linear model",
+    "profile": "the profile likelihood (Severini, 2000)",
+    "rstar": _RSTAR,
+    "modified_rstar": f"{_RSTAR}, applied to the modified profile likelihood (Severini, 2000)",
+    "held_rstar": f"{_RSTAR}, held at its extreme where it turned round",
+    "smoothed_rstar": f"a linear approximation, in the likelihood root, to {_RSTAR}",
+    "extended_rstar": f"{_RSTAR}, computed with a parameter's boundary lifted and then clipped to its range",
+    "boundary_rstar": f"{_RSTAR}, computed with the expected information because an estimate lay on a boundary",
+    "separation": "an approximation to the conditional mid-p value, because some outcomes were fitted perfectly",
+}
+
+
+def answer(comparison: Comparison) -> str:
+    limits, test = comparison.intervals["auto"], comparison.tests.get("auto")
+    estimate = (
+        "has no single estimate" if comparison.estimate is None else f"is estimated at {digits(comparison.estimate)}"
+    )
+    pvalue = f"; the {_sides(test.alternative)} p-value for {test.value:g} is {test.pvalue_text}" if test else ""
+    return f"{comparison.name} {estimate}, with {100 * limits.level:g}% confidence limits {limits.text}{pvalue}."
+
+
+def _sides(alternative: str) -> str:
+    return alternative if alternative == "two-sided" else "one-sided"
+
+
+def methods(inference: Inference, comparison: Comparison, audit: Any, sensitivity: Any) -> tuple[str, list[str]]:
+    """The paragraph, and the references that it cites."""
+    limits = comparison.intervals["auto"]
+    sources = " and from ".join(_SOURCES[method] for method in limits.method.split(" and "))
+    sentences = [
+        f"The model ({inference.fit.title}) was fitted by maximum likelihood.",
+        f"The {100 * limits.level:g}% confidence limits for {comparison.name}, with a nominal error of "
+        f"{50 * (1 - limits.level):g}% in each tail, and the "
+        f"p-values were obtained from {sources}.",
+    ]
+    if audit is not None:
+        row = audit.table.loc["auto"]
+        among = "all possible data sets" if row["exact"] else f"{row['replicates']:,} simulated data sets"
+        sentences.append(
+            f"At the fitted parameters, these limits covered the true value in {100 * row['coverage']:.1f}% of {among}."
+        )
+    if sensitivity is not None:
+        sentences.append(
+            f"Sensitivity to the prior was assessed as in Reid and Sun, 2010, comparing marginal posteriors, found by "
+            f"numerical integration, under these priors: {'; '.join(map(str, sensitivity.priors))}."
+        )
+    paragraph = " ".join([*sentences, f"The computations used rootstar {__version__}."])
+    references = [reference for key, reference in _REFERENCES.items() if key in paragraph]
+    return paragraph.replace("in Reid and Sun, 2010,", "in Reid and Sun (2010),"), references
+
+
+def for_readers(refusal: object) -> str:
+    """The cause alone. The way out is advice to a programmer."""
+    return re.split(r"(?<=\.) (?=[A-Z])", str(refusal))[0]

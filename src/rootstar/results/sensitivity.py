@@ -1,0 +1,233 @@
+"""One interest under many priors, side by side with its frequentist limits."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from rootstar.curve.limits import positions_of
+from rootstar.curve.point import Point
+from rootstar.errors import InputError, NotAvailableError, RootstarError, check_choice
+from rootstar.numerics import quietly
+from rootstar.optimum.profile import Profile
+from rootstar.posterior.distributions import Tabulated
+from rootstar.posterior.formula import log_prior_ratio
+from rootstar.posterior.propriety import ImproperError
+from rootstar.posterior.solve import Solver
+from rootstar.priors.density import Binder, Density
+from rootstar.priors.named import Prior, read_prior
+from rootstar.results.posterior import Posterior
+from rootstar.text import Tabular, digits
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+REFERENCE = "frequentist"
+
+
+class Row(NamedTuple):
+    """An entry that does not exist is None."""
+
+    lower: float | None = None
+    median: float | None = None
+    upper: float | None = None
+    probability: float | None = None
+    shift: float | None = None
+    rstar_change: float | None = None
+    coverage: float | None = None
+
+
+def _number(value: Any) -> float | None:
+    return None if value is None or np.isnan(value) else float(value)
+
+
+class Comparer:
+    """A workspace that turns priors into rows, sharing one fit's work between them."""
+
+    def __init__(self, inference: Any, level: float, value: float | None) -> None:
+        self.inference, self.level, self.solver = inference, level, Solver(inference.profile())
+        self.value = self._null() if value is None else value
+        if self.value is not None:
+            if np.ndim(self.value):
+                raise InputError(f"value= takes one number, not {value!r}.")
+            self._position = positions_of(inference.interest, self.value)
+        self._direction = inference.interest.scale.direction
+        self._is_monotone = not inference.interest.scale.has_pole
+        self._probabilities = np.array([(1 - level) / 2, 0.5, (1 + level) / 2])
+
+    def _null(self) -> float | None:
+        """The value that means no effect, if there plainly is one."""
+        value, alternative = self.inference.null_hypothesis() or (None, "")
+        return value if alternative == "two-sided" else None
+
+    def posterior(self, name: Any, prior: Prior) -> tuple[Posterior, Density]:
+        interest = self.inference.interest
+        try:
+            density = self.solver.bind(prior)
+            marginal, solution = self.solver.marginal(density)
+        except ImproperError as error:
+            raise ImproperError(f"{error.where}, under the prior {name!r}", error.cure) from None
+        return Posterior(interest, Tabulated(interest, marginal, solution), prior, "auto", marginal.tail_error), density
+
+    def row(self, posterior: Posterior, density: Density) -> Row:
+        interest, distribution, falls = posterior.interest, posterior.distribution, self._direction < 0
+        if self._is_monotone:
+            lower, median, upper = interest.value_at(distribution.quantile(self._probabilities, falls)).tolist()
+            probability = None if self.value is None else float(distribution.tail(self._position, not falls)[0])
+        else:
+            lower, median, upper = posterior.ppf(self._probabilities).tolist()
+            probability = None if self.value is None else float(posterior.sf(self.value))
+        return Row(lower, median, upper, probability, self._shift(median), self._change(density))
+
+    def _shift(self, median: float | None) -> float | None:
+        estimate, error = self.inference.estimate_and_error()
+        if median is None or estimate is None or error is None or not 0 < error < np.inf:
+            return None
+        return _number((median - estimate) / error)
+
+    @functools.cached_property
+    def reference(self) -> tuple[Row, tuple[str, ...]]:
+        inference = self.inference
+        try:
+            limits = inference.interval(self.level)
+            pvalue = None if self.value is None else inference.test(self.value, alternative="less").pvalue
+        except RootstarError as error:
+            return Row(), (f"There are no frequentist limits. {error}",)
+        try:
+            halfway = inference.interval(0.5, side="lower")
+            median = halfway.lower if len(halfway.pieces) == 1 and np.isfinite(halfway.lower) else None
+        except RootstarError:
+            median = None
+        notes = (f"The frequentist set is {limits.text}; its row shows the hull.",) * (len(limits.pieces) > 1)
+        return Row(limits.lower, median, limits.upper, pvalue, self._shift(median)), notes
+
+    @functools.cached_property
+    def baseline(self) -> tuple[str, float, Point, float] | None:
+        """The prior that changes in r* are measured from, the value at which they are, and its own share of r*."""
+        profile, reference = self.solver.profile, self.reference[0]
+        at = next(
+            (at for at in (self.value, reference.lower, reference.upper) if at is not None and np.isfinite(at)), None
+        )
+        if at is None or profile.estimate.is_infinite[0] or profile.estimate.best.on_boundary[0]:
+            return None
+        point = Point(profile, positions_of(profile.interest, at))
+        for name in ("matching", "flat"):
+            try:
+                if np.isfinite(share := _share(self.solver.bind(read_prior(name)), point)):
+                    return name, at, point, share
+            except NotAvailableError:
+                continue
+        return None
+
+    def _change(self, density: Density) -> float | None:
+        if self.baseline is None:
+            return None
+        change = _share(density, self.baseline[2]) - self.baseline[3]
+        return self._direction * change + 0.0 if np.isfinite(change) else None
+
+    def notes(self) -> tuple[str, ...]:
+        notes = ["The shift is the median less the estimate, in standard errors."] * (self._shift(0) is not None)
+        if self.value is not None:
+            notes.append("In the frequentist row, the probability is the one-sided p-value against smaller values.")
+        if self.baseline is not None:
+            name, at = self.baseline[:2]
+            notes.append(f"The change in r* is Reid and Sun's, at {digits(at)}, from that under the {name} prior.")
+        return (*self.reference[1], *notes)
+
+
+def _share(density: Density, point: Point) -> float:
+    """What the prior adds to r*."""
+    return float(point.bridged(lambda at: log_prior_ratio(density, at) / at.root)[0])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sensitivity(Tabular):
+    """A row for each prior, after one for the frequentist limits."""
+
+    inference: Any
+    level: float
+    value: float | None
+    """The table's `probability` is that of exceeding this."""
+    rows: Mapping[Any, Row]
+    priors: Mapping[Any, Prior]
+    posteriors: Mapping[Any, Posterior] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def _columns(self) -> list[str]:
+        entries = zip(Row._fields, zip(*self.rows.values()))
+        return [name for name, column in entries if any(entry is not None for entry in column)]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """`lower`, `median`, `upper`, `probability`, `shift`, `rstar_change` and `coverage`, where they exist."""
+        import pandas as pd
+
+        index = pd.Index(list(self.rows), name="prior", tupleize_cols=False)
+        return pd.DataFrame(list(self.rows.values()), index, dtype=float)[self._columns]
+
+    @property
+    def cells(self) -> list[list[str]]:
+        """The table as text, with its headings."""
+        headings = {"probability": f"P(> {self.value or 0:g})", "rstar_change": "r* change"}
+        names = self._columns
+        rows = [[str(label), *(_cell(row, name) for name in names)] for label, row in self.rows.items()]
+        return [["prior", *(headings.get(name, name) for name in names)], *rows]
+
+    @property
+    def title(self) -> str:
+        return f"{100 * self.level:g}% limits for {self.inference.name} under each prior"
+
+    def plot(self, kind: str = "forest", ax: Any = None) -> Any:
+        """Draw the limits (`"forest"`), the survivor and p-value functions (`"survivor"`), or the log prior ratios
+        beside that of the matching prior (`"ratios"`). Returns the matplotlib Axes."""
+        from rootstar.results import posterior_plots as plots
+
+        check_choice("plot", kind, ("forest", "survivor", "ratios"))
+        return getattr(plots, kind)(self, ax)
+
+
+def log_ratios(profile: Profile, priors: Mapping[Any, Prior], values: Any) -> pd.DataFrame:
+    import pandas as pd
+
+    if profile.estimate.is_infinite[0]:
+        raise NotAvailableError("Prior ratios are measured from the estimate, which is infinite. Use sensitivity().")
+    with quietly():
+        point, bind = Point(profile, positions_of(profile.interest, values).ravel()), Binder(profile)
+        ratios = {name: log_prior_ratio(bind(prior), point) for name, prior in priors.items()}
+    return pd.DataFrame(ratios, pd.Index(np.ravel(values).astype(float), name="value"))
+
+
+def _cell(row: Row, name: str) -> str:
+    if (entry := getattr(row, name)) is None:
+        return ""
+    if name in ("lower", "median", "upper"):
+        return digits(entry, row.upper - row.lower if row.upper is not None and row.lower is not None else np.inf)
+    if name == "coverage":
+        return f"{100 * entry:.1f}%"
+    if name == "probability":
+        return "<0.0001" if entry < 1e-4 else ">0.9999" if entry > 0.9999 else f"{entry:.4f}"
+    return f"{round(entry, 2) + 0.0:+.2f}"
+
+
+def compare_priors(
+    inference: Any, priors: Mapping[Any, Prior], level: float, value: float | None, skip_improper: bool
+) -> Sensitivity:
+    if REFERENCE in priors:
+        raise InputError(f"{REFERENCE!r} names the reference row. Call the prior something else.")
+    comparer = Comparer(inference, level, value)
+    rows, posteriors, notes = {REFERENCE: comparer.reference[0]}, {}, []
+    for name, prior in priors.items():
+        try:
+            posteriors[name], density = comparer.posterior(name, prior)
+            rows[name] = comparer.row(posteriors[name], density)
+        except ImproperError as error:
+            if not skip_improper:
+                raise
+            rows[name] = Row()
+            notes.append(str(error))
+    return Sensitivity(inference, level, comparer.value, rows, priors, posteriors, (*notes, *comparer.notes()))

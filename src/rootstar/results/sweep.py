@@ -1,0 +1,112 @@
+"""A family of priors followed along one hyperparameter, with the values at which the conclusion changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rootstar.errors import InputError
+from rootstar.priors.named import Prior
+from rootstar.results.sensitivity import REFERENCE, Comparer, Row, Sensitivity
+from rootstar.text import Tabular, digits
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep(Tabular):
+    """Limits under each value of a hyperparameter. The conclusion is whether they exclude a stated value."""
+
+    sensitivity: Sensitivity
+    label: str
+    tipping_points: tuple[float, ...]
+    """Each hyperparameter at which a limit passes through the stated value, in rising order."""
+
+    @property
+    def tipping_point(self) -> float | None:
+        """The first of them, or None if the conclusion is the same throughout."""
+        return self.tipping_points[0] if self.tipping_points else None
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """As the sensitivity table, indexed by the hyperparameter, with `excludes` for the conclusion."""
+        table = self.sensitivity.table.drop(index=REFERENCE)
+        table.index = table.index.astype(float).rename(self.label)
+        value = self.sensitivity.value
+        return table.assign(excludes=(table["lower"] > value) | (table["upper"] < value))
+
+    @property
+    def verdict(self) -> str:
+        value, (_, first, *_) = self.sensitivity.value, self.sensitivity.rows.values()
+        assert value is not None and first.lower is not None and first.upper is not None
+        words = ("include", "exclude") if first.lower <= value <= first.upper else ("exclude", "include")
+        if not self.tipping_points:
+            return f"No tipping point: the limits {words[0]} {value:g} throughout."
+        points = ", ".join(map(digits, self.tipping_points))
+        return (
+            f"Tipping point: {self.label} = {points}. The limits {words[0]} {value:g} below it and {words[1]} it above."
+        )
+
+    @property
+    def title(self) -> str:
+        return self.sensitivity.title
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.sensitivity.notes
+
+    @property
+    def cells(self) -> list[list[str]]:
+        heading, reference, *rows = self.sensitivity.cells
+        return [[self.label, *heading[1:]], reference, *([digits(float(row[0])), *row[1:]] for row in rows)]
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the limits against the hyperparameter, and return the matplotlib Axes."""
+        from rootstar.results import posterior_plots as plots
+
+        return plots.sweep(self, ax)
+
+
+def _grid(values: Any) -> list[float]:
+    try:
+        grid = np.unique(np.asarray(values, dtype=float))
+    except (TypeError, ValueError):
+        grid = np.empty(0)
+    if len(grid) < 2 or not np.isfinite(grid).all():
+        raise InputError(f"A sweep takes two or more finite values of the hyperparameter, not {values!r}.")
+    return list(grid.tolist())
+
+
+def sweep_priors(
+    inference: Any, family: Callable[[float], Prior], values: Any, level: float, value: float | None, label: str
+) -> Sweep:
+    from scipy.optimize import brentq
+
+    comparer, grid = Comparer(inference, level, value), _grid(values)
+    if comparer.value is None:
+        raise InputError(f"Say which value of {inference.name} the conclusion is about, with value=.")
+    priors = {number: family(number) for number in grid}
+    solved = {number: comparer.posterior(number, prior) for number, prior in priors.items()}
+    rows = {number: comparer.row(*pair) for number, pair in solved.items()}
+
+    def gap(number: float, threshold: float) -> float:
+        return float(comparer.posterior(number, family(number))[0].sf(comparer.value)) - threshold
+
+    areas = np.array([row.probability for row in rows.values()])
+    points = [
+        brentq(gap, grid[index], grid[index + 1], (threshold,), xtol=1e-9 * (grid[index + 1] - grid[index]), rtol=1e-5)
+        for threshold in ((1 - level) / 2, (1 + level) / 2)
+        for index in np.flatnonzero(np.diff(areas > threshold))
+    ]
+    posteriors = {number: pair[0] for number, pair in solved.items()}
+    table: dict[Any, Row] = {REFERENCE: comparer.reference[0]}
+    table.update(rows.items())
+    return Sweep(
+        Sensitivity(inference, level, comparer.value, table, priors, posteriors, comparer.notes()),
+        label,
+        tuple(sorted(points)),
+    )

@@ -1,0 +1,1 @@
+"""Simulated or enumerated data sets, and the workers that fit them."""
