@@ -114,7 +114,7 @@ def test_nonlinear_mean_and_variance(frame):
     assert design.matrix.shape == (60, 0)
     assert set(design.columns) == {"x", "z"}
     assert design.predictor_at({"x": 0}).evaluate({"b0": 3}) == 3
-    assert design.expression_at("variance", {"z": 2}).evaluate({"mu": 3, "g": 2}) == 18
+    assert design.expressions["variance"].evaluate({"z": 2, "mu": 3, "g": 2}) == 18
     assert solve_for(FREE, design.predictor_at({}, "x"), number(6)).evaluate({"b0": 3}) == pytest.approx(np.log(2))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rootstar.errors import InputError, listed
-from rootstar.formula.design import Design, Response, build_design
+from rootstar.formula.design import Design, FixedTerm, Response, build_design
 from rootstar.formula.prediction import FREE
 from rootstar.limits import check_size
 from rootstar.numerics import Array
@@ -21,7 +21,11 @@ class ArrayDesign(Design):
 
     _predictor: Any = dataclasses.field(kw_only=True)
 
-    def predictor_at(self, values: Mapping[str, Any], free: str | None = None) -> Node:
+    @property
+    def terms(self) -> tuple[FixedTerm, ...]:
+        return tuple(FixedTerm(name, (name,), (), (name,), (index,)) for index, name in enumerate(self.names))
+
+    def predictor_at(self, values: Mapping[str, Any], free: str | None = None, key: str | None = None) -> Node:
         constant = {name: column[0] for name, column in zip(self.names, self.matrix.T) if np.ptp(column) == 0}
         given = {**constant, **values, **({free: symbol(FREE)} if free else {})}
         if given.keys() != set(self.names):
@@ -50,7 +54,9 @@ def _matrix(X: Any) -> Array:
         raise InputError(f"X must hold numbers only ({error}). For factors, use rs.fit with a formula.") from None
 
 
-def array_design(X: Any, y: Any, names: Sequence[str] | None, offset: Any, extras: Mapping[str, Any]) -> Design:
+def array_design(
+    X: Any, y: Any, names: Sequence[str] | None, offset: Any, extras: Mapping[str, Any], factors: Mapping[str, Any] = {}
+) -> Design:
     """`y` may have two columns, for successes and failures. Rows with a missing value are dropped and counted."""
     matrix = _matrix(X)
     names = getattr(X, "columns", None) if names is None else names
@@ -65,12 +71,12 @@ def array_design(X: Any, y: Any, names: Sequence[str] | None, offset: Any, extra
     # A row's sum is missing exactly when one of its entries is.
     if not all_finite(sums := matrix @ np.ones(matrix.shape[1])):
         extras = {**extras, "X": sums}
-    elif offset is None and not extras and _is_plain(y):
+    elif offset is None and not extras and not factors and _is_plain(y):
         response, rows = Response("y", np.array(y, dtype=float)), np.arange(len(matrix))
         return ArrayDesign("", (response,), matrix, labels, None, {}, {}, None, {}, (), rows, (), _predictor=None)
     columns = {"y": y} if np.ndim(y) == 1 else {f"y{k}": column for k, column in enumerate(np.asarray(y).T)}
     formula = f"{' + '.join(columns)} ~ 0"
-    design = build_design(formula, columns, offset=offset, extras=extras, optional_extras=("upper",))
+    design = build_design(formula, columns, offset=offset, extras=extras, optional_extras=("upper",), factors=factors)
     matrix = matrix if design.nobs == len(matrix) else matrix[design.rows]
     return ArrayDesign(**{**vars(design), "formula": "", "matrix": matrix, "names": labels})
 

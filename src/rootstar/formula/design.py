@@ -2,26 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from rootstar.data.columns import Categories, tidy
 from rootstar.data.table import Sample, Table, is_scalar
 from rootstar.errors import InputError, listed
-from rootstar.formula.linear import LinearTerms
+from rootstar.formula.linear import FixedTerm, LinearTerms
 from rootstar.formula.outcomes import Response, read_outcomes
 from rootstar.formula.prediction import FREE, Predictor
-from rootstar.formula.random_terms import RandomTerm, build_random_terms
+from rootstar.formula.random_terms import RandomTerm, build_random_terms, crossed_groups
 from rootstar.formula.syntax import RightSide, names_in, parse_responses, parse_right_side, split_formula
+from rootstar.formula.terms import Term
 from rootstar.formula.variables import Step, Variable, column_variable, parse_variable
 from rootstar.limits import check_size
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, parse
 
-__all__ = ["FREE", "Design", "RandomTerm", "Response", "build_design"]
+__all__ = ["FREE", "Design", "FixedTerm", "PredictorDesign", "RandomTerm", "Response", "build_design"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PredictorDesign:
+    """A linear predictor beside the mean's. `parameters` are its `names` as in `dispersion[Intercept]`."""
+
+    matrix: Array
+    names: tuple[str, ...]
+    offset: Array | None
+    _predictor: Predictor
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return self._predictor.parameters
+
+    @property
+    def terms(self) -> tuple[FixedTerm, ...]:
+        return self._predictor.linear.terms
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,28 +59,57 @@ class Design:
     random: tuple[RandomTerm, ...]
     rows: Array
     notes: tuple[str, ...]
+    predictors: dict[str, PredictorDesign] = field(default_factory=dict)
+    factors: dict[str, Categories] = field(default_factory=dict)
     _predictor: Predictor = field(kw_only=True)
 
     @property
     def nobs(self) -> int:
         return len(self.rows)
 
+    @property
+    def terms(self) -> tuple[FixedTerm, ...]:
+        """The fixed terms of a linear mean, in the order of the matrix."""
+        return self._predictor.linear.terms
+
     def __repr__(self) -> str:
         return f"Design({self.formula!r}, {self.nobs:,} rows, {len(self.names):,} coefficients)"
 
-    def predictor_at(self, values: Mapping[str, Any], free: str | None = None) -> Node:
+    def predictor_at(self, values: Mapping[str, Any], free: str | None = None, key: str | None = None) -> Node:
         """The linear predictor or nonlinear mean at values of the data's columns, as a tree in the parameters.
 
         The column `free` stays as the symbol FREE. Random effects, and an offset given as an array, are taken as 0.
+        `key` chooses one of `predictors` in place of the mean.
         """
         free = None if free is None else tidy(str(free))
+        if key is not None:
+            return self.predictors[key]._predictor.linear_at(values, free)
         if self.mean is None:
             return self._predictor.linear_at(values, free)
-        return self._predictor.expression_at(self.mean, values, free, with_offsets=True)
+        return self._predictor.expression_at(self.mean, values, free)
 
-    def expression_at(self, key: str, values: Mapping[str, Any]) -> Node:
-        """One of `expressions` at values of the data's columns."""
-        return self._predictor.expression_at(self.expressions[key], values, None, with_offsets=False)
+    def take(self, rows: Array) -> Self:
+        """The rows at these positions, which may repeat. Levels and groups that lose every row are numbered out."""
+
+        def cut(values: Array | None) -> Array | None:
+            return None if values is None else values[rows]
+
+        def random(term: RandomTerm) -> RandomTerm:
+            groups, codes = np.unique(term.codes[rows], return_inverse=True)
+            return replace(term, codes=codes, size=len(groups), matrix=term.matrix[rows])
+
+        return replace(
+            self,
+            responses=tuple(replace(y, values=y.values[rows]) for y in self.responses),
+            matrix=self.matrix[rows],
+            offset=cut(self.offset),
+            extras={key: values[rows] for key, values in self.extras.items()},
+            columns={key: values[rows] for key, values in self.columns.items()},
+            random=tuple(map(random, self.random)),
+            rows=self.rows[rows],
+            predictors={k: replace(p, matrix=p.matrix[rows], offset=cut(p.offset)) for k, p in self.predictors.items()},
+            factors={key: replace(f, codes=f.codes[rows]).observed() for key, f in self.factors.items()},
+        )
 
 
 def build_design(
@@ -74,12 +122,15 @@ def build_design(
     parameters: Collection[str] = (),
     expressions: Mapping[str, str] = {},
     reserved: Collection[str] = (),
+    predictors: Mapping[str, str | None] = {},
+    factors: Mapping[str, Any] = {},
 ) -> Design:
     """Read a formula against a pandas or polars frame, a dict of columns, or the result of `read_table`.
 
     `offset` and each of `extras` is a column's name, an expression, a number or an array; None is left out. Those
     named in `optional_extras` may be missing or infinite. A right side that holds any of `parameters` is a nonlinear
-    mean. `expressions` may use parameters, columns and the `reserved` names.
+    mean. `expressions` may use parameters, columns and the `reserved` names. `predictors` are one-sided formulas.
+    Each of `factors` is a column's name, several crossed as in "a:b", or an array.
     """
     table = data if isinstance(data, Table) else Table(data)
     left, right = split_formula(formula)
@@ -87,16 +138,21 @@ def build_design(
     arrays: dict[str, Any] = {}
     given = {key: _beside(key, source, table, arrays) for key, source in extras.items() if source is not None}
     offsets = [] if offset is None else [_beside("offset", offset, table, arrays)]
+    groupings = {key: _grouping(key, source, table, arrays) for key, source in factors.items() if source is not None}
+    grouped = [variable for grouping in groupings.values() for variable in grouping]
     mean = parse(right) if parameters and names_in(right) & set(parameters) else None
     trees = {key: _expression(key, text) for key, text in expressions.items() if text is not None}
     tree_columns = _columns_in([mean] if mean else [], parameters, table)
     tree_columns += _columns_in(list(trees.values()), [*parameters, *reserved], table)
 
-    taken = {table.match(name) for variable in [*responses, *given.values(), *offsets] for name in variable.columns}
-    side = RightSide() if mean else parse_right_side(right, [name for name in table if name not in taken])
+    taken = {table.match(name) for v in [*responses, *given.values(), *offsets, *grouped] for name in v.columns}
+    unused = [name for name in table if name not in taken]
+    side = RightSide() if mean else parse_right_side(right, unused)
+    sides = {key: _one_sided(key, text, unused) for key, text in predictors.items() if text is not None}
     # An interval of lifetimes may be open at either end.
     has_ends = "upper" in given and len(responses) == 1
-    required = [*side.variables, *offsets, *(given[key] for key in given if key not in optional_extras)]
+    required = [*side.variables, *offsets, *(given[key] for key in given if key not in optional_extras), *grouped]
+    required += [variable for other in sides.values() for variable in other.variables]
     required = required if has_ends else [*responses, *required]
     _refuse_unnamed_parameters(side, right, table)
     sample = Sample(
@@ -107,28 +163,55 @@ def build_design(
     )
     check_size(sample.size, len(parameters))
     outcomes, extra_values = read_outcomes(responses, given, optional_extras, sample, has_ends)
-    linear = LinearTerms.learn(side.terms, sample)
-    offsets += side.offsets
+
+    def linear_design(terms: Sequence[Term], offsets: list[Variable], key: str | None = None) -> PredictorDesign:
+        linear = LinearTerms.learn(terms, sample)
+        predictor = Predictor(
+            linear,
+            tuple(variable for variable in offsets if variable.name not in arrays),
+            _levels(sample, [*linear.codings, *offsets, *map(column_variable, tree_columns)]),
+            tuple(table),
+            linear.names if key is None else tuple(f"{key}[{name}]" for name in linear.names),
+        )
+        total = np.sum([variable.numbers(sample) for variable in offsets], axis=0) if offsets else None
+        return PredictorDesign(linear.matrix(sample), linear.names, total, predictor)
+
+    main = linear_design(side.terms, [*offsets, *side.offsets])
     return Design(
         formula=formula,
         responses=outcomes,
-        matrix=linear.matrix(sample),
-        names=linear.names,
-        offset=np.sum([variable.numbers(sample) for variable in offsets], axis=0) if offsets else None,
+        matrix=main.matrix,
+        names=main.names,
+        offset=main.offset,
         extras=extra_values,
         columns={name: np.array(column_variable(name).numbers(sample)) for name in tree_columns},
         mean=mean,
         expressions=trees,
         random=build_random_terms(side.random, sample),
+        predictors={key: linear_design(other.terms, list(other.offsets), key) for key, other in sides.items()},
+        factors={key: crossed_groups(grouping, sample) for key, grouping in groupings.items()},
         rows=sample.rows,
         notes=tuple(sample.notes),
-        _predictor=Predictor(
-            linear,
-            tuple(variable for variable in offsets if variable.name not in arrays),
-            _levels(sample, [*linear.codings, *offsets, *map(column_variable, tree_columns)]),
-            tuple(table),
-        ),
+        _predictor=main._predictor,
     )
+
+
+def _one_sided(key: str, text: Any, unused: list[str]) -> RightSide:
+    if not isinstance(text, str) or not text.lstrip().startswith("~"):
+        raise InputError(f'{key}= is a formula with nothing left of the tilde, such as "~ group", not {text!r}.')
+    side = parse_right_side(split_formula(text)[1], unused)
+    if side.random:
+        raise InputError(f"{key}= takes fixed terms only. Random terms belong in the formula of the mean.")
+    return side
+
+
+def _grouping(key: str, source: Any, table: Table, arrays: dict[str, Any]) -> Term:
+    """An option such as strata=. In "a + b", as in "a:b", each combination of levels is a group."""
+    if not isinstance(source, str) or table.match(tidy(source)):
+        return (_beside(key, source, table, arrays),)
+    if variables := parse_right_side(split_formula(f"~ {source.lstrip('~ ')}")[1], ()).variables:
+        return tuple(variables)
+    raise table.unknown(source)
 
 
 def _beside(key: str, source: Any, table: Table, arrays: dict[str, Any]) -> Variable:

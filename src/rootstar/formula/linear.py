@@ -91,23 +91,52 @@ def _factor_coding(variable: Variable, declared: Declared) -> Coding:
 
 
 @dataclass(frozen=True)
+class FixedTerm:
+    """A term such as `C(week):log(dose)`. The intercept is the term with no variables.
+
+    `variables` are spelt as in `label`, and `factors` are those of them that have levels. `sources` names the data's
+    columns that they use, and `columns` gives the term's positions in the design matrix.
+    """
+
+    label: str
+    variables: tuple[str, ...]
+    factors: tuple[str, ...]
+    sources: tuple[str, ...]
+    columns: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class LinearTerms:
     """Terms with the levels, knots and scales that they took from the data."""
 
     blocks: tuple[Block, ...]
     codings: dict[Variable, Coding]
     names: tuple[str, ...]
+    widths: dict[Term, int]
 
     @classmethod
     def learn(cls, terms: Sequence[Term], sample: Sample) -> LinearTerms:
         codings = {variable: _learn_coding(variable, sample) for variable in dict.fromkeys(itertools.chain(*terms))}
         _check_width(terms, codings, sample.size)
         blocks = full_rank_blocks(terms, {variable for variable in codings if codings[variable].reduced is not None})
-        parts = [[codings[variable].names(reduced) for variable, reduced in block] for block in blocks]
-        names = tuple(":".join(product) or "Intercept" for part in parts for product in _products(part))
+        by_term = [[name for block in own for name in _block_names(block, codings)] for own in blocks]
+        names = tuple(itertools.chain(*by_term))
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"Two coefficients would be named {repeated[0]!r}. Rename the column of that name.")
-        return cls(tuple(blocks), codings, names)
+        return cls(tuple(itertools.chain(*blocks)), codings, names, dict(zip(terms, map(len, by_term))))
+
+    @property
+    def terms(self) -> tuple[FixedTerm, ...]:
+        return tuple(
+            FixedTerm(
+                ":".join(variable.name for variable in term) or "Intercept",
+                tuple(variable.name for variable in term),
+                tuple(variable.name for variable in term if self.codings[variable].levels is not None),
+                tuple(dict.fromkeys(name for variable in term for name in variable.columns)),
+                tuple(range(end - width, end)),
+            )
+            for (term, width), end in zip(self.widths.items(), itertools.accumulate(self.widths.values()))
+        )
 
     def matrix(self, sample: Sample) -> Array:
         """Stored by columns, which is how frames hold them: each is then one contiguous copy."""
@@ -128,6 +157,11 @@ class LinearTerms:
                 with quietly():
                     column = functools.reduce(np.multiply, (make() for make in makers)) if makers else 1.0
                 yield len(others) < len(block), column
+
+
+def _block_names(block: Block, codings: dict[Variable, Coding]) -> list[str]:
+    parts = [codings[variable].names(reduced) for variable, reduced in block]
+    return [":".join(product) or "Intercept" for product in _products(parts)]
 
 
 def _check_width(terms: Sequence[Term], codings: dict[Variable, Coding], rows: int) -> None:

@@ -57,6 +57,7 @@ class Predictor:
     offsets: tuple[Variable, ...]
     levels: dict[str, tuple[Any, ...] | None]
     known: tuple[str, ...]
+    parameters: tuple[str, ...]
 
     def linear_at(self, values: Mapping[str, Any], free: str | None) -> Node:
         variables = [*self.linear.codings, *self.offsets]
@@ -73,7 +74,7 @@ class Predictor:
             self._symbolic(variable, point, None) for variable in self.offsets if variable not in moving_offsets
         ]
         slope = [number(1)] * len(moving_offsets)
-        for name, (moves, column) in zip(self.linear.names, self.linear.columns(point, *moving)):
+        for name, (moves, column) in zip(self.parameters, self.linear.columns(point, *moving)):
             if weight := np.asarray(column, dtype=float).item():
                 (slope if moves else intercept).append(symbol(name) if weight == 1 else symbol(name) * weight)
         if free is None:
@@ -82,9 +83,9 @@ class Predictor:
             raise InputError(f"At the values given, the mean does not depend on {free!r}.")
         return _total([*intercept, _total(slope) * shapes.pop()])
 
-    def expression_at(self, tree: Node, values: Mapping[str, Any], free: str | None, with_offsets: bool) -> Node:
+    def expression_at(self, tree: Node, values: Mapping[str, Any], free: str | None) -> Node:
         variables = [column_variable(name) for name in sorted(tree.names) if name in self.levels]
-        offsets = self.offsets if with_offsets else ()
+        offsets = self.offsets
         point = self._point(values, (name for variable in [*variables, *offsets] for name in variable.columns), free)
         tree = tree.substitute({variable.name: self._symbolic(variable, point, free) for variable in variables})
         return _total([tree, *(self._symbolic(variable, point, free) for variable in offsets)])

@@ -46,18 +46,21 @@ def _build(part: RandomPart, sample: Sample) -> Iterator[RandomTerm]:
     matrix = linear.matrix(sample)
     spans = [slice(index, index + 1) for index in range(len(linear.names))] if part.independent else [slice(None)]
     for grouping in part.groupings:
-        codes = _group_codes(grouping, sample)
+        codes = crossed_groups(grouping, sample).codes
         group = ":".join(variable.name for variable in grouping)
         for span in spans:
             yield RandomTerm(group, codes, int(codes.max()) + 1, matrix[:, span], linear.names[span])
 
 
-def _group_codes(grouping: Term, sample: Sample) -> Array:
-    codes = _groups(grouping[0], sample).codes
+def crossed_groups(grouping: Term, sample: Sample) -> Categories:
+    """The combinations of levels that occur. Those of several variables are named as in `a:b`."""
+    groups = _groups(grouping[0], sample)
     for variable in grouping[1:]:
         inner = _groups(variable, sample)
-        codes = np.unique(codes * len(inner.levels) + inner.codes, return_inverse=True)[1]
-    return codes
+        pairs, codes = np.unique(groups.codes * len(inner.levels) + inner.codes, return_inverse=True)
+        outers, inners = (part.tolist() for part in np.divmod(pairs, len(inner.levels)))
+        groups = Categories(codes, tuple(f"{groups.levels[i]}:{inner.levels[j]}" for i, j in zip(outers, inners)))
+    return groups
 
 
 def _groups(variable: Variable, sample: Sample) -> Categories:

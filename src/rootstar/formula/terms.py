@@ -91,18 +91,18 @@ def _most_terms(syntax: Any) -> int:
     return count
 
 
-def full_rank_blocks(terms: Sequence[Term], spanning: Collection[Variable]) -> list[Block]:
-    """Code the terms so that no column repeats what earlier ones span. `spanning` variables sum to a constant."""
+def full_rank_blocks(terms: Sequence[Term], spanning: Collection[Variable]) -> list[list[Block]]:
+    """Code each term so that no column repeats what earlier ones span. `spanning` variables sum to a constant."""
     if any(len(term) > 1 and variable in spanning for term in terms for variable in term):
         return _blocks_with_interactions(terms, spanning)
     blocks, has_constant = [], False
     for term in terms:
-        blocks.append(tuple((variable, has_constant and variable in spanning) for variable in term))
+        blocks.append([tuple((variable, has_constant and variable in spanning) for variable in term)])
         has_constant = has_constant or not term or term[0] in spanning
     return blocks
 
 
-def _blocks_with_interactions(terms: Sequence[Term], spanning: Collection[Variable]) -> list[Block]:
+def _blocks_with_interactions(terms: Sequence[Term], spanning: Collection[Variable]) -> list[list[Block]]:
     """Ask formulaic how it codes a table of one row, which depends only on the variables' kinds."""
     import pandas as pd
     from formulaic import model_matrix
@@ -113,7 +113,6 @@ def _blocks_with_interactions(terms: Sequence[Term], spanning: Collection[Variab
     skeleton = [":".join(stand_ins[variable] for variable in term) or "1" for term in terms]
     coded: Any = model_matrix(skeleton, pd.DataFrame(row), context={}, output="numpy", na_action="ignore")
     return [
-        tuple((variables[scoped.factor.expr], scoped.reduced) for scoped in block.factors)
+        [tuple((variables[f.factor.expr], f.reduced) for f in block.factors) for block in term.scoped_terms]
         for term in coded.model_spec.structure
-        for block in term.scoped_terms
     ]

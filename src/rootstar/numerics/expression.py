@@ -153,8 +153,8 @@ def solve_for(name: str, left: Node, right: Node) -> Node | None:
 
 _BINARY = {ast.Add: Node.__add__, ast.Sub: Node.__sub__, ast.Mult: Node.__mul__}
 _BINARY |= {ast.Div: Node.__truediv__, ast.Pow: Node.__pow__}
-# A name in backticks; or a plain one, which may hold dots and end in an index, such as mu[0] or trt[T.drug].
-_NAME = re.compile(r"`([^`]*)`|(?<![\w.])([^\W\d][\w.]*(?:\[[^\]]*\])?)")
+# A name in backticks; or a plain one, which may hold dots and end in an index, as in mu[0] or dispersion[trt[T.drug]].
+_NAME = re.compile(r"`([^`]*)`|(?<![\w.])([^\W\d][\w.]*(?:\[(?:[^][]|\[[^][]*\])*\])?)")
 
 
 def parse(text: str) -> Node:
