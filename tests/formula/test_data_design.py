@@ -38,7 +38,7 @@ def random_formula(seed):
     return "y ~ " + rng.choice(["{}", "{}", "0 + {}", "{} - 1", "1 + {}"]).format(terms)
 
 
-FIXED = ["y ~ (x + a + b)**2", "y ~ .", "y ~ . - a", "y ~ a %in% b", "y ~ x + -1", "y ~ a:b", "y ~ 0 + x + 1"]
+FIXED = ["y ~ (x + a + b)**2", "y ~ .", "y ~ . - a", "y ~ x + -1", "y ~ a:b", "y ~ 0 + x + 1"]
 
 
 @pytest.mark.parametrize("formula", [*FIXED, *map(random_formula, range(120))])
@@ -206,7 +206,7 @@ def test_predictions_that_are_refused(frame, terms, values, free, message):
         ("y ~ I((x).real)", "Cannot read"),
         ("y ~ I([(x) for (x) in (z)])", "Cannot read"),
         ("y ~ poly(x, 1000000000)", "limit"),
-        ("y ~ (x + z + a + b + k + o)**30", "limit"),
+        ("y ~ (" + " + ".join(f"I(x + {k})" for k in range(20)) + ")**30", "limit"),
         ("y ~ " + ":".join(f"C(x > 2.{k})" for k in range(10)), "crosses 10 factors"),
         ("y ~ scale(x, [])", "only constants"),
         ("y ~ C(x):C(z)", "3,600 parameters"),

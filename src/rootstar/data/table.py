@@ -126,7 +126,7 @@ def is_scalar(value: Any) -> bool:
     return isinstance(value, str | bytes) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
 
 
-class Sample:
+class ModelFrame:
     """The rows with no missing value in a required column. Columns are cut on demand, to keep one copy at most."""
 
     def __init__(
@@ -176,6 +176,9 @@ class Sample:
 
     def __getitem__(self, name: str) -> Values:
         return self.columns[name].take(self._kept)
+
+    def labels(self, name: str) -> Values:
+        return self[name]
 
     def place(self, position: int) -> str:
         return self._table.place(int(self.rows[position]))

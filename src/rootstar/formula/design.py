@@ -9,15 +9,15 @@ from typing import Any, Self
 import numpy as np
 
 from rootstar.data.columns import Categories, tidy
-from rootstar.data.table import Sample, Table, is_scalar
+from rootstar.data.table import ModelFrame, Table, is_scalar
 from rootstar.errors import InputError, listed
 from rootstar.formula.linear import FixedTerm, LinearTerms
 from rootstar.formula.outcomes import Response, read_outcomes
-from rootstar.formula.prediction import FREE, Predictor
+from rootstar.formula.prediction import FREE, PointPredictor
 from rootstar.formula.random_terms import RandomTerm, build_random_terms, crossed_groups
 from rootstar.formula.syntax import RightSide, names_in, parse_responses, parse_right_side, split_formula
 from rootstar.formula.terms import Term
-from rootstar.formula.variables import Step, Variable, column_variable, parse_variable
+from rootstar.formula.variables import Variable, column_variable, parse_variable
 from rootstar.limits import check_size
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, parse
@@ -32,7 +32,7 @@ class PredictorDesign:
     matrix: Array
     names: tuple[str, ...]
     offset: Array | None
-    _predictor: Predictor
+    _predictor: PointPredictor
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -61,7 +61,7 @@ class Design:
     notes: tuple[str, ...]
     predictors: dict[str, PredictorDesign] = field(default_factory=dict)
     factors: dict[str, Categories] = field(default_factory=dict)
-    _predictor: Predictor = field(kw_only=True)
+    _predictor: PointPredictor = field(kw_only=True)
 
     @property
     def nobs(self) -> int:
@@ -134,47 +134,48 @@ def build_design(
     """
     table = data if isinstance(data, Table) else Table(data)
     left, right = split_formula(formula)
-    responses = parse_responses(left)
+    responses = parse_responses(left, table)
     arrays: dict[str, Any] = {}
     given = {key: _beside(key, source, table, arrays) for key, source in extras.items() if source is not None}
     offsets = [] if offset is None else [_beside("offset", offset, table, arrays)]
     groupings = {key: _grouping(key, source, table, arrays) for key, source in factors.items() if source is not None}
     grouped = [variable for grouping in groupings.values() for variable in grouping]
-    mean = parse(right) if parameters and names_in(right) & set(parameters) else None
-    trees = {key: _expression(key, text) for key, text in expressions.items() if text is not None}
+    known = {"pi"} & {*parameters, *table}
+    mean = parse(right, known) if parameters and names_in(right) & set(parameters) else None
+    trees = {key: _expression(key, text, known) for key, text in expressions.items() if text is not None}
     tree_columns = _columns_in([mean] if mean else [], parameters, table)
     tree_columns += _columns_in(list(trees.values()), [*parameters, *reserved], table)
 
     taken = {table.match(name) for v in [*responses, *given.values(), *offsets, *grouped] for name in v.columns}
     unused = [name for name in table if name not in taken]
-    side = RightSide() if mean else parse_right_side(right, unused)
-    sides = {key: _one_sided(key, text, unused) for key, text in predictors.items() if text is not None}
+    side = RightSide() if mean else parse_right_side(right, unused, table)
+    sides = {key: _one_sided(key, text, unused, table) for key, text in predictors.items() if text is not None}
     # An interval of lifetimes may be open at either end.
     has_ends = "upper" in given and len(responses) == 1
     required = [*side.variables, *offsets, *(given[key] for key in given if key not in optional_extras), *grouped]
     required += [variable for other in sides.values() for variable in other.variables]
     required = required if has_ends else [*responses, *required]
     _refuse_unnamed_parameters(side, right, table)
-    sample = Sample(
+    frame = ModelFrame(
         table,
         required=[name for variable in required for name in variable.columns] + tree_columns,
         optional=[name for variable in [*responses, *given.values()] for name in variable.columns],
         beside=arrays,
     )
-    check_size(sample.size, len(parameters))
-    outcomes, extra_values = read_outcomes(responses, given, optional_extras, sample, has_ends)
+    check_size(frame.size, len(parameters))
+    outcomes, extra_values = read_outcomes(responses, given, optional_extras, frame, has_ends)
 
     def linear_design(terms: Sequence[Term], offsets: list[Variable], key: str | None = None) -> PredictorDesign:
-        linear = LinearTerms.learn(terms, sample)
-        predictor = Predictor(
+        linear = LinearTerms.learn(terms, frame)
+        predictor = PointPredictor(
             linear,
             tuple(variable for variable in offsets if variable.name not in arrays),
-            _levels(sample, [*linear.codings, *offsets, *map(column_variable, tree_columns)]),
+            _levels(frame, [*linear.codings, *offsets, *map(column_variable, tree_columns)]),
             tuple(table),
             linear.names if key is None else tuple(f"{key}[{name}]" for name in linear.names),
         )
-        total = np.sum([variable.numbers(sample) for variable in offsets], axis=0) if offsets else None
-        return PredictorDesign(linear.matrix(sample), linear.names, total, predictor)
+        total = np.sum([variable.numbers(frame) for variable in offsets], axis=0) if offsets else None
+        return PredictorDesign(linear.matrix(frame), linear.names, total, predictor)
 
     main = linear_design(side.terms, [*offsets, *side.offsets])
     return Design(
@@ -184,22 +185,22 @@ def build_design(
         names=main.names,
         offset=main.offset,
         extras=extra_values,
-        columns={name: np.array(column_variable(name).numbers(sample)) for name in tree_columns},
+        columns={name: np.array(column_variable(name).numbers(frame)) for name in tree_columns},
         mean=mean,
         expressions=trees,
-        random=build_random_terms(side.random, sample),
+        random=build_random_terms(side.random, frame),
         predictors={key: linear_design(other.terms, list(other.offsets), key) for key, other in sides.items()},
-        factors={key: crossed_groups(grouping, sample) for key, grouping in groupings.items()},
-        rows=sample.rows,
-        notes=tuple(sample.notes),
+        factors={key: crossed_groups(grouping, frame) for key, grouping in groupings.items()},
+        rows=frame.rows,
+        notes=tuple(frame.notes),
         _predictor=main._predictor,
     )
 
 
-def _one_sided(key: str, text: Any, unused: list[str]) -> RightSide:
+def _one_sided(key: str, text: Any, unused: list[str], table: Table) -> RightSide:
     if not isinstance(text, str) or not text.lstrip().startswith("~"):
         raise InputError(f'{key}= is a formula with nothing left of the tilde, such as "~ group", not {text!r}.')
-    side = parse_right_side(split_formula(text)[1], unused)
+    side = parse_right_side(split_formula(text)[1], unused, table)
     if side.random:
         raise InputError(f"{key}= takes fixed terms only. Random terms belong in the formula of the mean.")
     return side
@@ -209,7 +210,7 @@ def _grouping(key: str, source: Any, table: Table, arrays: dict[str, Any]) -> Te
     """An option such as strata=. In "a + b", as in "a:b", each combination of levels is a group."""
     if not isinstance(source, str) or table.match(tidy(source)):
         return (_beside(key, source, table, arrays),)
-    if variables := parse_right_side(split_formula(f"~ {source.lstrip('~ ')}")[1], ()).variables:
+    if variables := parse_right_side(split_formula(f"~ {source.lstrip('~ ')}")[1], (), table).variables:
         return tuple(variables)
     raise table.unknown(source)
 
@@ -217,9 +218,9 @@ def _grouping(key: str, source: Any, table: Table, arrays: dict[str, Any]) -> Te
 def _beside(key: str, source: Any, table: Table, arrays: dict[str, Any]) -> Variable:
     """An option such as weights=. An array joins `arrays`, under a name that no column has."""
     if isinstance(source, str):
-        return column_variable(tidy(source)) if table.match(tidy(source)) else parse_variable(tidy(source))
+        return column_variable(tidy(source)) if table.match(tidy(source)) else parse_variable(tidy(source), table)
     if is_scalar(source):
-        return Variable(key, Step("constant", source))
+        return Variable(key, Node("constant", value=source))
     name = key
     while table.match(name):
         name += "="
@@ -235,10 +236,10 @@ def _refuse_unnamed_parameters(side: RightSide, right: str, table: Table) -> Non
         raise InputError(f"{table.unknown(unknown[0])} {hint}")
 
 
-def _expression(key: str, text: Any) -> Node:
+def _expression(key: str, text: Any, known: Collection[str]) -> Node:
     if not isinstance(text, str):
         raise InputError(f'{key}= is an expression in quotes, such as "mu**2". For known values, use weights=.')
-    return parse(text)
+    return parse(text, known)
 
 
 def _columns_in(trees: list[Node], parameters: Collection[str], table: Table) -> list[str]:
@@ -256,6 +257,6 @@ def _columns_in(trees: list[Node], parameters: Collection[str], table: Table) ->
     return [name for name in names if name not in parameters]
 
 
-def _levels(sample: Sample, variables: list[Variable]) -> dict[str, tuple[Any, ...] | None]:
-    columns = {name: sample.columns[name].values for variable in variables for name in variable.columns}
+def _levels(frame: ModelFrame, variables: list[Variable]) -> dict[str, tuple[Any, ...] | None]:
+    columns = {name: frame.columns[name].values for variable in variables for name in variable.columns}
     return {name: values.levels if isinstance(values, Categories) else None for name, values in columns.items()}

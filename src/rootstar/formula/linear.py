@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from rootstar.data.columns import Categories
-from rootstar.data.table import Sample
+from rootstar.data.table import ModelFrame
 from rootstar.errors import InputError, listed
-from rootstar.formula.terms import Block, Term, full_rank_blocks
+from rootstar.formula.terms import Block, Term, full_rank_blocks, margins
 from rootstar.formula.transforms import Basis, Declared
 from rootstar.formula.variables import Variable
 from rootstar.limits import MAX_CROSSED_FACTORS, MAX_PARAMETERS, check_size
@@ -35,12 +35,12 @@ class Coding:
     def names(self, reduced: bool) -> list[str]:
         return [self.variable.name + suffix for suffix in ((self.reduced or ()) if reduced else self.suffixes)]
 
-    def columns(self, sample: Sample, reduced: bool) -> list[Callable[[], Array]]:
+    def columns(self, frame: ModelFrame, reduced: bool) -> list[Callable[[], Array]]:
         """A maker for each column, so that a factor with many levels never stands in memory twice."""
-        value = self.variable.evaluate(sample.__getitem__)
+        value = self.variable.evaluate(frame)
         if self.levels is None:
             parts = list(value.columns.values())[reduced:] if isinstance(value, Basis) else [value]
-            return [functools.partial(np.asarray, self.variable.checked(part, sample)) for part in parts]
+            return [functools.partial(np.asarray, self.variable.checked(part, frame)) for part in parts]
         codes = self._codes(value.categories if isinstance(value, Declared) else value)
         if reduced and self.contrasts is not None:
             return [functools.partial(column.take, codes) for column in self.contrasts.T]
@@ -55,10 +55,10 @@ class Coding:
         return codes
 
 
-def _learn_coding(variable: Variable, sample: Sample) -> Coding:
-    if variable.step.kind == "column" and isinstance(sample.columns[variable.step.value].values, np.ndarray):
+def _learn_coding(variable: Variable, frame: ModelFrame) -> Coding:
+    if variable.tree.op == "name" and isinstance(frame.columns[variable.tree.value].values, np.ndarray):
         return Coding(variable)
-    value = variable.evaluate(sample.__getitem__)
+    value = variable.evaluate(frame)
     if isinstance(value, Basis):
         suffixes = tuple(f"[{label}]" for label in value.columns)
         return Coding(variable, suffixes, suffixes[1:] if value.spans_intercept else None)
@@ -115,9 +115,9 @@ class LinearTerms:
     widths: dict[Term, int]
 
     @classmethod
-    def learn(cls, terms: Sequence[Term], sample: Sample) -> LinearTerms:
-        codings = {variable: _learn_coding(variable, sample) for variable in dict.fromkeys(itertools.chain(*terms))}
-        _check_width(terms, codings, sample.size)
+    def learn(cls, terms: Sequence[Term], frame: ModelFrame) -> LinearTerms:
+        codings = {variable: _learn_coding(variable, frame) for variable in dict.fromkeys(itertools.chain(*terms))}
+        _check_width(terms, codings, frame.size)
         blocks = full_rank_blocks(terms, {variable for variable in codings if codings[variable].reduced is not None})
         by_term = [[name for block in own for name in _block_names(block, codings)] for own in blocks]
         names = tuple(itertools.chain(*by_term))
@@ -138,22 +138,20 @@ class LinearTerms:
             for (term, width), end in zip(self.widths.items(), itertools.accumulate(self.widths.values()))
         )
 
-    def matrix(self, sample: Sample) -> Array:
+    def matrix(self, frame: ModelFrame) -> Array:
         """Stored by columns, which is how frames hold them: each is then one contiguous copy."""
-        matrix = np.empty((sample.size, len(self.names)), order="F")
-        for name, target, (_, column) in zip(self.names, matrix.T, self.columns(sample)):
+        matrix = np.empty((frame.size, len(self.names)), order="F")
+        for name, target, (_, column) in zip(self.names, matrix.T, self.columns(frame)):
             target[:] = column
             if ":" in name and not np.isfinite(target).all():
-                raise InputError(
-                    f"{name} overflows in {sample.place(int(np.argmin(np.isfinite(target))))}. Rescale it."
-                )
+                raise InputError(f"{name} overflows in {frame.place(int(np.argmin(np.isfinite(target))))}. Rescale it.")
         return matrix
 
-    def columns(self, sample: Sample, without: Variable | None = None) -> Iterator[tuple[bool, Array | float]]:
+    def columns(self, frame: ModelFrame, without: Variable | None = None) -> Iterator[tuple[bool, Array | float]]:
         """Each column with the variable `without` set to 1, after whether it holds that variable."""
         for block in self.blocks:
             others = [(variable, reduced) for variable, reduced in block if variable != without]
-            for makers in _products([self.codings[variable].columns(sample, reduced) for variable, reduced in others]):
+            for makers in _products([self.codings[variable].columns(frame, reduced) for variable, reduced in others]):
                 with quietly():
                     column = functools.reduce(np.multiply, (make() for make in makers)) if makers else 1.0
                 yield len(others) < len(block), column
@@ -166,7 +164,7 @@ def _block_names(block: Block, codings: dict[Variable, Coding]) -> list[str]:
 
 def _check_width(terms: Sequence[Term], codings: dict[Variable, Coding], rows: int) -> None:
     """Count the columns before any is named: a term spans each margin of its factors, and no margin counts twice."""
-    margins: dict[frozenset[Variable], int] = {}
+    widths: dict[frozenset[Variable], int] = {}
     for term in terms:
         factors = [variable for variable in term if codings[variable].reduced is not None]
         if len(factors) > MAX_CROSSED_FACTORS:
@@ -174,12 +172,11 @@ def _check_width(terms: Sequence[Term], codings: dict[Variable, Coding], rows: i
                 f"A term crosses {len(factors)} factors, and the limit is {MAX_CROSSED_FACTORS}. "
                 "Combine them into one column, or drop the highest interactions."
             )
-        for left_out in itertools.product([False, True], repeat=len(factors)):
-            margin = frozenset(term).difference(itertools.compress(factors, left_out))
-            margins[margin] = math.prod(len(codings[v].reduced or codings[v].suffixes) for v in margin)
-        if len(margins) > MAX_PARAMETERS:
+        for margin in margins(term, factors):
+            widths[frozenset(margin)] = math.prod(len(codings[v].reduced or codings[v].suffixes) for v in margin)
+        if len(widths) > MAX_PARAMETERS:
             break
-    check_size(rows, sum(margins.values()))
+    check_size(rows, sum(widths.values()))
 
 
 def _products(choices: list[list[Any]]) -> Iterator[tuple[Any, ...]]:

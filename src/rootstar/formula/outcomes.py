@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rootstar.data.columns import Categories
-from rootstar.data.table import Sample
+from rootstar.data.table import ModelFrame
 from rootstar.errors import InputError, listed
 from rootstar.formula.transforms import Declared
 from rootstar.formula.variables import Variable
@@ -32,24 +32,24 @@ def read_outcomes(
     responses: Sequence[Variable],
     options: Mapping[str, Variable],
     optional: Collection[str],
-    sample: Sample,
+    frame: ModelFrame,
     has_ends: bool,
 ) -> tuple[tuple[Response, ...], dict[str, Array]]:
     """Rows that hold no observation leave the sample. With `has_ends`, the response is an interval's lower end."""
-    outcomes = tuple(_response(variable, sample, has_ends) for variable in responses)
-    extras = {key: _response(variable, sample, key in optional) for key, variable in options.items()}
+    outcomes = tuple(_response(variable, frame, has_ends) for variable in responses)
+    extras = {key: _response(variable, frame, key in optional) for key, variable in options.items()}
     for reason, empty in _empty_rows(outcomes, extras, has_ends).items():
         if empty.any():
-            sample.drop(empty, reason)
-            return read_outcomes(responses, options, optional, sample, has_ends)
+            frame.drop(empty, reason)
+            return read_outcomes(responses, options, optional, frame, has_ends)
     if has_ends:
-        outcomes = (_lower_end(responses[0], outcomes[0], sample),)
+        outcomes = (_lower_end(responses[0], outcomes[0], frame),)
     if "event" in extras:
         extras["event"] = _events(extras["event"])
-    sample.notes += [
+    frame.notes += [
         f"{y.name} = {y.levels[1]!r} is the success, and {y.levels[0]!r} the failure." for y in outcomes if y.levels
     ]
-    sample.notes += [
+    frame.notes += [
         f"For {key}, {coded.name} = {coded.levels[1]!r} counts as 1, and {coded.levels[0]!r} as 0."
         for key, coded in extras.items()
         if coded.levels and coded.levels != (False, True)
@@ -67,12 +67,12 @@ def _empty_rows(outcomes: Sequence[Response], extras: Mapping[str, Response], ha
     return empty
 
 
-def _lower_end(variable: Variable, lower: Response, sample: Sample) -> Response:
+def _lower_end(variable: Variable, lower: Response, frame: ModelFrame) -> Response:
     """A missing one marks a failure before the upper end, as in R. Dropping it would lose the earliest failures."""
     missing = np.isnan(lower.values)
     if count := np.count_nonzero(missing):
-        sample.notes.append(f"{count:,} row(s) with {lower.name!r} missing are taken to have failed by the upper time.")
-    return Response(lower.name, variable.checked(np.where(missing, 0.0, lower.values), sample), lower.levels)
+        frame.notes.append(f"{count:,} row(s) with {lower.name!r} missing are taken to have failed by the upper time.")
+    return Response(lower.name, variable.checked(np.where(missing, 0.0, lower.values), frame), lower.levels)
 
 
 def _events(coded: Response) -> Response:
@@ -88,24 +88,24 @@ def _events(coded: Response) -> Response:
     return coded if second > first else Response(coded.name, 1 - coded.values, (coded.levels[1], coded.levels[0]))
 
 
-def _response(variable: Variable, sample: Sample, optional: bool = False) -> Response:
-    value = variable.evaluate(sample.__getitem__)
+def _response(variable: Variable, frame: ModelFrame, optional: bool = False) -> Response:
+    value = variable.evaluate(frame)
     if isinstance(value, Declared):
         value = value.categories
     if isinstance(value, Categories):
-        return _two_levels(variable.name, value, sample)
+        return _two_levels(variable.name, value, frame)
     allowed = None
     if optional:
-        allowed = np.isinf(value) if isinstance(value, np.ndarray | float) else np.zeros(sample.size, bool)
+        allowed = np.isinf(value) if isinstance(value, np.ndarray | float) else np.zeros(frame.size, bool)
         for name in variable.columns:
-            allowed = allowed | sample.columns[name].missing[sample.rows]
+            allowed = allowed | frame.columns[name].missing[frame.rows]
     is_truth = getattr(value, "dtype", None) == np.dtype(bool)
     return Response(
-        variable.name, np.array(variable.checked(value, sample, allowed)), (False, True) if is_truth else None
+        variable.name, np.array(variable.checked(value, frame, allowed)), (False, True) if is_truth else None
     )
 
 
-def _two_levels(name: str, categories: Categories, sample: Sample) -> Response:
+def _two_levels(name: str, categories: Categories, frame: ModelFrame) -> Response:
     if categories.doubt:
         raise InputError(categories.doubt)
     present = categories.codes >= 0
@@ -113,11 +113,11 @@ def _two_levels(name: str, categories: Categories, sample: Sample) -> Response:
     if len(levels) != 2:
         levels = Categories(categories.codes[present], levels).observed().levels
     if not levels:
-        return Response(name, np.full(sample.size, np.nan))
+        return Response(name, np.full(frame.size, np.nan))
     if len(levels) != 2:
         counts = np.bincount(categories.codes[present])
-        row = int(np.argmax(categories.codes == np.where(counts, counts, sample.size + 1).argmin()))
-        rarest = f" (the rarest is {categories.levels[categories.codes[row]]!r}, in {sample.place(row)})"
+        row = int(np.argmax(categories.codes == np.where(counts, counts, frame.size + 1).argmin()))
+        rarest = f" (the rarest is {categories.levels[categories.codes[row]]!r}, in {frame.place(row)})"
         raise InputError(
             f"{name!r} must hold numbers or two levels, but has {len(levels)}: {listed(levels, 10)}"
             f"{rarest * (len(levels) > 2)}. Recode it as 0 and 1."

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rootstar.data.columns import Categories, Column, cell_text, tidy
-from rootstar.data.table import Sample, Table, is_scalar
+from rootstar.data.table import ModelFrame, Table, is_scalar
 from rootstar.errors import InputError, listed
 from rootstar.formula.linear import LinearTerms
 from rootstar.formula.transforms import NotInvertibleError
@@ -21,13 +21,16 @@ from rootstar.numerics.expression import Node, number, solve_for, symbol
 FREE = "`free`"
 
 
-class _Point(Sample):
+class _Point(ModelFrame):
     """A sample of one row, whose text takes the levels of the data."""
 
     def __init__(self, values: Mapping[str, Any], levels: Mapping[str, tuple[Any, ...] | None]) -> None:
         self.size = 1
         self.columns = {name: self._read(name, value, levels[name]) for name, value in values.items()}
         self._kept = slice(None)
+
+    def __getitem__(self, name: str) -> Any:
+        return super().__getitem__(name) if name in self.columns else symbol(FREE)
 
     def place(self, position: int) -> str:
         return "the values given"
@@ -50,7 +53,7 @@ class _Point(Sample):
 
 
 @dataclass(frozen=True)
-class Predictor:
+class PointPredictor:
     """`levels` has an entry for each column used, None for numbers. `known` names all the data's columns."""
 
     linear: LinearTerms
@@ -109,7 +112,7 @@ class Predictor:
         if free not in variable.columns:
             return number(variable.numbers(point).item())
         try:
-            tree = variable.evaluate(lambda name: symbol(FREE) if name == free else point[name])
+            tree = variable.evaluate(point)
         except NotInvertibleError:
             tree = None
         if not isinstance(tree, Node) or solve_for(FREE, tree, number(0)) is None:

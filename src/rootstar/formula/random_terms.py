@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rootstar.data.columns import Categories, as_categories
-from rootstar.data.table import Sample
+from rootstar.data.table import ModelFrame
 from rootstar.errors import InputError
 from rootstar.formula.linear import LinearTerms
 from rootstar.formula.syntax import RandomPart
@@ -27,8 +27,8 @@ class RandomTerm:
     names: tuple[str, ...]
 
 
-def build_random_terms(parts: Sequence[RandomPart], sample: Sample) -> tuple[RandomTerm, ...]:
-    terms = tuple(term for part in parts for term in _build(part, sample))
+def build_random_terms(parts: Sequence[RandomPart], frame: ModelFrame) -> tuple[RandomTerm, ...]:
+    terms = tuple(term for part in parts for term in _build(part, frame))
     seen = set()
     for term in terms:
         for name in term.names:
@@ -41,33 +41,33 @@ def build_random_terms(parts: Sequence[RandomPart], sample: Sample) -> tuple[Ran
     return terms
 
 
-def _build(part: RandomPart, sample: Sample) -> Iterator[RandomTerm]:
-    linear = LinearTerms.learn(part.terms, sample)
-    matrix = linear.matrix(sample)
+def _build(part: RandomPart, frame: ModelFrame) -> Iterator[RandomTerm]:
+    linear = LinearTerms.learn(part.terms, frame)
+    matrix = linear.matrix(frame)
     spans = [slice(index, index + 1) for index in range(len(linear.names))] if part.independent else [slice(None)]
     for grouping in part.groupings:
-        codes = crossed_groups(grouping, sample).codes
+        codes = crossed_groups(grouping, frame).codes
         group = ":".join(variable.name for variable in grouping)
         for span in spans:
             yield RandomTerm(group, codes, int(codes.max()) + 1, matrix[:, span], linear.names[span])
 
 
-def crossed_groups(grouping: Term, sample: Sample) -> Categories:
+def crossed_groups(grouping: Term, frame: ModelFrame) -> Categories:
     """The combinations of levels that occur. Those of several variables are named as in `a:b`."""
-    groups = _groups(grouping[0], sample)
+    groups = _groups(grouping[0], frame)
     for variable in grouping[1:]:
-        inner = _groups(variable, sample)
+        inner = _groups(variable, frame)
         pairs, codes = np.unique(groups.codes * len(inner.levels) + inner.codes, return_inverse=True)
         outers, inners = (part.tolist() for part in np.divmod(pairs, len(inner.levels)))
         groups = Categories(codes, tuple(f"{groups.levels[i]}:{inner.levels[j]}" for i, j in zip(outers, inners)))
     return groups
 
 
-def _groups(variable: Variable, sample: Sample) -> Categories:
-    value = variable.evaluate(sample.__getitem__)
+def _groups(variable: Variable, frame: ModelFrame) -> Categories:
+    value = variable.evaluate(frame)
     if isinstance(value, Declared):
         value = value.categories
     elif not isinstance(value, Categories):
-        numbers = variable.checked(value, sample)
+        numbers = variable.checked(value, frame)
         value = value if np.shape(value) == numbers.shape else numbers
     return as_categories(value).observed()

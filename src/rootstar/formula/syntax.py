@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass
 
 from rootstar.errors import InputError
 from rootstar.formula.terms import Summand, Term, Token, expand
-from rootstar.formula.variables import NAME, STRING, Variable, column_variable, parse_variable
+from rootstar.formula.variables import NAME, Variable, column_variable, parse_variable
 from rootstar.limits import MAX_EXPRESSION_DEPTH, check_length
+from rootstar.numerics.expression import STRING
 
 _LEXEME = re.compile(rf"{STRING}|%in%|(?P<name>{NAME})|\d[\w.]*|\*\*|\|\||\S")
 _OPERATORS = frozenset(["+", "-", "*", "/", ":", "**", "^", "%in%", "|", "||"])
@@ -70,15 +72,40 @@ def names_in(text: str) -> set[str]:
     return {match["name"].strip("`") for match in _LEXEME.finditer(text) if match["name"]}
 
 
-def parse_responses(text: str) -> tuple[Variable, ...]:
+def respell(text: str, names: Collection[str]) -> str:
+    """The text with each call that is part of one of `names`, such as I(1/x), spelt as it is there."""
+    check_length(text)
+    spelt = "\n".join(name for name in names if "(" in name)
+    parts, done = [], 0
+    for start, end in _calls(text) if spelt else ():
+        with contextlib.suppress(InputError):
+            if start >= done and (name := parse_variable(text[start:end]).name) in spelt:
+                parts += [text[done:start], name]
+                done = end
+    return "".join([*parts, text[done:]])
+
+
+def _calls(text: str) -> list[tuple[int, int]]:
+    """The span of each call, an outer one before those inside it."""
+    spans, starts = [], []
+    for match in re.finditer(rf"{STRING}|(?<![\w.])[\w.]+ *\(|[()]", text):
+        if match[0].endswith("("):
+            starts.append(match.start())
+        elif match[0] == ")" and starts and text[start := starts.pop()] != "(" and len(starts) < MAX_EXPRESSION_DEPTH:
+            spans.append((start, match.end()))
+    return sorted(spans)
+
+
+def parse_responses(text: str, columns: Container[str] = ()) -> tuple[Variable, ...]:
     if paired := re.fullmatch(r"cbind *\((.*)\)", text):
         lexemes = list(_LEXEME.finditer(paired[1]))
         depths = itertools.accumulate(_DEPTH.get(match[0], 0) for match in lexemes)
         commas = [match.start() for match, depth in zip(lexemes, depths) if match[0] == "," and not depth]
-        return tuple(parse_variable(paired[1][a + 1 : b].strip()) for a, b in zip([-1, *commas], [*commas, None]))
-    tokens = _tokens(text)
+        parts = (paired[1][start + 1 : end].strip() for start, end in zip([-1, *commas], [*commas, None]))
+        return tuple(parse_variable(part, columns) for part in parts)
+    tokens = _tokens(text, columns)
     if len(tokens) == 3 and tokens[1] == "/":
-        return (parse_variable(text),)
+        return (parse_variable(text, columns),)
     responses = tuple(token for token in tokens[::2] if isinstance(token, Variable))
     if tokens[1::2] != ["+"] * (len(responses) - 1) or len(responses) != len(tokens[::2]):
         raise InputError(
@@ -88,10 +115,10 @@ def parse_responses(text: str) -> tuple[Variable, ...]:
     return responses
 
 
-def parse_right_side(text: str, unused: Iterable[str]) -> RightSide:
+def parse_right_side(text: str, unused: Iterable[str], columns: Container[str]) -> RightSide:
     """`unused` names the columns for which a dot stands."""
     tokens: list[Token | Offset] = []
-    for token in _tokens(text):
+    for token in _tokens(text, columns):
         if token == ".":
             dotted = [part for name in unused for part in ("+", column_variable(name))][1:] or ["1"]
             tokens += dotted if text == "." else ["(", *dotted, ")"]
@@ -108,7 +135,7 @@ def parse_right_side(text: str, unused: Iterable[str]) -> RightSide:
     return RightSide(_terms(fixed, text), tuple(offsets), tuple(random))
 
 
-def _tokens(text: str) -> list[Token | Offset]:
+def _tokens(text: str, columns: Container[str]) -> list[Token | Offset]:
     """Operators, brackets and numbers as text; each column or call as one variable."""
     lexemes = list(_LEXEME.finditer(text))
     tokens: list[Token | Offset] = []
@@ -124,9 +151,10 @@ def _tokens(text: str) -> list[Token | Offset]:
                 depth += _DEPTH.get(lexemes[position][0], 0)
             inside = text[lexemes[opening].end() : lexemes[position].start()].strip()
             if first[0] == "offset":
-                tokens.append(Offset(parse_variable(inside)))
+                tokens.append(Offset(parse_variable(inside, columns)))
             else:
-                tokens.append(parse_variable(text[first.start() : lexemes[position].end()] if is_call else inside))
+                whole = text[first.start() : lexemes[position].end()]
+                tokens.append(parse_variable(whole if is_call else inside, columns))
         else:
             tokens.append(parse_variable(first[0]) if first["name"] else first[0])
         position += 1

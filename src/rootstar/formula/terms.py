@@ -1,12 +1,7 @@
-"""The algebra of terms, and which factors lose a level in each.
-
-Both are formulaic's, which sees only stand-ins for the variables. Sums of single variables skip it, since
-importing it takes longer than a whole analysis.
-"""
+"""The algebra of terms (Wilkinson and Rogers, 1973) as R reads it, and which factors lose a level in each term."""
 
 import itertools
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
 
 from rootstar.errors import InputError
 from rootstar.formula.variables import Variable
@@ -17,102 +12,152 @@ Summand = tuple[str, list[Token]]
 Term = tuple[Variable, ...]
 # Variables to multiply together, each with whether it is coded without its first level. The intercept has none.
 Block = tuple[tuple[Variable, bool], ...]
+# Terms in order of appearance, by their variables, since a:b and b:a are one term.
+_Terms = dict[frozenset[Variable], Term]
+
+_PRECEDENCE: dict[Token, int] = {"+": 1, "-": 1, "*": 2, "/": 2, "%in%": 3, ":": 4, "**": 5, "^": 5}
 
 
 def expand(summands: Sequence[Summand], text: str) -> tuple[Term, ...]:
     """The terms of a signed sum, by degree. The intercept is the empty term."""
-    for base, operator in (pair for _, tokens in summands for pair in itertools.pairwise(tokens)):
-        if isinstance(base, Variable) and operator in ("**", "^"):
+    expansion = _Expansion(["1", *(token for sign, tokens in summands for token in (sign, *tokens))], text)
+    terms = expansion.bracket(is_added=True)
+    check_size(0, len(terms) + expansion.has_intercept)
+    return tuple(sorted([()] * expansion.has_intercept + [*terms.values()], key=len))
+
+
+class _Expansion:
+    """Multiplies out by precedence climbing. As in R, a 0 or 1 is no term: it sets the intercept, in brackets too."""
+
+    def __init__(self, tokens: list[Token], text: str) -> None:
+        self._rest, self._text = [")", *reversed(tokens)], text
+        self._constants = self._products = 0
+        self.has_intercept = True
+
+    def bracket(self, is_added: bool) -> _Terms:
+        terms = self._climb(1, is_added)
+        if self._next() != ")":
+            raise self._unreadable()
+        return terms
+
+    def _next(self) -> Token:
+        if not self._rest:
+            raise self._unreadable()
+        return self._rest.pop()
+
+    def _climb(self, lowest: int, is_added: bool) -> _Terms:
+        constants = self._constants
+        left = {} if lowest == 1 and self._rest[-1] in ("+", "-") else self._operand(is_added)
+        while self._rest and (precedence := _PRECEDENCE.get(self._rest[-1], 0)) >= lowest:
+            operator = self._next()
+            if operator in ("**", "^"):
+                left = self._power(left, self._next())
+                continue
+            right = self._climb(precedence + 1, is_added != (operator == "-"))
+            if operator == "+":
+                left.update({key: term for key, term in right.items() if key not in left})
+            elif operator == "-":
+                left = {key: term for key, term in left.items() if key not in right}
+            elif not (left and right) or (operator != "*" and self._constants > constants):
+                raise InputError(
+                    f"In a formula {operator} joins terms, and 0 or 1 only sets the intercept, so {self._text!r} is "
+                    "unclear. Put arithmetic inside I(), as in I(1 / x), and add the 0 or 1 on its own."
+                )
+            else:
+                left = self._joined(operator, [*left.values()], [*right.values()])
+        return left
+
+    def _operand(self, is_added: bool) -> _Terms:
+        token = self._next()
+        if isinstance(token, Variable):
+            return _distinct([(token,)])
+        if token == "(":
+            return self.bracket(is_added)
+        if token not in ("0", "1"):
+            raise self._unreadable()
+        self.has_intercept = is_added == (token == "1")
+        self._constants += 1
+        return {}
+
+    def _joined(self, operator: Token, left: list[Term], right: list[Term]) -> _Terms:
+        match operator:
+            case "*":
+                return _distinct([*left, *right, *self._crossed(left, right)])
+            case "/":
+                return _distinct([*left, *self._crossed([_product(left)], right)])
+            case "%in%":
+                return _distinct(self._crossed(left, [_product(right)]))
+        return _distinct(self._crossed(left, right))
+
+    def _power(self, base: _Terms, exponent: Token) -> _Terms:
+        if not (base and isinstance(exponent, str) and exponent.isdecimal() and float(exponent) > 0):
+            raise self._unreadable()
+        if len(base) == 1:
+            name = ":".join(variable.name for variable in _product(base.values()))
             raise InputError(
-                f"In a formula a power crosses terms, so that of {base.name} is just {base.name}. For arithmetic, "
-                f"write I({base.name} ** 2); for a nonlinear mean, name its parameters with start=."
+                f"In a formula a power crosses terms, so that of {name} is just {name}. For arithmetic, "
+                f"write I({name.replace(':', ' * ')} ** 2); for a nonlinear mean, name its parameters with start=."
             )
-    if any(len(tokens) > 1 for _, tokens in summands):
-        return _expand_products(summands, text)
-    terms: dict[Term, None] = {(): None}
-    for sign, (token,) in summands:
-        term = (token,) if isinstance(token, Variable) else ()
-        if (sign == "+") != (token == "0"):
-            terms[term] = None
-        else:
-            terms.pop(term, None)
-    check_size(0, len(terms))
-    return tuple(sorted(terms, key=len))
+        terms = base
+        for _ in range(int(min(float(exponent), len(base))) - 1):
+            terms = _distinct(self._crossed([*terms.values()], [*base.values()]))
+        return terms
 
+    def _crossed(self, left: list[Term], right: list[Term]) -> list[Term]:
+        self._products += len(left) * len(right)
+        if self._products > MAX_FORMULA_PRODUCTS:
+            raise InputError(
+                f"The formula multiplies out to more than {MAX_FORMULA_PRODUCTS:,} products, which is the limit. "
+                "Use a lower power, or cross fewer terms."
+            )
+        return [_product(pair) for pair in itertools.product(left, right)]
 
-def _expand_products(summands: Sequence[Summand], text: str) -> tuple[Term, ...]:
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
-
-    stand_ins: dict[Variable, str] = {}
-    skeleton = " ".join(
-        token if isinstance(token, str) else stand_ins.setdefault(token, f"v{len(stand_ins)}")
-        for sign, tokens in summands
-        for token in (sign, *tokens)
-    )
-    variables = {name: variable for variable, name in stand_ins.items()}
-    parser = DefaultFormulaParser()
-    try:
-        syntax = parser.get_ast(skeleton)
-        _most_terms(syntax)
-        expanded: Any = parser.get_terms_from_ast(syntax, context={})
-    except InputError:
-        raise
-    except (FormulaicError, TypeError, ValueError, StopIteration, RecursionError):
-        raise InputError(
-            f"Cannot read the terms {text!r}. Join columns with + - * : or /, and put arithmetic inside I()."
-        ) from None
-    terms = (tuple(variables[factor.expr] for factor in term.factors if factor.expr != "1") for term in expanded)
-    distinct = dict.fromkeys(terms)
-    check_size(0, len(distinct))
-    return tuple(sorted(distinct, key=len))
-
-
-def _most_terms(syntax: Any) -> int:
-    """How many products formulaic would form, refused before it starts on too many."""
-    count = 0
-    # A long sum is a deep tree, so its spine is walked without recursion.
-    while hasattr(syntax, "operator") and syntax.operator.symbol in "+-":
-        count += sum(map(_most_terms, syntax.args[1:]))
-        syntax = syntax.args[0]
-    if not hasattr(syntax, "operator"):
-        count += 1
-    elif syntax.operator.symbol in ("**", "^"):
-        exponent = int(getattr(syntax.args[1], "token", ""))
-        count += max(_most_terms(syntax.args[0]) ** min(exponent, 64), exponent)
-    else:
-        left, right = map(_most_terms, syntax.args)
-        count += {":": left * right, "*": left * right + left + right}.get(syntax.operator.symbol, left + right)
-    if count > MAX_FORMULA_PRODUCTS:
-        raise InputError(
-            f"The formula multiplies out to more than {MAX_FORMULA_PRODUCTS:,} products, which is the limit. "
-            "Use a lower power, or cross fewer terms."
+    def _unreadable(self) -> InputError:
+        return InputError(
+            f"Cannot read the terms {self._text!r}. Join columns with + - * : or /, and put arithmetic inside I()."
         )
-    return count
+
+
+def _product(terms: Iterable[Term]) -> Term:
+    return tuple(dict.fromkeys(itertools.chain(*terms)))
+
+
+def _distinct(terms: Iterable[Term]) -> _Terms:
+    found: _Terms = {}
+    for term in terms:
+        found.setdefault(frozenset(term), term)
+    return found
+
+
+def margins(term: Term, spanning: Collection[Variable]) -> list[Term]:
+    """The term without each subset of its `spanning` variables, whose columns sum to a constant. It spans them all."""
+    choices = [((variable,), ()) if variable in spanning else ((variable,),) for variable in term]
+    return [_product(choice) for choice in itertools.product(*choices)]
 
 
 def full_rank_blocks(terms: Sequence[Term], spanning: Collection[Variable]) -> list[list[Block]]:
-    """Code each term so that no column repeats what earlier ones span. `spanning` variables sum to a constant."""
-    if any(len(term) > 1 and variable in spanning for term in terms for variable in term):
-        return _blocks_with_interactions(terms, spanning)
-    blocks, has_constant = [], False
+    """Code each term by the margins that no earlier term spans, as patsy does."""
+    spanned: set[frozenset[Variable]] = set()
+    coded = []
     for term in terms:
-        blocks.append([tuple((variable, has_constant and variable in spanning) for variable in term)])
-        has_constant = has_constant or not term or term[0] in spanning
-    return blocks
+        new = [margin for margin in margins(term, spanning) if frozenset(margin) not in spanned]
+        spanned.update(map(frozenset, new))
+        coded.append(_merged([tuple((variable, variable in spanning) for variable in margin) for margin in new]))
+    return coded
 
 
-def _blocks_with_interactions(terms: Sequence[Term], spanning: Collection[Variable]) -> list[list[Block]]:
-    """Ask formulaic how it codes a table of one row, which depends only on the variables' kinds."""
-    import pandas as pd
-    from formulaic import model_matrix
-
-    stand_ins = {variable: f"v{index}" for index, variable in enumerate({v: 0 for term in terms for v in term})}
-    variables = {name: variable for variable, name in stand_ins.items()}
-    row = {name: pd.Categorical([0], [0, 1]) if variable in spanning else [0.0] for variable, name in stand_ins.items()}
-    skeleton = [":".join(stand_ins[variable] for variable in term) or "1" for term in terms]
-    coded: Any = model_matrix(skeleton, pd.DataFrame(row), context={}, output="numpy", na_action="ignore")
-    return [
-        [tuple((variables[f.factor.expr], f.reduced) for f in block.factors) for block in term.scoped_terms]
-        for term in coded.model_spec.structure
-    ]
+def _merged(blocks: list[Block]) -> list[Block]:
+    """A block, and the same block times a reduced factor, are together that block times the whole factor."""
+    merged: list[Block] = []
+    for block in sorted(blocks, key=len):
+        for other in merged:
+            if len(block) == len(other) + 1 and len(extra := set(block) - set(other)) == 1:
+                factor, is_reduced = extra.pop()
+                if is_reduced:
+                    merged.remove(other)
+                    whole = tuple((variable, reduced and variable != factor) for variable, reduced in block)
+                    merged = _merged([*merged, whole])
+                    break
+        else:
+            merged.append(block)
+    return merged

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import functools
 import operator
 from collections.abc import Callable
@@ -17,10 +16,7 @@ from rootstar.limits import check_size
 from rootstar.numerics import Array
 from rootstar.numerics.expression import FUNCTIONS, OPERATIONS, Node, as_node
 
-ELEMENTWISE: dict[str, Callable[..., Any]] = FUNCTIONS | {
-    name: getattr(np, name)
-    for name in ["arcsin", "arcsinh", "arctan", "ceil", "exp2", "floor", "sign", "square", "tan"]
-}
+ELEMENTWISE = FUNCTIONS | {name: getattr(np, name) for name in ["ceil", "exp2", "floor", "round", "sign", "square"]}
 _SEVERAL_ARGUMENTS = {"minimum": 2, "maximum": 2, "power": 2, "clip": 3, "where": 3}
 _SCALINGS = ("center", "scale", "standardize")
 STATEFUL = (*_SCALINGS, "poly", "bs", "cr", "cs", "cc")
@@ -28,11 +24,11 @@ CONTRASTS: tuple[str, ...] = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
 CONTRASTS += tuple(f"contr.{name}" for name in ["treatment", "sum", "helmert", "diff", "poly", "SAS"])
 CALLABLE = ("C", "factor", "I", "Q", *ELEMENTWISE, *_SEVERAL_ARGUMENTS, *STATEFUL, *CONTRASTS)
 
-ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.Mod: "%", ast.FloorDiv: "//"}
-LOGIC = {ast.BitAnd: np.logical_and, ast.BitOr: np.logical_or}
-COMPARISONS = {ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le}
-COMPARISONS |= {ast.Gt: operator.gt, ast.GtE: operator.ge}
-_NUMERIC = OPERATIONS | ELEMENTWISE | {"-": np.subtract, "%": np.mod, "//": np.floor_divide}
+LOGIC = {"&": np.logical_and, "|": np.logical_or, "~": np.logical_not}
+LOGIC_RULE = "& | and ~ join comparisons, each in its own brackets: I((x > 1) & (z < 2))."
+COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le}
+COMPARISONS |= {">": operator.gt, ">=": operator.ge}
+_NUMERIC = OPERATIONS | ELEMENTWISE | {"%": np.mod, "//": np.floor_divide}
 _NUMERIC |= {name: getattr(np, name) for name in _SEVERAL_ARGUMENTS}
 
 
@@ -72,19 +68,27 @@ def numeric(value: Any) -> Array:
         raise InputError("A number may be at most 1e308. Change its units.") from None
 
 
-def calculate(operation: str, *operands: Any) -> Any:
+def operate(sign: str, *operands: Any) -> Any:
+    if sign in COMPARISONS:
+        return _compare(COMPARISONS[sign], *operands)
+    if sign not in LOGIC:
+        return _calculate(sign, *operands)
+    if any(getattr(operand, "dtype", None) != np.dtype(bool) for operand in operands):
+        raise InputError(LOGIC_RULE)
+    return LOGIC[sign](*operands)
+
+
+def _calculate(operation: str, *operands: Any) -> Any:
     """Arithmetic on columns, or on trees where an operand is a symbol."""
     if not any(isinstance(operand, Node) for operand in operands):
         return _NUMERIC[operation](*map(numeric, operands))
     nodes = tuple(x if isinstance(x, Node) else as_node(numeric(x).item()) for x in operands)
-    if operation == "-":
-        return nodes[0] - nodes[1]
     if operation not in OPERATIONS:
         raise NotInvertibleError
     return Node(operation, nodes)
 
 
-def compare(relation: Callable[..., Any], left: Any, right: Any) -> Array:
+def _compare(relation: Callable[..., Any], left: Any, right: Any) -> Array:
     if isinstance(right, Categories) and isinstance(left, str):
         left, right = right, left
     if isinstance(left, Categories) and isinstance(right, str) and relation in (operator.eq, operator.ne):
@@ -94,12 +98,6 @@ def compare(relation: Callable[..., Any], left: Any, right: Any) -> Array:
     left, right = numeric(left), numeric(right)
     undefined = np.isnan(left) | np.isnan(right)
     return np.where(undefined, np.nan, relation(left, right)) if undefined.any() else relation(left, right)
-
-
-def condition(value: Any) -> Array:
-    if getattr(value, "dtype", None) != np.dtype(bool):
-        raise InputError("& | and ~ join comparisons, each in its own brackets: I((x > 1) & (z < 2)).")
-    return value
 
 
 def contrasts(name: str) -> Callable[..., Any]:
@@ -121,7 +119,7 @@ def call(name: str, arguments: list[Any], options: dict[str, Any], state: dict[s
         raise InputError(f"{name} takes {_SEVERAL_ARGUMENTS.get(name, 1)} argument(s), without names.")
     if name == "I":
         return arguments[0]
-    result = calculate("**" if name == "power" else name, *arguments[:count])
+    result = _calculate("**" if name == "power" else name, *arguments[:count])
     return np.where(np.isnan(numeric(arguments[0])), np.nan, result) if name == "where" else result
 
 

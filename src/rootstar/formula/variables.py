@@ -2,109 +2,96 @@
 
 from __future__ import annotations
 
-import ast
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from rootstar.data.columns import Categories, tidy
-from rootstar.data.table import Sample
+from rootstar.data.table import ModelFrame
 from rootstar.errors import InputError, RootstarError, listed
 from rootstar.formula import transforms
-from rootstar.limits import MAX_EXPRESSION_DEPTH, check_length
+from rootstar.limits import check_length
 from rootstar.numerics import Array, quietly
+from rootstar.numerics.expression import Node, Reader, number, symbol
 
 # Words side by side can only be one name, so a name with spaces needs no backticks.
 NAME = r"`[^`]*`|(?<![\w.])\.?[^\W\d][\w.]*(?: +\w[\w.]*)*"
-STRING = r"""'[^']*'|"[^"]*\""""
-_STRING_OR_NAME = re.compile(rf"({STRING})|({NAME})|\^")
-_STAND_IN = re.compile(rf"{STRING}|\b_(\d+)\b")
-_CONSTANTS = {"True": True, "False": False, "TRUE": True, "FALSE": False, "None": None, "np.pi": np.pi}
+_GRAMMAR = "columns (odd names in backticks), numbers, quoted text, arithmetic, comparisons and known functions"
+_CONSTANTS = {"True": True, "False": False, "TRUE": True, "FALSE": False, "None": None}
 _CONTROL_HINT = " (A control at dose 0 fits a nonlinear mean, as in `c + (1 - c) * expit(a + b * log(dose))`.)"
-
-Lookup = Callable[[str], Any]
-
-
-@dataclass(frozen=True)
-class Step:
-    """A column, a constant, a list, an operator or a call, with the steps that supply its arguments."""
-
-    kind: str
-    value: Any = None
-    arguments: tuple[Step, ...] = ()
-    options: tuple[tuple[str, Step], ...] = ()
-    state: dict[str, Any] = field(default_factory=dict, compare=False)
-
-    def columns(self) -> list[str]:
-        if self.kind == "column":
-            return [self.value]
-        return [name for step in (*self.arguments, *dict(self.options).values()) for name in step.columns()]
-
-    def evaluate(self, lookup: Lookup) -> Any:
-        arguments = [step.evaluate(lookup) for step in self.arguments]
-        match self.kind:
-            case "column":
-                return lookup(self.value)
-            case "list":
-                return arguments
-            case "contrasts":
-                return transforms.contrasts(self.value)
-            case "arithmetic":
-                return transforms.calculate(self.value, *arguments)
-            case "comparison":
-                return transforms.compare(self.value, *arguments)
-            case "logic":
-                return self.value(*map(transforms.condition, arguments))
-            case "call":
-                options = {key: step.evaluate(lookup) for key, step in self.options}
-                return transforms.call(self.value, arguments, options, self.state)
-        return self.value
 
 
 @dataclass(frozen=True)
 class Variable:
-    """`name` is spelt as formulaic spells it."""
+    """`name` is spelt as formulaic spells it. In `tree`, a column directly under C() has the op "labels"."""
 
     name: str
-    step: Step = field(hash=False)
+    tree: Node = field(hash=False)
+    _learnt: dict[Node, dict[str, Any]] = field(default_factory=dict, compare=False)
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(self.step.columns()))
+        return self.columns_as("name", "labels")
 
-    def evaluate(self, lookup: Lookup) -> Any:
-        if self.step.kind == "column":
-            return lookup(self.step.value)
+    def columns_as(self, *ops: str) -> list[str]:
+        return list(dict.fromkeys(leaf.value for leaf in _leaves(self.tree) if leaf.op in ops))
+
+    def evaluate(self, frame: ModelFrame) -> Any:
+        if self.tree.op == "name":
+            return frame[self.tree.value]
         try:
             with quietly():
-                return self.step.evaluate(lookup)
+                return self._value(self.tree, frame)
         except transforms.NotInvertibleError:
             raise
         except (RootstarError, ValueError, TypeError, IndexError, ArithmeticError) as error:
             raise InputError(f"Cannot work out {self.name}. {error}") from None
 
-    def numbers(self, sample: Sample) -> Array:
-        """The value in each row, which must be a finite number."""
-        return self.checked(self.evaluate(sample.__getitem__), sample)
+    def _value(self, tree: Node, frame: ModelFrame) -> Any:
+        operands = [self._value(child, frame) for child in tree.children]
+        match tree.op:
+            case "name":
+                return frame[tree.value]
+            case "labels":
+                return frame.labels(tree.value)
+            case "number" | "text" | "constant":
+                return tree.value
+            case "contrasts":
+                return transforms.contrasts(tree.value)
+            case "list":
+                return [*map(_whole, operands)]
+            case "=":
+                return operands[0]
+            case "call":
+                pairs = [(child, _whole(operand)) for child, operand in zip(tree.children, operands)]
+                arguments = [operand for child, operand in pairs if child.op != "="]
+                options = {child.value: operand for child, operand in pairs if child.op == "="}
+                return transforms.call(tree.value, arguments, options, self._learnt.setdefault(tree, {}))
+        return transforms.operate(tree.op, *operands)
 
-    def checked(self, value: Any, sample: Sample, allowed: Array | None = None) -> Array:
+    def numbers(self, frame: ModelFrame) -> Array:
+        """The value in each row, which must be a finite number."""
+        return self.checked(self.evaluate(frame), frame)
+
+    def checked(self, value: Any, frame: ModelFrame, allowed: Array | None = None) -> Array:
         """The value as floats, refused at the first row where it is neither finite nor `allowed`."""
         try:
             values = transforms.numeric(value)
         except InputError as error:
             raise InputError(f"Cannot use {self.name!r} here. {error}") from None
         if values.ndim == 0:
-            values = np.full(sample.size, values)
+            values = np.full(frame.size, values)
         sound = np.isfinite(values) if allowed is None else np.isfinite(values) | allowed
         if sound.all():
             return values
         row = int(np.argmin(sound))
-        inputs = ", ".join(f"{name} is {_shown(sample[name], row)}" for name in self.columns if name != self.name)
+        inputs = ", ".join(f"{name} is {_shown(frame[name], row)}" for name in self.columns if name != self.name)
         raise InputError(
-            f"{self.name} is {values[row]} in {sample.place(row)}{f', where {inputs}' if inputs else ''}. "
+            f"{self.name} is {values[row]} in {frame.place(row)}{f', where {inputs}' if inputs else ''}. "
             "It must be a finite number: correct or remove that row, or change the formula."
             + _CONTROL_HINT
             * bool("log" in self.name and values[row] == -np.inf)
@@ -115,117 +102,71 @@ def _shown(values: Any, row: int) -> str:
     return repr(values.levels[values.codes[row]]) if isinstance(values, Categories) else f"{values[row]:g}"
 
 
+def _leaves(tree: Node) -> Iterator[Node]:
+    if not tree.children:
+        yield tree
+    for child in tree.children:
+        yield from _leaves(child)
+
+
+def _whole(value: Any) -> Any:
+    """A degree, a count or a level, such as the 2 of poly(x, 2), must reach its function as an integer."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def column_variable(name: str) -> Variable:
-    return Variable(name, Step("column", name))
+    return Variable(name, symbol(name))
 
 
-def parse_variable(text: str) -> Variable:
+def parse_variable(text: str, columns: Container[str] = ()) -> Variable:
+    """`pi` is the number unless it is one of the data's `columns`."""
     check_length(text)
     if re.fullmatch(NAME, text):
         return column_variable(tidy(text.strip("`")))
-    return _Reader(text).variable()
+    reader = Reader(text, NAME, _GRAMMAR)
+
+    def resolved(tree: Node) -> Node:
+        if tree.op == "call" and tree.value not in transforms.CALLABLE:
+            raise _unknown_function(tree.value, text)
+        children = tuple(map(resolved, tree.children))
+        match tree.op, tree.value, children:
+            case "name", "pi", _ if "pi" not in columns:
+                return number(math.pi)
+            case "name", name, _:
+                return Node("constant", value=_CONSTANTS[name]) if name in _CONSTANTS else symbol(tidy(name))
+            case "call", "Q", [Node("text") as quoted]:
+                return symbol(tidy(quoted.value))
+            case "call", "C" | "factor", [first, *rest]:
+                first = Node("labels", value=first.value) if first.op == "name" else first
+                children = (first, *map(_as_contrasts, rest))
+            case "=", key, _ if key.startswith("_"):
+                raise reader.refusal()
+            case "call", "Q", _:
+                raise reader.refusal()
+            case sign, _, _ if sign in transforms.COMPARISONS and any(part.op in transforms.LOGIC for part in children):
+                # R and Python disagree on which binds more tightly.
+                raise InputError(f"Cannot read {text!r}. {transforms.LOGIC_RULE}")
+        return Node(tree.op, children, tree.value)
+
+    return Variable(reader.spelling(_spelling), resolved(reader.tree))
 
 
-class _Reader:
-    """Names are swapped for stand-ins before Python parses the text, so any column name is safe."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.names: list[str] = []
-
-    def variable(self) -> Variable:
-        try:
-            syntax = ast.parse(_STRING_OR_NAME.sub(self._stand_in, self.text).strip(), mode="eval").body
-        except (RecursionError, MemoryError):
-            raise self._too_deep() from None
-        except (SyntaxError, ValueError) as error:
-            raise (self._too_deep() if "too many nested" in str(error) else self._unreadable()) from None
-        step = self._step(syntax, 0)
-        return Variable(_STAND_IN.sub(self._spelling, ast.unparse(syntax)), step)
-
-    def _stand_in(self, match: re.Match[str]) -> str:
-        if not match[2]:
-            return match[1] or "**"
-        self.names.append(match[2])
-        return f"_{len(self.names) - 1}"
-
-    def _spelling(self, match: re.Match[str]) -> str:
-        if not match[1]:
-            return match[0]
-        written = self.names[int(match[1])]
-        name = tidy(written.strip("`"))
-        return name if name.isidentifier() or (name == written and " " not in name) else f"`{name}`"
-
-    def _name(self, stand_in: str | None) -> str:
-        if not re.fullmatch(r"_\d+", stand_in or ""):
-            raise self._unreadable()
-        return self.names[int(str(stand_in)[1:])]
-
-    def _step(self, node: ast.expr, depth: int) -> Step:
-        if depth > MAX_EXPRESSION_DEPTH:
-            raise self._too_deep()
-
-        def steps(*nodes: ast.expr) -> tuple[Step, ...]:
-            return tuple(self._step(child, depth + 1) for child in nodes)
-
-        match node:
-            case ast.Constant(value=str() | int() | float() as value) if isinstance(value, str) or value < 1e308:
-                return Step("constant", value)
-            case ast.Name():
-                name = self._name(node.id)
-                return (
-                    Step("constant", _CONSTANTS[name]) if name in _CONSTANTS else Step("column", tidy(name.strip("`")))
-                )
-            case ast.List() | ast.Tuple():
-                return Step("list", None, steps(*node.elts))
-            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as value)) if value < 1e308:
-                return Step("constant", -value)
-            case ast.UnaryOp(op=ast.USub() | ast.UAdd()):
-                sign = Step("constant", -1 if isinstance(node.op, ast.USub) else 1)
-                return Step("arithmetic", "*", (sign, *steps(node.operand)))
-            case ast.UnaryOp(op=ast.Invert()):
-                return Step("logic", np.logical_not, steps(node.operand))
-            case ast.BinOp() if type(node.op) in transforms.ARITHMETIC:
-                return Step("arithmetic", transforms.ARITHMETIC[type(node.op)], steps(node.left, node.right))
-            case ast.BinOp() if type(node.op) in transforms.LOGIC:
-                return Step("logic", transforms.LOGIC[type(node.op)], steps(node.left, node.right))
-            case ast.Compare(ops=[relation], comparators=[right]) if type(relation) in transforms.COMPARISONS:
-                return Step("comparison", transforms.COMPARISONS[type(relation)], steps(node.left, right))
-            case ast.Call(func=ast.Name(id=function)):
-                options = tuple((self._name(option.arg), *steps(option.value)) for option in node.keywords)
-                return self._call(self._name(function), steps(*node.args), options)
-        raise self._unreadable()
-
-    def _call(self, written: str, arguments: tuple[Step, ...], options: tuple[Any, ...]) -> Step:
-        name = written.removeprefix("np.")
-        if name == "Surv":
-            raise InputError("Write the time alone on the left of ~, and name the status column with event=.")
-        if name not in transforms.CALLABLE:
-            raise InputError(
-                f"Unknown function {written!r} in {self.text!r}. A formula may call {listed(transforms.CALLABLE, 60)}. "
-                "If the brackets are part of a column's name, put that name in backticks."
-            )
-        if any(key.startswith("_") for key, _ in options):
-            raise self._unreadable()
-        if name == "Q":
-            if len(arguments) != 1 or arguments[0].kind != "constant":
-                raise self._unreadable()
-            return Step("column", tidy(str(arguments[0].value)))
-        if name in ("C", "factor"):
-            arguments = (*arguments[:1], *map(_as_contrasts, arguments[1:]))
-            options = tuple((key, _as_contrasts(step)) for key, step in options)
-        return Step("call", name, arguments, options)
-
-    def _too_deep(self) -> InputError:
-        return InputError(f"A term nests more than {MAX_EXPRESSION_DEPTH} deep, which is the limit.")
-
-    def _unreadable(self) -> InputError:
-        return InputError(
-            f"Cannot read {self.text!r}. It may use columns (odd names in backticks), numbers, quoted text, "
-            "arithmetic, comparisons and known functions."
-        )
+def _spelling(written: str) -> str:
+    name = tidy(written.strip("`"))
+    return name if name.isidentifier() or (name == written and " " not in name) else f"`{name}`"
 
 
-def _as_contrasts(step: Step) -> Step:
+def _unknown_function(name: str, text: str) -> InputError:
+    if name == "Surv":
+        return InputError("Write the time alone on the left of ~, and name the status column with event=.")
+    return InputError(
+        f"Unknown function {name!r} in {text!r}. A formula may call {listed(transforms.CALLABLE, 70)}. "
+        "If the brackets are part of a column's name, put that name in backticks."
+    )
+
+
+def _as_contrasts(tree: Node) -> Node:
     """Only after the first argument of C() does a name such as Sum mean contrasts. Elsewhere it is a column."""
-    return Step("contrasts", step.value) if step.kind == "column" and step.value in transforms.CONTRASTS else step
+    if tree.op == "=":
+        return Node("=", (_as_contrasts(tree.children[0]),), tree.value)
+    return Node("contrasts", value=tree.value) if tree.op == "name" and tree.value in transforms.CONTRASTS else tree

@@ -7,7 +7,7 @@ import functools
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +39,15 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": np.abs,
     "sin": np.sin,
     "cos": np.cos,
+    "tan": np.tan,
+    "arcsin": np.arcsin,
+    "arccos": np.arccos,
+    "arctan": np.arctan,
+    "sinh": np.sinh,
+    "cosh": np.cosh,
     "tanh": np.tanh,
+    "arcsinh": np.arcsinh,
+    "arccosh": np.arccosh,
     "arctanh": np.arctanh,
     "expit": lambda x: 1 / (1 + np.exp(-x)),
     "logit": lambda x: np.log(x) - np.log1p(-x),
@@ -47,6 +55,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "normal_quantile": special("ndtri"),
     "gamma": special("gamma"),
 }
+PAIRWISE: dict[str, Callable[..., Any]] = {"minimum": np.minimum, "maximum": np.maximum}
+_R_NAMES = {f"a{name[3:]}": name for name in FUNCTIONS if name.startswith("arc")}
+_R_NAMES |= {"plogis": "expit", "qlogis": "logit", "pnorm": "normal_cdf", "qnorm": "normal_quantile"}
+_R_NAMES |= {"pmin": "minimum", "pmax": "maximum", "ceiling": "ceil", "ifelse": "where", "as.factor": "factor"}
 INVERSES = {"exp": "log", "log1p": "expm1", "expit": "logit", "tanh": "arctanh", "normal_cdf": "normal_quantile"}
 INVERSES |= {inverse: name for name, inverse in INVERSES.items()}
 OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -57,6 +69,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "student_cdf": special("stdtr"),
     "student_quantile": special("stdtrit"),
     **FUNCTIONS,
+    **PAIRWISE,
 }
 
 
@@ -151,63 +164,133 @@ def solve_for(name: str, left: Node, right: Node) -> Node | None:
     return right if left.value == name else None
 
 
-_BINARY = {ast.Add: Node.__add__, ast.Sub: Node.__sub__, ast.Mult: Node.__mul__}
-_BINARY |= {ast.Div: Node.__truediv__, ast.Pow: Node.__pow__}
-# A name in backticks; or a plain one, which may hold dots and end in an index, as in mu[0] or dispersion[trt[T.drug]].
-_NAME = re.compile(r"`([^`]*)`|(?<![\w.])([^\W\d][\w.]*(?:\[(?:[^][]|\[[^][]*\])*\])?)")
+_ARITHMETIC = {ast.Add: Node.__add__, ast.Sub: Node.__sub__, ast.Mult: Node.__mul__}
+_ARITHMETIC |= {ast.Div: Node.__truediv__, ast.Pow: Node.__pow__}
+_SIGNS: dict[type, str] = {ast.Mod: "%", ast.FloorDiv: "//", ast.BitAnd: "&", ast.BitOr: "|", ast.Invert: "~"}
+_SIGNS |= {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+STRING = r"""'[^']*'|"[^"]*\""""
+# A name in backticks; or a plain one, which may hold dots and end in an index, as in mu[0] or dispersion[g[T.b]].
+_NAME = r"`[^`]*`|(?<![\w.])[^\W\d][\w.]*(?:\[(?:[^][]|\[[^][]*\])*\])?"
 
 
-def parse(text: str) -> Node:
-    """Read arithmetic on names and numbers. Backticks quote odd names, and `^` is a power."""
-    check_length(text)
-    text = unicodedata.normalize("NFC", text)
-    too_deep = InputError(f"The expression nests more than {MAX_EXPRESSION_DEPTH} deep, which is the limit.")
-    unreadable = InputError(
-        f"Cannot read the expression {text!r}. It may use names (odd ones in backticks), numbers, + - * / **, "
-        f"and these functions of one argument: {listed(FUNCTIONS)}."
-    )
-    names: list[str] = []
+class Reader:
+    """The one reader of Python's syntax. Names, which match the pattern `name`, reach Python only as stand-ins.
 
-    def stand_in(match: re.Match[str]) -> str:
-        names.append(match[2] or match[1])
-        return f"_{len(names) - 1}"
+    Besides arithmetic, `tree` may hold "text", a "list", comparisons and logic under their signs, and a "call", whose
+    named arguments are under "=". The caller refuses those that it has no use for. `grammar` says what it takes.
+    """
 
-    def convert(node: ast.expr, depth: int) -> Node:
+    def __init__(self, text: str, name: str, grammar: str) -> None:
+        check_length(text)
+        self._text, self._grammar = text, grammar
+        self._names: list[str] = []
+        masked = re.sub(rf"({STRING})|({name})|\^", self._stand_in, unicodedata.normalize("NFC", text))
+        try:
+            self._syntax = ast.parse(" ".join(masked.split()), mode="eval").body
+        except (RecursionError, MemoryError):
+            raise _too_deep() from None
+        except (SyntaxError, ValueError) as error:
+            raise (_too_deep() if "too many nested" in str(error) else self.refusal()) from None
+        self.tree = self._convert(self._syntax, 0)
+
+    def refusal(self) -> InputError:
+        return InputError(f"Cannot read the expression {self._text!r}. It may use {self._grammar}.")
+
+    def spelling(self, spell: Callable[[str], str]) -> str:
+        """The text with Python's own spacing and brackets, and each name as `spell` gives it."""
+        try:
+            text = ast.unparse(self._syntax)
+        except RecursionError:
+            raise _too_deep() from None
+        return re.sub(rf"{STRING}|\b_(\d+)\b", lambda m: spell(self._names[int(m[1])]) if m[1] else m[0], text)
+
+    def _stand_in(self, match: re.Match[str]) -> str:
+        if not match[2]:
+            return match[1] or "**"
+        self._names.append(match[2])
+        return f" _{len(self._names) - 1} "
+
+    def _name(self, stand_in: str | None) -> str:
+        if not stand_in or not re.fullmatch(r"_\d+", stand_in):
+            raise self.refusal()
+        return self._names[int(stand_in[1:])]
+
+    def _convert(self, node: ast.expr, depth: int) -> Node:
         if depth > MAX_EXPRESSION_DEPTH:
-            raise too_deep
-        steps = []
+            raise _too_deep()
+
+        def trees(*nodes: ast.expr) -> tuple[Node, ...]:
+            return tuple([self._convert(child, depth + 1) for child in nodes])
+
+        summed = []
         # A long sum is a deep tree to Python, but one level here.
         while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
-            steps.append(node)
+            summed.append(node)
             node = node.left
         match node:
+            case ast.Constant(value=str() as text):
+                tree = Node("text", value=text)
             case ast.Constant(value=int() | float() as value) if abs(value) < 1e308:
                 tree = number(value)
-            case ast.Name(id=index) if index[1:].isdigit():
-                tree = symbol(names[int(index[1:])])
+            case ast.Name():
+                name = self._name(node.id)
+                tree = number(math.pi) if name == "np.pi" else symbol(name[1:-1] if name[0] == "`" else name)
+            case ast.List() | ast.Tuple():
+                tree = Node("list", trees(*node.elts))
             case ast.UnaryOp(op=ast.USub() | ast.UAdd()):
-                tree = convert(node.operand, depth + 1) * (-1.0 if isinstance(node.op, ast.USub) else 1.0)
-            case ast.BinOp() if type(node.op) in _BINARY:
-                tree = _BINARY[type(node.op)](convert(node.left, depth + 1), convert(node.right, depth + 1))
-            case ast.Call(func=ast.Name(id=index), args=[argument], keywords=[]):
-                function = names[int(index[1:])].removeprefix("np.")
-                if function not in FUNCTIONS and function != "I":
-                    raise unreadable
-                tree = convert(argument, depth + 1)
-                tree = tree if function == "I" else tree.apply(function)
+                tree = trees(node.operand)[0] * (-1.0 if isinstance(node.op, ast.USub) else 1.0)
+            case ast.UnaryOp(op=ast.Invert()):
+                tree = Node("~", trees(node.operand))
+            case ast.BinOp() if type(node.op) in _ARITHMETIC:
+                tree = _ARITHMETIC[type(node.op)](*trees(node.left, node.right))
+            case ast.BinOp() if type(node.op) in _SIGNS:
+                tree = Node(_SIGNS[type(node.op)], trees(node.left, node.right))
+            case ast.Compare(ops=[relation], comparators=[right]) if type(relation) in _SIGNS:
+                tree = Node(_SIGNS[type(relation)], trees(node.left, right))
+            case ast.Call(func=ast.Name(id=stand_in)):
+                function = self._name(stand_in).removeprefix("np.")
+                named = (Node("=", trees(option.value), self._name(option.arg)) for option in node.keywords)
+                tree = Node("call", (*trees(*node.args), *named), _R_NAMES.get(function, function))
             case _:
-                raise unreadable
-        for step in reversed(steps):
-            tree = _BINARY[type(step.op)](tree, convert(step.right, depth + 1))
+                raise self.refusal()
+        for step in reversed(summed):
+            tree = _ARITHMETIC[type(step.op)](tree, *trees(step.right))
         return tree
 
-    try:
-        syntax = ast.parse(" ".join(_NAME.sub(stand_in, text).replace("^", "**").split()), mode="eval")
-    except (RecursionError, MemoryError):
-        raise too_deep from None
-    except (SyntaxError, ValueError) as error:
-        raise (too_deep if "too many nested" in str(error) else unreadable) from None
-    return convert(syntax.body, 0)
+
+def _too_deep() -> InputError:
+    return InputError(f"The expression nests more than {MAX_EXPRESSION_DEPTH} deep, which is the limit.")
+
+
+_GRAMMAR = (
+    f"names (odd ones in backticks), numbers, pi, + - * / **, {listed(PAIRWISE)}, "
+    f"and these functions of one argument: {listed(FUNCTIONS)}"
+)
+
+
+def parse(text: str, known: Collection[str] | None = None) -> Node:
+    """Read arithmetic on names and numbers. Backticks quote odd names, and `^` is a power.
+
+    Given the `known` names, those such as log(dose) or x:g[T.b] need no backticks, and `pi` is the number unless it is
+    one of them.
+    """
+    odd = sorted((name for name in known or () if ("(" in name or ":" in name) and name in text), key=len, reverse=True)
+    reader = Reader(text, "|".join([*(rf"(?<![\w.:]){re.escape(name)}(?![\w.:])" for name in odd), _NAME]), _GRAMMAR)
+
+    def arithmetic(tree: Node) -> Node:
+        children = tuple(map(arithmetic, tree.children))
+        match tree.op, tree.value, children:
+            case "name", "pi", _ if known is not None and "pi" not in known:
+                return number(math.pi)
+            case "number" | "name" | "+" | "*" | "/" | "**", _, _:
+                return Node(tree.op, children, tree.value)
+            case "call", "I", [inner]:
+                return inner
+            case "call", function, _ if function in {1: FUNCTIONS, 2: PAIRWISE}.get(len(children), ()):
+                return Node(function, children)
+        raise reader.refusal()
+
+    return arithmetic(reader.tree)
 
 
 def constant(node: Node) -> float:

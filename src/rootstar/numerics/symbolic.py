@@ -25,12 +25,22 @@ _TO_SYMENGINE: dict[str, Callable[..., Any]] = {
     "abs": lambda x: (x**2) ** 0.5,
     "sin": se.sin,
     "cos": se.cos,
+    "tan": se.tan,
+    "arcsin": se.asin,
+    "arccos": se.acos,
+    "arctan": se.atan,
+    "sinh": se.sinh,
+    "cosh": se.cosh,
     "tanh": se.tanh,
+    "arcsinh": se.asinh,
+    "arccosh": se.acosh,
     "arctanh": se.atanh,
     "expit": lambda x: 1 / (1 + se.exp(-x)),
     "logit": lambda x: se.log(x) - se.log(1 - x),
     "normal_cdf": lambda x: se.erfc(-x / se.sqrt(2.0)) / 2,
     "gamma": se.gamma,
+    "minimum": lambda x, y: se.Piecewise((x, x < y), (y, True)),
+    "maximum": lambda x, y: se.Piecewise((x, y < x), (y, True)),
 }
 _TO_NUMPY: dict[str, Callable[..., Any]] = {
     "Add": np.add,
@@ -39,7 +49,16 @@ _TO_NUMPY: dict[str, Callable[..., Any]] = {
     "log": np.log,
     "sin": np.sin,
     "cos": np.cos,
+    "tan": np.tan,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "sinh": np.sinh,
+    "cosh": np.cosh,
     "tanh": np.tanh,
+    "asinh": np.arcsinh,
+    "acosh": np.arccosh,
+    "StrictLessThan": np.less,
     "atanh": np.arctanh,
     "erfc": special("erfc"),
     "gamma": special("gamma"),
@@ -110,6 +129,9 @@ class Derivatives:
                 self._step(_capped_exp, [self._record(expression.args[1], known)])
             elif expression.is_Pow and expression.args[1].is_Integer and abs(expression.args[1]) <= 4:
                 self._whole_power(expression.args[0], int(expression.args[1]), known)
+            elif isinstance(expression, se.Piecewise):
+                chosen, condition, otherwise = (self._record(part, known) for part in expression.args[:3])
+                self._step(np.where, [condition, chosen, otherwise])
             else:
                 function = _TO_NUMPY[type(expression).__name__]
                 arguments = [self._record(part, known) for part in expression.args]
@@ -147,7 +169,7 @@ class Derivatives:
             if len(arguments) == 2:
                 registers[target] = function(registers[arguments[0]], registers[arguments[1]])
             else:
-                registers[target] = function(registers[arguments[0]])
+                registers[target] = function(*[registers[index] for index in arguments])
         return registers
 
     def value(self, values: Mapping[str, Any]) -> Any:
