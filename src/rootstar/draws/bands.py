@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from rootstar.numerics import Array
-from rootstar.numerics.expression import special
+from rootstar.numerics import Array, special
 
 BLOCKS = 16
 # Splines through the nodes, and rounding in the stored values, are good to about this.
@@ -26,7 +25,7 @@ def half_width(replicates: Array, level: float) -> Array:
     """From estimates (block, ...) that each leave out one block."""
     count = len(replicates)
     variance = (count - 1) * replicates.var(0) + (_LEAST_ERROR / 2) ** 2
-    return special("stdtrit")(count - 1, (1 + level) / 2) * np.sqrt(variance)
+    return special.stdtrit(count - 1, (1 + level) / 2) * np.sqrt(variance)
 
 
 def allowing_for(heights: Array, bias: Array) -> Array:

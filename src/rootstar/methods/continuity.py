@@ -8,7 +8,7 @@ from rootstar.curve.point import Point
 from rootstar.curve.reason import Reason, Scores
 from rootstar.errors import NotAvailableError
 from rootstar.interest.base import Linear
-from rootstar.numerics.expression import special
+from rootstar.numerics import special
 from rootstar.optimum.estimate import estimate
 from rootstar.optimum.profile import Profile
 
@@ -46,5 +46,5 @@ def continuity_corrected(profile: Profile, method: Callable[[Point], Scores], ta
 
 def _whole_probability(scores: Scores) -> Scores:
     """The most extreme outcome counts in full, not by half."""
-    log_tail = np.minimum(special("log_ndtr")(-np.abs(scores.values)) + np.log(2), -np.log(2))
-    return Scores(-np.sign(scores.values) * special("ndtri_exp")(log_tail), scores.reasons)
+    log_tail = np.minimum(special.log_ndtr(-np.abs(scores.values)) + np.log(2), -np.log(2))
+    return Scores(-np.sign(scores.values) * special.ndtri_exp(log_tail), scores.reasons)

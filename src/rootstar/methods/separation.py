@@ -7,8 +7,7 @@ probability. That is the likelihood ratio, times the ratio of the chances of hit
 import numpy as np
 
 from rootstar.curve.point import Point
-from rootstar.numerics import Array
-from rootstar.numerics.expression import special
+from rootstar.numerics import Array, special
 from rootstar.numerics.linalg import log_det, outer
 
 _RIDGE = 1e-7
@@ -16,7 +15,7 @@ _RIDGE = 1e-7
 
 def separated_score(point: Point) -> Array:
     log_probability = np.minimum(_log_conditioning(point) - point.root**2 / 2, 0)
-    return -point.side * special("ndtri_exp")(log_probability - np.log(2))
+    return -point.side * special.ndtri_exp(log_probability - np.log(2))
 
 
 def share_of_perfect_units(point: Point) -> Array:

@@ -9,9 +9,8 @@ import numpy as np
 
 from rootstar.errors import NotAvailableError
 from rootstar.interest.base import Interest
-from rootstar.numerics import Array
+from rootstar.numerics import Array, special
 from rootstar.numerics.batching import chunks
-from rootstar.numerics.expression import special
 from rootstar.posterior.marginal import TOLERANCE, Marginal, checked, grown, most_points
 from rootstar.posterior.planes import WIDTH, Ruler
 from rootstar.posterior.proposal import BLOCKS, relative, uniforms
@@ -86,7 +85,7 @@ class _Staircase:
         self._weights = weights = np.add.reduceat(weights, first)
         self._below, above = weights.cumsum() - weights / 2, weights[::-1].cumsum()[::-1] - weights / 2
         self._spread = np.sqrt(np.maximum(self._below * above, 0.002))
-        smaller = special("ndtri")(np.minimum(self._below, above))
+        smaller = special.ndtri(np.minimum(self._below, above))
         self._scores = np.clip(np.sign(above - self._below) * smaller, -9, 9)
         low, centre, high = np.interp([-0.7, 0, 0.7], self._scores, positions)
         self.ruler = Ruler(centre, WIDTH * (high - low) / 1.4, positions[0], positions[-1])
@@ -98,7 +97,7 @@ class _Staircase:
         return chosen[np.diff(self._u[chosen], prepend=-np.inf) > 0]
 
     def _misses(self, curve: Any, probes: Array) -> Array:
-        gaps = np.abs(special("ndtr")(curve(self._u[probes])) - self._below[probes]) - self._weights[probes]
+        gaps = np.abs(special.ndtr(curve(self._u[probes])) - self._below[probes]) - self._weights[probes]
         return gaps > 2.2 * TOLERANCE * self._spread[probes]
 
     def _fitted(self, step: float) -> Any:
@@ -145,7 +144,7 @@ def _smoothed(positions: Array, weights: Array) -> tuple[Table, Ruler]:
     curve = staircase.curve()
     edges = np.unique(np.append((curve.x[:-1, None] + np.diff(curve.x)[:, None] * _FINE).ravel(), curve.x[-1]))
     fitted, slopes = curve(edges), curve(edges, 1)
-    masses = np.where(fitted[1:] < 0, np.diff(special("ndtr")(fitted)), -np.diff(special("ndtr")(-fitted))).clip(0)
+    masses = np.where(fitted[1:] < 0, np.diff(special.ndtr(fitted)), -np.diff(special.ndtr(-fitted))).clip(0)
     heights = np.log(np.maximum(slopes, 1e-300)) - fitted**2 / 2 - np.log(2 * np.pi) / 2
     return Table(edges, heights, masses / masses.sum()), staircase.ruler
 

@@ -16,8 +16,7 @@ from rootstar.curve.point import Point
 from rootstar.curve.results import ConfidenceSet
 from rootstar.errors import NotAvailableError
 from rootstar.interest.base import Interest
-from rootstar.numerics import Array
-from rootstar.numerics.expression import special
+from rootstar.numerics import Array, special
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.profile import Profile
 from rootstar.posterior.formula import Formula
@@ -124,7 +123,7 @@ class ByFormula:
         return scores.values
 
     def tail(self, positions: Array, upper: bool) -> Array:
-        return special("ndtr")(self._scores(positions) * (1 if upper else -1))
+        return special.ndtr(self._scores(positions) * (1 if upper else -1))
 
     def limits(self, level: float, side: str) -> ConfidenceSet:
         found = limits.confidence_set(self._profile(), "rstar", self.formula, level, side)
@@ -133,7 +132,7 @@ class ByFormula:
     def quantile(self, probabilities: Array, upper: bool) -> Array:
         profile = self._profile()
         axis, found = limits.axis_of(profile), []
-        for target in special("ndtri")(probabilities) * (1 if upper else -1):
+        for target in special.ndtri(probabilities) * (1 if upper else -1):
             try:
                 pieces = invert(lambda at: self.formula(Point(profile, at)).values, axis, target, np.inf)
             except UnansweredError:

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootstar.numerics import Array
-from rootstar.numerics.expression import special
+from rootstar.numerics import Array, special
 from rootstar.numerics.linalg import outer, spectrum, times
 from rootstar.posterior.conditional_modes import log_volume, lower_root
 
@@ -45,7 +44,7 @@ class Shape(NamedTuple):
         return float(self.size / 2 * np.log(2 * np.pi) + np.log(self._scale / self.freedom))
 
     def stretched(self, uniform: Array) -> Array:
-        normal = special("ndtri")(uniform)
+        normal = special.ndtri(uniform)
         squares = np.vecdot(normal, normal)[..., None]
         return normal * np.sqrt(self._scale * np.expm1(squares / self.freedom) / squares)
 

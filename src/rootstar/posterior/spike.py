@@ -10,8 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rootstar.numerics import Array
-from rootstar.numerics.expression import special
+from rootstar.numerics import Array, special
 from rootstar.posterior.modes import Anchor
 from rootstar.posterior.target import Target
 
@@ -48,7 +47,7 @@ class Spike:
     def draw(self, uniform: Array) -> tuple[Array, Array]:
         """Points and log weights, whose mean is the integral. `uniform` has a column more than x."""
         basis, size, reach = self.target.parameters.basis, self.target.size, _REACH * self.radius
-        normal, freedom = special("ndtri")(uniform[:, 1:]), size - self.power
+        normal, freedom = special.ndtri(uniform[:, 1:]), size - self.power
         distances = reach * np.maximum(uniform[:, 0] ** (1 / freedom), 1e-9)
         offsets = normal * (distances / np.linalg.norm(normal, axis=1))[:, None]
         x = self.centre + np.linalg.solve(basis, offsets.T).T

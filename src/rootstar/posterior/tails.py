@@ -12,9 +12,8 @@ import numpy as np
 from rootstar.curve.point import Point
 from rootstar.curve.reason import Reason, Scores
 from rootstar.errors import RootstarError
-from rootstar.numerics import Array
+from rootstar.numerics import Array, special
 from rootstar.numerics.batching import chunks
-from rootstar.numerics.expression import special
 from rootstar.numerics.linalg import times
 from rootstar.posterior.conditional_modes import climb, skew
 from rootstar.posterior.distributions import Tabulated
@@ -55,8 +54,8 @@ def tail_scores(
         scores.reasons[is_left] = Reason.IMPROPER
         return scores
     if (rows := np.flatnonzero(is_left)).size:
-        areas = _Sampler(point, rows, density).survivors(special("ndtr")(np.array(thresholds, dtype=float)), rough)
-        scores.put(rows, special("ndtri")(np.clip(areas, 1e-12, 1 - 1e-12)), Reason.POSTERIOR)
+        areas = _Sampler(point, rows, density).survivors(special.ndtr(np.array(thresholds, dtype=float)), rough)
+        scores.put(rows, special.ndtri(np.clip(areas, 1e-12, 1 - 1e-12)), Reason.POSTERIOR)
         # A determinant at every point of a wild posterior in many dimensions would take minutes for one replicate.
         is_affordable = not (rough and density.rule and density.fields and estimate.best.theta.shape[1] > 4)
         for row in rows[np.isnan(areas)]:
@@ -84,7 +83,7 @@ def _alone(point: Point, row: int, prior: Prior) -> tuple[float, Reason]:
     except RootstarError as error:
         return np.nan, Reason.IMPROPER if isinstance(error, ImproperError) else Reason.NOT_INTEGRATED
     area = Posterior(interest, Tabulated(interest, marginal), prior, "auto").sf(interest.value_at(point.positions[row]))
-    return interest.scale.direction * special("ndtri")(np.clip(area, 1e-12, 1 - 1e-12)), Reason.POSTERIOR
+    return interest.scale.direction * special.ndtri(np.clip(area, 1e-12, 1 - 1e-12)), Reason.POSTERIOR
 
 
 class _Sampler:

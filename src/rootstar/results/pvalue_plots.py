@@ -12,7 +12,7 @@ from rootstar.curve.point import Point
 from rootstar.curve.results import score_range
 from rootstar.errors import NotAvailableError
 from rootstar.methods.default import auto
-from rootstar.numerics.expression import special
+from rootstar.numerics import special
 from rootstar.optimum.profile import Profile
 from rootstar.plotting import axes
 
@@ -34,7 +34,7 @@ def pvalue_functions(profile: Profile, methods: Mapping[str, Method], level: flo
     ax, values = axes(ax), display_grid(interest, axis, span, 161)
     for name, method in methods.items():
         scores = method(Point(profile, positions_of(interest, values))).values
-        ax.plot(values, 2 * special("ndtr")(-np.abs(scores)), label=name, **_STYLES.get(name, {}))
+        ax.plot(values, 2 * special.ndtr(-np.abs(scores)), label=name, **_STYLES.get(name, {}))
     ax.axhline(1 - level, color="0.6", linewidth=0.8, linestyle=":")
     label_axis(ax, interest, values)
     ax.set(ylabel="two-sided p-value", ylim=(0, 1.03))

@@ -8,10 +8,7 @@ import numpy as np
 from rootstar.errors import InputError
 from rootstar.models.families.base import Family, Matrix, Observed, Predictors, Response, Vector
 from rootstar.models.families.links import Jet, links
-from rootstar.numerics import Array
-from rootstar.numerics.expression import special
-
-_log_gamma = special("gammaln")
+from rootstar.numerics import Array, special
 
 
 def read_successes(observed: Observed) -> Response:
@@ -126,7 +123,7 @@ class Binomial(_Counts):
 
     def constant(self, response: Response) -> Array:
         successes, trials = response
-        return _log_gamma(trials + 1) - _log_gamma(successes + 1) - _log_gamma(trials - successes + 1)
+        return special.gammaln(trials + 1) - special.gammaln(successes + 1) - special.gammaln(trials - successes + 1)
 
     def event_variance(self, response: Response, predictors: Predictors) -> Array:
         probability = self._probability(predictors)
@@ -178,7 +175,7 @@ class Poisson(_Counts):
         return 1.0 if self.is_canonical else float(np.sqrt(self.rough_location(response) / response[1]).mean())
 
     def constant(self, response: Response) -> Array:
-        return response[0] * np.log(response[1]) - _log_gamma(response[0] + 1)
+        return response[0] * np.log(response[1]) - special.gammaln(response[0] + 1)
 
     def event_variance(self, response: Response, predictors: Predictors) -> Array:
         return response[1] * np.maximum(self.link.inverse(predictors[0])[0], 0)

@@ -13,8 +13,8 @@ from rootstar.model.parameters import POSITIVE
 from rootstar.models.families.base import Family, Matrix, Observed, Predictors, Response, Vector
 from rootstar.models.families.links import Jet, links
 from rootstar.models.families.series import gamma_normaliser
-from rootstar.numerics import Array, normal
-from rootstar.numerics.expression import Node, special
+from rootstar.numerics import Array, normal, special
+from rootstar.numerics.expression import Node
 
 
 class _Dispersion(Family):
@@ -136,7 +136,7 @@ class Gamma(_Dispersion):
         ratio, shape = np.broadcast_arrays(y / mean, shape)
         step, change = 1e-4, np.empty(ratio.shape)
         # The cdf has no closed derivative in the shape. Difference whichever tail is the smaller.
-        for rows, tail, sign in ((ratio < 1, special("gammainc"), 1), (~(ratio < 1), special("gammaincc"), -1)):
+        for rows, tail, sign in ((ratio < 1, special.gammainc, 1), (~(ratio < 1), special.gammaincc, -1)):
             up, down = shape[rows] * np.exp(step), shape[rows] * np.exp(-step)
             change[rows] = sign * (tail(up, up * ratio[rows]) - tail(down, down * ratio[rows])) / (2 * step)
         density = np.exp(next(self.terms(response, predictors)) + self.constant(response))
@@ -166,7 +166,7 @@ class InverseGaussian(_Dispersion):
     def dy_deta(self, response: Response, predictors: Predictors) -> Vector:
         y, shape = response[0], self._precision(response, predictors)
         mean, slope, _ = self.link.inverse(predictors[0])
-        mills = special("erfcx")(np.sqrt(shape / y / 2) * (y / mean + 1)) * np.sqrt(np.pi / 2)
+        mills = special.erfcx(np.sqrt(shape / y / 2) * (y / mean + 1)) * np.sqrt(np.pi / 2)
         with_mean = 2 * mills * np.sqrt(shape * y) * y / mean**2
         return [with_mean * slope, y - mean * with_mean]
 

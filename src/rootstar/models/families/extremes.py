@@ -12,8 +12,8 @@ from rootstar.models.families.base import Family, Matrix, Observed, Predictors, 
 from rootstar.models.families.links import links
 from rootstar.models.families.location_scale import Gumbel
 from rootstar.models.families.series import log1p_ratio
-from rootstar.numerics import Array
-from rootstar.numerics.expression import Node, special
+from rootstar.numerics import Array, special
+from rootstar.numerics.expression import Node
 
 _POINTS, _WIDTHS = np.polynomial.legendre.leggauss(9)
 # The closed forms of the information cancel near xi = 0, so there they are interpolated from these shapes.
@@ -22,9 +22,9 @@ _ANCHORS = np.array([-0.06, -0.04, -0.02, 0.02, 0.04, 0.06])
 
 def _closed_information(xi: Array) -> Array:
     """At sigma = 1, by Prescott and Walden's formulas. The matrix is on the first two axes."""
-    gamma, euler = special("gamma")(2 + xi), 1 - np.euler_gamma
-    p = np.where(xi > -0.5, (1 + xi) ** 2 * special("gamma")(1 + 2 * xi), np.nan)
-    q = gamma * (special("digamma")(1 + xi) + (1 + xi) / xi)
+    gamma, euler = special.gamma(2 + xi), 1 - np.euler_gamma
+    p = np.where(xi > -0.5, (1 + xi) ** 2 * special.gamma(1 + 2 * xi), np.nan)
+    q = gamma * (special.digamma(1 + xi) + (1 + xi) / xi)
     location_scale, location_shape = (gamma - p) / xi, (p / xi - q) / xi
     scale, scale_shape = (1 - 2 * gamma + p) / xi**2, -(euler + (1 - gamma + p) / xi - q) / xi**2
     shape = (np.pi**2 / 6 + (euler + 1 / xi) ** 2 - 2 * q / xi + p / xi**2) / xi**2
@@ -92,7 +92,7 @@ class GeneralisedExtremeValue(Family):
 
     def sample(self, response: Response, predictors: Predictors, shape: tuple[int, int], rng: Any) -> Response:
         w = rng.gumbel(size=shape)
-        return (predictors[0] + np.exp(predictors[1]) * w * special("exprel")(predictors[2] * w),)
+        return (predictors[0] + np.exp(predictors[1]) * w * special.exprel(predictors[2] * w),)
 
     def rough_location(self, response: Response) -> Array:
         return response[0]
@@ -122,7 +122,7 @@ class GeneralisedExtremeValue(Family):
                 "Ask about a quantile, with rs.quantile_at."
             )
         # (gamma(1 - xi) - 1) / xi is 0/0 at xi = 0, so it is interpolated, once its pole at xi = 1 is taken out.
-        smooth = np.polynomial.Chebyshev.interpolate(lambda xi: (special("gamma")(2 - xi) - 1 + xi) / xi, 19)
+        smooth = np.polynomial.Chebyshev.interpolate(lambda xi: (special.gamma(2 - xi) - 1 + xi) / xi, 19)
         (sigma, xi), (level, *factors) = parameters, np.polynomial.chebyshev.cheb2poly(smooth.coef)
         series = Node("+", tuple(xi**power * factor for power, factor in enumerate(factors, 1))) + level
         # The logarithm leaves the mean undefined from xi = 1 on.

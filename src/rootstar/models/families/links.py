@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from rootstar.numerics import Array
-from rootstar.numerics.expression import Node, number, special
+from rootstar.numerics import Array, special
+from rootstar.numerics.expression import Node, number
 
 Jet = tuple[Any, Any, Any]
 # Newton's method takes a step for each unit of an exponent, so past this one a hazard continues as a parabola.
@@ -136,13 +136,13 @@ class Logit(_Probability):
 
 class Probit(_Probability):
     def __call__(self, mean: Array) -> Array:
-        return special("ndtri")(mean)
+        return special.ndtri(mean)
 
     def mean(self, predictor: Node) -> Node:
         return predictor.apply("normal_cdf")
 
     def log_mean(self, eta: Array) -> Jet:
-        log = special("log_ndtr")(eta)
+        log = special.log_ndtr(eta)
         ratio = np.exp(-(eta**2) / 2 - log) / np.sqrt(2 * np.pi)
         return log, ratio, -ratio * (ratio + eta)
 

@@ -14,8 +14,8 @@ from rootstar.models.families.base import Family, Matrix, Observed, Predictors, 
 from rootstar.models.families.counts import Binomial, read_successes
 from rootstar.models.families.links import Jet, links
 from rootstar.models.families.series import log1p_ratio, log_rising
-from rootstar.numerics import Array
-from rootstar.numerics.expression import number, special
+from rootstar.numerics import Array, special
+from rootstar.numerics.expression import number
 
 _TAIL = 1e-10
 # With more rows than this, the rows themselves average the nonlinear part of phi as well as a summation would.
@@ -101,8 +101,8 @@ class NegativeBinomial(_Overdispersed):
     def likely_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
         mean, _, scale = self.moments(response, predictors)
         # From the gamma distribution with the same two moments, whose lower tail is a little too short.
-        low = np.floor(np.maximum(scale * special("gammaincinv")(mean / scale, _TAIL) - 5, 0))
-        high = np.ceil(scale * special("gammainccinv")(mean / scale, _TAIL)) + 2
+        low = np.floor(np.maximum(scale * special.gammaincinv(mean / scale, _TAIL) - 5, 0))
+        high = np.ceil(scale * special.gammainccinv(mean / scale, _TAIL)) + 2
         return low, high, 1e3 * high
 
     def sample(self, response: Response, predictors: Predictors, shape: tuple[int, int], rng: Any) -> Response:
@@ -124,7 +124,7 @@ class NegativeBinomial(_Overdispersed):
         return 1.0 if self.link_name == "log" else float(np.sqrt(response[0].mean() + np.mean(residuals**2)))
 
     def constant(self, response: Response) -> Array:
-        return -special("gammaln")(response[0] + 1)
+        return -special.gammaln(response[0] + 1)
 
     def event_variance(self, response: Response, predictors: Predictors) -> Array:
         mean, _, scale = self.moments(response, predictors)
@@ -197,7 +197,7 @@ class BetaBinomial(_Overdispersed):
         # From the beta distribution with the same two moments.
         size = np.maximum(trials / inflation - 1, 1e-3)
         low, short = (
-            np.floor(np.fmax(trials * special("betaincinv")(size * share, size * rest, _TAIL) - 5, 0))
+            np.floor(np.fmax(trials * special.betaincinv(size * share, size * rest, _TAIL) - 5, 0))
             for share, rest in ((success, failure), (failure, success))
         )
         return low, trials - short, trials

@@ -9,8 +9,7 @@ from rootstar.model.parameters import POSITIVE
 from rootstar.models.families.base import Family, Matrix, Observed, Predictors, Response, Vector
 from rootstar.models.families.links import Jet, links
 from rootstar.models.families.series import gamma_normaliser
-from rootstar.numerics import Array
-from rootstar.numerics.expression import special
+from rootstar.numerics import Array, special
 
 
 class Beta(Family):
@@ -55,7 +54,7 @@ class Beta(Family):
         mirrored = np.where(np.minimum(y, 1 - y) < 1e-6, y > 0.5, y * second > (1 - y) * first)
 
         def tail(a: Array, b: Array) -> Array:
-            return special("betainc")(np.where(mirrored, b, a), np.where(mirrored, a, b), np.where(mirrored, 1 - y, y))
+            return special.betainc(np.where(mirrored, b, a), np.where(mirrored, a, b), np.where(mirrored, 1 - y, y))
 
         density = np.exp(next(self.terms(response, predictors)) + self.constant(response))
         factor, up = np.where(density > 0, np.where(mirrored, 1, -1) / (2 * step * density), 0), np.exp(step)

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.polynomial.polynomial import polyder
 
-from rootstar.numerics import Array
-from rootstar.numerics.expression import special
+from rootstar.numerics import Array, special
 
 Lazy = Iterator[Array]
 
@@ -68,7 +67,7 @@ def _stirling(t: Array) -> Lazy:
 def _trigamma(x: Array) -> Array:
     """SciPy's goes through Hurwitz's zeta function, which on a long array takes many times as long."""
     if x.size < 100:
-        return special("zeta")(2, x)
+        return special.zeta(2, x)
     t = 1 / (x + _LARGE)
     return sum(1 / (x + shift) ** 2 for shift in range(_LARGE)) + t * (_polynomial(t * t, _TRIGAMMA) + t / 2)
 
@@ -84,8 +83,8 @@ def gamma_normaliser(shape: Array) -> Lazy:
 
     def direct(k: Array) -> Lazy:
         log = np.log(k)
-        yield k * log - k - special("gammaln")(k) + np.log(2 * np.pi) / 2
-        yield (first := k * (log - special("digamma")(k)))
+        yield k * log - k - special.gammaln(k) + np.log(2 * np.pi) / 2
+        yield (first := k * (log - special.digamma(k)))
         yield first + k - 1 - k * k * _trigamma(k + 1)
 
     return _piecewise(shape > _LARGE, series, direct, shape)
@@ -122,7 +121,7 @@ def _rising_by_series(count: Array, step: Array) -> Lazy:
 
 def _rising_by_gamma(count: Array, step: Array) -> Lazy:
     k = 1 / step
-    yield special("gammaln")(k + count) - special("gammaln")(k) + count * np.log(step)
-    gap = k * (special("digamma")(k + count) - special("digamma")(k))
+    yield special.gammaln(k + count) - special.gammaln(k) + count * np.log(step)
+    gap = k * (special.digamma(k + count) - special.digamma(k))
     yield k * (count - gap)
     yield k**2 * (2 * gap + k**2 * (_trigamma(k + count) - _trigamma(k)) - count)

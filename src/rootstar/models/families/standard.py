@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from rootstar.models.families.links import LINKS, Jet, Link
-from rootstar.numerics import Array, normal
-from rootstar.numerics.expression import Node, number, special
+from rootstar.numerics import Array, normal, special
+from rootstar.numerics.expression import Node, number
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 _TAIL_CURVATURE = 1e-4
@@ -106,7 +106,7 @@ class StudentErrors(Errors):
         return log, weight * z, weight * (self.df - square) / total
 
     def quantile(self, probability: Any) -> Any:
-        return special("stdtrit")(self.df, probability)
+        return special.stdtrit(self.df, probability)
 
     def survival(self, z: Node) -> Node:
         return Node("student_cdf", (number(self.df), -z))
@@ -134,5 +134,5 @@ class HuberErrors(Errors):
 
     def quantile(self, probability: Any) -> Any:
         area = np.minimum(probability, 1 - probability)
-        inner = special("ndtri")(self._cut + np.maximum(area - self._tail, 0) * self._total / math.sqrt(2 * math.pi))
+        inner = special.ndtri(self._cut + np.maximum(area - self._tail, 0) * self._total / math.sqrt(2 * math.pi))
         return np.sign(0.5 - probability) * (inner + np.log(area / np.maximum(area, self._tail)) / self.tuning)

@@ -9,8 +9,7 @@ from rootstar.model.parameters import Parameters
 from rootstar.models.families.base import Family, Response
 from rootstar.models.regression.linear import LinearPredictor
 from rootstar.models.regression.model import Regression
-from rootstar.numerics import Array
-from rootstar.numerics.expression import special
+from rootstar.numerics import Array, special
 from rootstar.numerics.linalg import rows_of
 
 
@@ -68,9 +67,9 @@ class NormalLinear(Regression):
         df, gradient = self.nobs - len(self._gram), np.nan_to_num(gradient)
         if not gradient[:, -1].any():
             student = np.sqrt(df * np.expm1(root**2 / self.nobs))
-            return -np.sign(root) * special("ndtri")(special("stdtr")(df, -student))
+            return -np.sign(root) * special.ndtri(special.stdtr(df, -student))
         if not gradient[:, :-1].any():
             chi_square = self.nobs * np.exp(2 * (fitted[:, -1] - constrained[:, -1]))
-            below, above = special("chdtr")(df, chi_square), special("chdtrc")(df, chi_square)
-            return np.sign(np.nansum(gradient[:, -1]) * (above - below)) * special("ndtri")(np.minimum(below, above))
+            below, above = special.chdtr(df, chi_square), special.chdtrc(df, chi_square)
+            return np.sign(np.nansum(gradient[:, -1]) * (above - below)) * special.ndtri(np.minimum(below, above))
         return None
