@@ -52,9 +52,12 @@ def check_derivatives(model, theta):
 def check_simulator(model, theta, replicates=3000):
     """The score of simulated data has mean 0 and the expected information as its variance, and batches match rows."""
     with quietly():
-        batch, points = model.simulate(theta, replicates, np.random.default_rng(0)), np.tile(theta, (replicates, 1))
+        batch, points = (
+            model.sampling.simulate(theta, replicates, np.random.default_rng(0)),
+            np.tile(theta, (replicates, 1)),
+        )
         logliks, scores, _ = batch.derivatives(points)
-        whitened = scores @ np.linalg.inv(np.linalg.cholesky(model.expected_information(theta[None])[0])).T
+        whitened = scores @ np.linalg.inv(np.linalg.cholesky(model.sampling.expected_information(theta[None])[0])).T
         single = batch.take(np.array([7])).unit_logliks(theta[None])
     assert single.sum() == pytest.approx(logliks[7], abs=1e-7)
     assert whitened.mean(0) == pytest.approx(0, abs=4 / np.sqrt(replicates))
@@ -65,7 +68,7 @@ def tail_errors(fit, name, replicates, **truth):
     """How often the default 95% limits lie above, and below, the truth."""
     theta, interest = theta_of(fit, **truth), fit.infer(name).interest
     with quietly():
-        fitted = estimate(fit.model.simulate(theta, replicates, np.random.default_rng(1)))
+        fitted = estimate(fit.model.sampling.simulate(theta, replicates, np.random.default_rng(1)))
         positions = np.repeat(interest.position(theta[None]), replicates)
         scores = default.auto(Point(Profile(fitted, interest), positions)).values
     assert np.isfinite(scores).all()

@@ -43,7 +43,7 @@ def test_same_estimates(model):
     result = model.fit(**({"tol": 1e-12} if isinstance(model, sm.GLM) else {}))
     fit = rs.from_statsmodels(result)
     assert {name: fit.params[name] for name in result.params.index} == pytest.approx(dict(result.params), abs=1e-5)
-    if fit.model.discrete and fit.model.is_full_exponential:
+    if fit.model.is_discrete and fit.model.tangent.is_full_exponential:
         assert fit.infer("x").standard_error == pytest.approx(result.bse["x"], rel=1e-5)
 
 

@@ -127,7 +127,7 @@ def slopes(function, theta):
 @every_case
 def test_loglik_is_scipys(case):
     (y, upper), law = sample(case[0], case[2]), distribution(case, X)
-    logs = law.logpmf(y) if fitted(case).model.discrete else law.logpdf(y)
+    logs = law.logpmf(y) if fitted(case).model.is_discrete else law.logpdf(y)
     if upper is not None:
         logs = np.where(y == upper, logs, np.log(law.cdf(upper) - law.cdf(y)))
     assert fitted(case).loglik == pytest.approx(logs.sum(), abs=1e-5)
@@ -139,11 +139,11 @@ def test_derivatives_and_phis_jacobian(case):
     model, theta = fit.model, nearby(fit)
     _, score, information = model.derivatives(theta)
     # Huber's tails are given a trace of curvature.
-    tolerance = 1e-3 if model.kinked else 1e-5
+    tolerance = 1e-3 if (not model.numerics.is_smooth) else 1e-5
     close = functools.partial(pytest.approx, rel=tolerance, abs=tolerance)
     assert score == close(slopes(model.loglik, theta))
     assert information == close(-slopes(lambda points: model.derivatives(points)[1], theta))
-    phi = model.canonical(fit.estimate.best.theta)
+    phi = model.tangent.canonical(fit.estimate.best.theta)
     assert phi(theta)[1] == close(slopes(lambda points: phi(points)[0], theta))
 
 
@@ -151,8 +151,10 @@ def test_derivatives_and_phis_jacobian(case):
 def test_simulator_density_and_expected_information_agree(case):
     """The score has mean 0 only under the density's own distribution, and then its variance is the information."""
     model, theta, size = fitted(case).model, fitted(case).estimate.best.theta, 4000
-    _, scores, _ = model.simulate(theta[0], size, np.random.default_rng(0)).derivatives(np.tile(theta, (size, 1)))
-    white = scores @ np.linalg.inv(np.linalg.cholesky(model.expected_information(theta)[0])).T
+    _, scores, _ = model.sampling.simulate(theta[0], size, np.random.default_rng(0)).derivatives(
+        np.tile(theta, (size, 1))
+    )
+    white = scores @ np.linalg.inv(np.linalg.cholesky(model.sampling.expected_information(theta)[0])).T
     assert white.mean(0) == pytest.approx(0, abs=4 / size**0.5)
     assert np.cov(white.T) == pytest.approx(np.eye(theta.shape[1]), abs=0.12)
 
@@ -161,7 +163,7 @@ def test_simulator_density_and_expected_information_agree(case):
 def test_batched_equals_single(case):
     fit = fitted(case)
     interest, theta = fit.infer(fit.names[1]).interest, fit.estimate.best.theta
-    batch = fit.model.simulate(theta[0], 3, np.random.default_rng(1))
+    batch = fit.model.sampling.simulate(theta[0], 3, np.random.default_rng(1))
 
     def scores(model, count):
         return auto(Point(Profile(estimate(model), interest), np.repeat(interest.position(theta), count))).values
@@ -204,7 +206,7 @@ def test_rising_sum_keeps_its_digits(step):
 
 @pytest.mark.parametrize(("mean", "alpha"), [(0.2, 3), (40, 0.01), (40, 2), (3e3, 1e-4), (3e3, 0.05), (3e3, 4)])
 def test_expected_information_of_large_counts(mean, alpha):
-    family, y = family_class("negative_binomial")(), np.arange(400_000.0)[None]
+    family, y = family_class("negative_binomial").of(), np.arange(400_000.0)[None]
     predictors = [np.log([[mean]]), np.array([[alpha]])]
     *_, second = family.terms((y,), predictors)
     exact = np.vecdot(np.array(second), DISTRIBUTIONS["negative_binomial"](mean, alpha).pmf(y)).diagonal()[0]
@@ -213,7 +215,7 @@ def test_expected_information_of_large_counts(mean, alpha):
 
 @pytest.mark.parametrize(("mean", "precision"), [(0.5, 0.8), (0.5, 60), (0.03, 10), (0.98, 300), (0.4, 1e6)])
 def test_expected_information_of_many_trials(mean, precision):
-    family, response = family_class("beta_binomial")(), (np.arange(2001.0)[None], np.array([[2000.0]]))
+    family, response = family_class("beta_binomial").of(), (np.arange(2001.0)[None], np.array([[2000.0]]))
     predictors = [special.logit([[mean]]), np.array([[1 / precision]])]
     *_, second = family.terms(response, predictors)
     probabilities = stats.betabinom(2000, mean * precision, (1 - mean) * precision).pmf(response[0])
@@ -225,7 +227,7 @@ def test_expected_information_of_many_trials(mean, precision):
 def test_outcomes_reproduce_any_expectation(link):
     fit = rs.fit("y ~ x", {"y": [0, 1, 2, 2], "x": [1, 2, 2, 3]}, family="binomial", link=link, trials=3)
     theta = fit.estimate.best.theta
-    outcomes, probabilities = fit.model.outcomes(theta[0], 1000)
+    outcomes, probabilities = fit.model.sampling.outcomes(theta[0], 1000)
     every = np.array(list(itertools.product(range(4), repeat=4)), dtype=float)
     chances = stats.binom(3, INVERSE_LINKS[link](fit.model.predictors(theta)[0])).pmf(every).prod(1)
 
@@ -235,7 +237,7 @@ def test_outcomes_reproduce_any_expectation(link):
     exact = chances @ statistic(fit.model.with_response((every, fit.model.response[1])), len(every))
     assert probabilities @ statistic(outcomes, len(probabilities)) == pytest.approx(exact)
     assert len(probabilities) == (len({(sum(y), y @ [1, 2, 2, 3]) for y in every}) if link == "logit" else 4 * 7 * 4)
-    assert fit.model.outcomes(theta[0], 20) is None
+    assert fit.model.sampling.outcomes(theta[0], 20) is None
 
 
 def test_negative_binomial_is_that_of_glm_nb():
@@ -293,7 +295,11 @@ def test_return_level_is_smooth_where_the_shape_is_zero():
     assert level.value_at(level.position(theta))[1] == pytest.approx(
         stats.gumbel_r.ppf(0.99, fit.params["Intercept"], fit.params["sigma"])
     )
-    for values in (level.top(theta, 2)[2], fit.model.derivatives(theta)[2], fit.model.expected_information(theta)):
+    for values in (
+        level.top(theta, 2)[2],
+        fit.model.derivatives(theta)[2],
+        fit.model.sampling.expected_information(theta),
+    ):
         assert values[1] == pytest.approx((values[0] + values[2]) / 2)
 
 

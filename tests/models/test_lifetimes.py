@@ -29,7 +29,7 @@ def ends(limits):
 
 def simulated_ends(fit, size=300):
     with quietly():
-        batch = fit.model.simulate(fit.estimate.best.theta[0], size, np.random.default_rng(0))
+        batch = fit.model.sampling.simulate(fit.estimate.best.theta[0], size, np.random.default_rng(0))
     return np.exp(batch.response[0]), np.exp(batch.response[1])
 
 
@@ -70,7 +70,7 @@ def test_tail_errors_of_b10(censoring, wald_too_high):
     fit, size = rs.fit("hours ~ 1", BEARINGS, family="weibull", event="failed", censoring=censoring), 2000
     theta, interest = fit.estimate.best.theta, fit.infer(B10).interest
     with quietly():
-        batch = fit.model.simulate(theta[0], size, np.random.default_rng(0))
+        batch = fit.model.sampling.simulate(theta[0], size, np.random.default_rng(0))
         batch = batch.take(np.flatnonzero((batch.response[1] < np.inf).any(1)))
         point = Point(Profile(estimate(batch), interest), np.repeat(interest.position(theta), len(batch.response[0])))
         wald, default = named.wald(point).values, auto(point).values

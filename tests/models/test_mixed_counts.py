@@ -93,7 +93,9 @@ def test_bacteria_limits_and_orthogonal_prior():
     # The limits are Skovgaard's r*, from a separate calculation that lists every outcome of every child.
     fit = pickle.loads(pickle.dumps(rs.fit("y ~ trt + C(week) + (1 | ID)", rs.datasets.bacteria(), family="binomial")))
     assert limits(fit, "sd_ID") == pytest.approx([0.613143, 2.384999], abs=2e-4)
-    assert fit.model.orthogonal_log_prior(theta_of(fit, sd_ID=2)[None]) == pytest.approx(-3.5 * np.log(2.2))
+    assert fit.model.parameters.orthogonal_priors["sd_ID"](theta_of(fit, sd_ID=2)[None]) == pytest.approx(
+        -3.5 * np.log(2.2)
+    )
 
 
 def test_huge_counts_give_the_normal_answer_for_their_logarithms():

@@ -90,9 +90,9 @@ def test_phi_is_the_covariance_of_the_score_with_the_likelihood(name):
     terms, options, values, _ = MODELS[name]
     fit = rs.fit(f"y ~ x {terms}", DATA, **options)
     theta, size = theta_of(fit, **values), 20_000
-    other, batch = theta + 0.1, fit.model.simulate(theta, size, np.random.default_rng(0))
+    other, batch = theta + 0.1, fit.model.sampling.simulate(theta, size, np.random.default_rng(0))
     (here, scores, _), (there, other_scores, _) = (batch.derivatives(np.tile(at, (size, 1))) for at in (theta, other))
-    phi, jacobian = fit.model.canonical(theta[None])(np.array([theta, other]))
+    phi, jacobian = fit.model.tangent.canonical(theta[None])(np.array([theta, other]))
     assert phi[1] - phi[0] == pytest.approx((there - here) @ scores / size, abs=0.04 * np.abs(phi[1] - phi[0]).max())
     assert jacobian[1] == pytest.approx(scores.T @ other_scores / size, abs=0.04 * np.abs(jacobian).max())
 

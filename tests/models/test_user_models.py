@@ -129,8 +129,10 @@ def test_severini_is_named_and_needs_enough_units():
     assert "Severini" in str(fit)
     few = rs.fit_likelihood(loglik, COUNTS[:5], {"a": 0, "b": 0}).infer("b")
     assert few.interval(method="profile").lower < few.estimate
-    with pytest.raises(rs.NotAvailableError, match="at least 10 independent units"):
-        few.interval()
+    with pytest.raises(rs.NotAvailableError, match="enough independent units"):
+        few.interval(method="rstar")
+    assert few.interval().pieces == few.interval(method="profile").pieces
+    assert "simulate=" in few.interval().notes[0]
 
 
 @pytest.mark.parametrize(
@@ -169,7 +171,7 @@ def test_a_pattern_that_changes_with_the_data_is_not_trusted():
     loglik = lambda p, data: -((data[0] - p["mu"][data[1]]) ** 2) / 2  # noqa: E731
     rng = np.random.default_rng(0)
     model = rs.fit_likelihood(loglik, simulate(start, rng), start, simulate=simulate).model
-    other = model.simulate(model.anchor, 1, rng)
+    other = model.sampling.simulate(model.anchor, 1, rng)
     y, group = other.data.one(0)
     score = np.bincount(group, y - model.parameters.natural(model.anchor)[group]) @ model.parameters.basis
     assert model.calculus.colouring is not None
@@ -230,7 +232,7 @@ def test_expected_information():
     theta = parameters.theta({"k": 2, "m": 3}, np.zeros(2))
     per_logarithm = 8 * np.diag([4 * special.polygamma(1, 2) - 2, 2])
     expected = parameters.basis.T @ per_logarithm @ parameters.basis
-    assert fit.model.expected_information(theta[None])[0] == pytest.approx(expected, abs=1e-4)
+    assert fit.model.sampling.expected_information(theta[None])[0] == pytest.approx(expected, abs=1e-4)
 
 
 def test_jeffreys_prior_from_a_simulator():

@@ -42,7 +42,7 @@ def test_differences_reach_eight_digits():
 def test_a_batch_gives_what_its_data_sets_give_alone(interest):
     fit = rs.fit("y ~ x", TWELVE, family="binomial")
     truth, bound = fit.estimate.best.theta, fit.infer(interest).interest
-    batch = fit.model.simulate(truth[0], 40, np.random.default_rng(0))
+    batch = fit.model.sampling.simulate(truth[0], 40, np.random.default_rng(0))
 
     def scores(model):
         with quietly():

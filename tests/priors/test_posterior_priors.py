@@ -205,7 +205,7 @@ def test_plots_show_names_as_text(slope):
 @pytest.mark.parametrize("prior", ["flat", "matching", {"x": stats.laplace(0, 1)}])
 def test_a_batch_of_tail_areas_agrees_with_single_posteriors(slope, interest, prior):
     inference, theta = slope.fit.infer(interest), slope.fit.estimate.best.theta
-    batch = slope.fit.model.simulate(theta[0], 8, np.random.default_rng(2))
+    batch = slope.fit.model.sampling.simulate(theta[0], 8, np.random.default_rng(2))
     position = inference.interest.position(theta)
     with quietly():
         point = Point(Profile(estimate(batch), inference.interest), np.repeat(position, 8))

@@ -15,7 +15,7 @@ from rootstar.numerics import quietly
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.profile import Profile
 from rootstar.optimum.solver import maximise
-from rootstar.simulation.samples import Samples, refused, scored
+from rootstar.simulation.samples import Samples, irregular_rows, scored
 
 RATES = ["too_low", "coverage", "too_high"]
 DOSES = [0.6, 0.67, 0.74, 0.81, 0.88, 0.96, 1.03, 1.1, 1.17, 1.24, 1.31, 1.38, 1.46, 1.53, 1.6]
@@ -120,7 +120,7 @@ def test_fits_that_a_user_would_be_refused_are_counted():
         fitted = samples.point(range(60)).profile.estimate
         expected = fitted.best.found & (fit.model.parameters.natural(fitted.best.theta)[:, -1] <= -0.5)
         assert expected.any()
-        assert list(refused(fitted)) == list(expected)
+        assert list(irregular_rows(fitted)) == list(np.flatnonzero(expected))
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ class Fit(Tabular):
         """
         source: str | Node | Callable[..., Any]
         if isinstance(interest, Target):
-            written, source = interest.name, interest.expression(self.design, self.model)
+            written, source = interest.name, interest.expression(self.design, self.model, self.estimate.best.theta[0])
         elif isinstance(interest, str):
             written = source = interest
         elif callable(interest):

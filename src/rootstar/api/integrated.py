@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from rootstar.api import bayesian
 from rootstar.curve.likelihood import LikelihoodCurve
 from rootstar.curve.limits import axis_of
 from rootstar.errors import NotAvailableError
+from rootstar.formula.design import Design
+from rootstar.methods.subject import Subject
 from rootstar.numerics import Array, quietly
 from rootstar.priors import on_interest
 from rootstar.priors.factors import OnInterest
@@ -18,14 +21,12 @@ from rootstar.priors.named import Prior, Rule, Stated, log_density, read_prior
 from rootstar.priors.parts import Lone, lone_parameter
 from rootstar.results.posterior import Posterior
 
-if TYPE_CHECKING:
-    from rootstar.api.inference import Inference
 
-
-def integrated_curve(inference: Inference, prior: Any) -> LikelihoodCurve:
+def integrated_curve(subject: Subject, design: Design | None, prior: Any) -> LikelihoodCurve:
     from scipy import stats
 
-    profile, interest, estimate = inference.profile(), inference.interest, inference.estimate
+    profile, interest, estimate = subject.profile(), subject.interest, subject.estimate_and_error()[0]
+    estimate = np.nan if estimate is None else estimate
     with quietly():
         axis = axis_of(profile)
         reach = np.abs(interest.value_at(axis.centre + axis.standard_error * np.array([-1, 1])) - estimate).min()
@@ -33,7 +34,7 @@ def integrated_curve(inference: Inference, prior: Any) -> LikelihoodCurve:
         raise NotAvailableError(f'{interest.name} has no finite estimate. Use the "profile" likelihood or a posterior.')
     lone = lone_parameter(profile.model.parameters, interest)
     if isinstance(prior, str) and prior == "orthogonal":
-        weight, extra = Prior(()), _orthogonal(inference, lone)
+        weight, extra = Prior(()), _orthogonal(subject, lone)
         note = "The coefficients are integrated out in a form that is orthogonal to the standard deviation."
     else:
         weight = _on_nuisance(read_prior(prior), lone)
@@ -41,7 +42,7 @@ def integrated_curve(inference: Inference, prior: Any) -> LikelihoodCurve:
         note = f"The other parameters are integrated out under the prior: {weight}."
     # The likelihood exists even where a flat prior on the interest has no posterior, so a wide proper one stands in.
     stand_in = stats.cauchy(estimate, 5 * reach)
-    posterior = inference.posterior([weight, on_interest(stand_in)])
+    posterior = bayesian.posterior(subject, design, [weight, on_interest(stand_in)])
     loglik = functools.partial(_loglik, posterior, stand_in, extra)
     return LikelihoodCurve("integrated", loglik, interest, axis, notes=(note,))
 
@@ -77,15 +78,15 @@ def _less_own_prior(prior: Prior, lone: Lone | None, theta: Array, positions: Ar
     return -log_density(prior, lone.parameters.grouped(natural))
 
 
-def _orthogonal(inference: Inference, lone: Lone | None) -> Callable[[Array], Array]:
-    log_prior = getattr(inference.fit.model, "orthogonal_log_prior", None)
-    theta = inference.fit.estimate.finite_start[0]
-    if log_prior is None or log_prior(theta) is None or lone is None or not lone.name.startswith(("sd_", "tau")):
+def _orthogonal(subject: Subject, lone: Lone | None) -> Callable[[Array], Array]:
+    theta = subject.fitted.finite_start[0]
+    log_prior = subject.fitted.model.parameters.orthogonal_priors.get(lone.name) if lone else None
+    if log_prior is None:
         raise NotAvailableError(
             "Orthogonal coefficients are known for the standard deviation of a random intercept, under the identity, "
             'log or logit link. Use the "cox_reid" likelihood, which needs none.'
         )
-    return functools.partial(_along, log_prior, inference.interest, theta)
+    return functools.partial(_along, log_prior, subject.interest, theta)
 
 
 def _along(log_prior: Callable[[Array], Array], interest: Any, theta: Array, positions: Array) -> Array:

@@ -11,6 +11,8 @@ import numpy as np
 from rootstar.curve import adjusted
 from rootstar.curve.likelihood import LikelihoodCurve
 from rootstar.errors import InputError, check_choice, listed
+from rootstar.formula.design import Design
+from rootstar.methods.subject import Subject
 from rootstar.numerics import Array, differences, quietly
 from rootstar.plotting import axes
 from rootstar.text import Tabular, digits
@@ -18,36 +20,34 @@ from rootstar.text import Tabular, digits
 if TYPE_CHECKING:
     import pandas as pd
 
-    from rootstar.api.inference import Inference
-
 KINDS = ("profile", "modified", "cox_reid", "integrated")
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (9, 2)))
 
 
-def likelihood(inference: Inference, kind: str, nuisance: Any, prior: Any) -> LikelihoodCurve:
+def likelihood(subject: Subject, design: Design | None, kind: str, nuisance: Any, prior: Any) -> LikelihoodCurve:
     check_choice("kind of likelihood", kind, KINDS)
     for option, value, owner in (("nuisance", nuisance, "cox_reid"), ("prior", prior, "integrated")):
         if value is not None and kind != owner:
             raise InputError(f'{option}= belongs to the "{owner}" likelihood, not to the "{kind}" one.')
-    profile = inference.profile()
+    profile = subject.profile()
     if kind == "profile":
         return adjusted.profile_curve(profile)
     if kind == "integrated":
         from rootstar.api.integrated import integrated_curve
 
-        return integrated_curve(inference, "flat" if prior is None else prior)
+        return integrated_curve(subject, design, "flat" if prior is None else prior)
     if nuisance is None:
         return adjusted.adjusted_curve(profile, kind, getattr(adjusted, kind))
     with quietly():
-        gradients, names = _nuisance_gradients(inference, nuisance)
+        gradients, names = _nuisance_gradients(subject, nuisance)
         bare = adjusted.bare_cox_reid(profile, gradients)
     note = f"This is the bare formula in {names}. It is a valid adjustment only if they are orthogonal to the interest."
     return adjusted.adjusted_curve(profile, "bare cox_reid", bare, (note,))
 
 
-def _nuisance_gradients(inference: Inference, nuisance: Any) -> tuple[adjusted.NuisanceGradients, str]:
-    fit = inference.fit
-    parameters, (theta, covariance) = fit.model.parameters, fit.estimate.finite_start
+def _nuisance_gradients(subject: Subject, nuisance: Any) -> tuple[adjusted.NuisanceGradients, str]:
+    fitted = subject.profile().estimate
+    parameters, (theta, covariance) = fitted.model.parameters, fitted.finite_start
     values: Callable[[Array], Any]
     if callable(nuisance):
         names = "the given nuisance parameters"
@@ -59,7 +59,7 @@ def _nuisance_gradients(inference: Inference, nuisance: Any) -> tuple[adjusted.N
         # The interest takes the place of the parameter that it leans on most.
         present = np.flatnonzero(parameters.basis.any(1))
         rows = parameters.basis[present]
-        shares = np.linalg.solve(rows.T, inference.interest.core(theta)[1][0]) ** 2 * np.vecdot(
+        shares = np.linalg.solve(rows.T, subject.interest.core(theta)[1][0]) ** 2 * np.vecdot(
             rows @ covariance[0], rows
         )
         kept = np.delete(present, shares.argmax())

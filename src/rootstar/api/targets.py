@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,13 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 from rootstar.errors import InputError, NotAvailableError
 from rootstar.formula.prediction import FREE
-from rootstar.model.base import Model
-from rootstar.numerics import quietly
+from rootstar.model.base import Model, Prediction
+from rootstar.numerics import Array, quietly
 from rootstar.numerics.expression import Node, number, solve_for
 from rootstar.text import call_text
 
 if TYPE_CHECKING:
     from rootstar.formula.design import Design
+
+
+_LACKS = dict.fromkeys(("mean", "dose"), "a mean that rootstar knows")
+_LACKS |= {"quantile": "quantiles in closed form", "survival": "survival probabilities in closed form"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,18 +64,30 @@ class Target:
         where = ", ".join(f"{column} = {value}" for column, value in self.values.items())
         return f"{what} at {where}" if where else what
 
-    def expression(self, design: Design | None, model: Model) -> Node:
+    def expression(self, design: Design | None, model: Model, theta: Array) -> Node:
+        """`theta` is the estimate."""
         if design is None:
             raise NotAvailableError(
                 f"The {self.name} needs a model with columns. Write the interest as an expression or a function of p."
             )
-        predictor = design.predictor_at(self.values, self.column or None)
-        if self.kind == "quantile":
-            return model.quantile_of(predictor, self.number)
-        if self.kind == "survival":
-            return model.survival_of(predictor, self.number)
-        mean = model.mean_of(predictor)
-        return mean if self.kind == "mean" else self._dose(mean)
+        prediction, row = model.prediction or Prediction(lambda row: None), functools.partial(self._predictor, design)
+        if self.kind in ("quantile", "survival"):
+            feature = getattr(prediction, self.kind)(row, self.number)
+        else:
+            feature = prediction.mean(row)
+        if feature is None:
+            raise NotAvailableError(
+                f"This model ({model.description}) lacks {_LACKS[self.kind]}. "
+                "Write the interest as an expression or a function."
+            )
+        if self.kind in ("mean", "dose"):
+            _check_exists(prediction.mean(lambda key: number(0.5) if key == "mean" else row(key)), model, theta)
+        return self._dose(feature) if self.kind == "dose" else feature
+
+    def _predictor(self, design: Design, key: str) -> Node:
+        if key == "mean":
+            return design.predictor_at(self.values, self.column or None)
+        return design.predictor_at(self.values, key=key)
 
     def _dose(self, mean: Node) -> Node:
         dose = solve_for(FREE, mean, number(self.number))
@@ -82,6 +99,20 @@ class Target:
         if not _is_finite(dose):
             raise InputError(f"The mean cannot reach {self.number:g}. For a probability, write 0.5 for the ED50.")
         return dose
+
+
+def _check_exists(mean: Node | None, model: Model, theta: Array) -> None:
+    """A tail can be so heavy that there is no mean, wherever the predictor lies."""
+    assert mean is not None
+    with quietly():
+        estimates = dict(zip(model.parameters.names, model.parameters.natural(theta)))
+        if not math.isnan(mean.evaluate(estimates)):
+            return
+    where = ", ".join(f"{name} = {estimates[name]:.3g}" for name in sorted(mean.names))
+    raise NotAvailableError(
+        f"At the estimates ({where}) the tail is so heavy that the mean is infinite. "
+        "Ask about a quantile, with rs.quantile_at."
+    )
 
 
 def _is_finite(node: Node) -> bool:

@@ -14,22 +14,12 @@ from rootstar.curve.results import ALTERNATIVES, ConfidenceSet, TestResult, scor
 from rootstar.errors import FitError, InputError, NotAvailableError, check_choice
 from rootstar.interest.base import Interest
 from rootstar.interest.scale import Pieces
+from rootstar.model.base import is_full_exponential, tangent_of
 from rootstar.numerics import Array
 from rootstar.optimum.profile import Profile
 
 Method = Callable[[Point], Scores]
 _ROUND_SECONDS = 1e-4
-
-
-class HigherModeError(FitError):
-    """A constrained fit beat the estimate. `theta` is where to fit again from."""
-
-    def __init__(self, theta: Array) -> None:
-        super().__init__(
-            "The likelihood keeps rising beyond each maximum that was found, so it may be unbounded. "
-            "Bound the parameters, or simplify the model."
-        )
-        self.theta = theta
 
 
 def axis_of(profile: Profile) -> Axis:
@@ -42,7 +32,7 @@ def axis_of(profile: Profile) -> Axis:
             f"{interest.name} has no slope, or no finite one, at the estimate, so likelihood theory gives no limits "
             "for it. Ask about a smooth monotone function of it, or about the parameters that it is made of."
         )
-    breadth = int(min(max(_ROUND_SECONDS / (model.cost + 1e-9), 1), 8))
+    breadth = int(min(max(_ROUND_SECONDS / (model.numerics.cost + 1e-9), 1), 8))
     modes = tuple(mode for mode in profile.modes() if np.isfinite(mode).all())
     return Axis(
         float(centre[0]),
@@ -52,7 +42,7 @@ def axis_of(profile: Profile) -> Axis:
         interest.circular,
         modes,
         breadth,
-        model.tolerance,
+        model.numerics.tolerance,
     )
 
 
@@ -71,14 +61,6 @@ def positions_of(interest: Interest, values: Array | float) -> Array:
     return positions
 
 
-def _scores(profile: Profile, method: Method, positions: Array) -> Scores:
-    point = Point(profile, positions)
-    scores = method(point)
-    if (higher := scores.reasons == int(Reason.HIGHER_MODE)).any():
-        raise HigherModeError(point.fits.theta[higher][point.fits.loglik[higher].argmax()])
-    return scores
-
-
 def _refuse(name: str, interest: Interest, position: float, reason: int) -> NoReturn:
     reason = Reason(reason)
     where = (
@@ -93,8 +75,8 @@ def _refuse(name: str, interest: Interest, position: float, reason: int) -> NoRe
 def _described(reasons: list[int], profile: Profile) -> tuple[str, tuple[str, ...]]:
     distinct = [Reason(reason) for reason in dict.fromkeys(reasons)]
     notes = [reason.note for reason in distinct if reason.note]
-    if Reason.RSTAR in distinct and not profile.model.is_full_exponential:
-        notes.append(f"This is {profile.model.phi_version} version of r*.")
+    if Reason.RSTAR in distinct and not is_full_exponential(profile.model):
+        notes.append(f"This is {tangent_of(profile.model).version} version of r*.")
     return " and ".join(dict.fromkeys(reason.method for reason in distinct)), tuple(notes)
 
 
@@ -109,7 +91,7 @@ def confidence_set(profile: Profile, name: str, method: Method, level: float, si
     reasons: dict[float, tuple[int, float]] = {}
 
     def score(positions: Array) -> Array:
-        scores = _scores(profile, method, positions)
+        scores = method(Point(profile, positions))
         reasons.update(zip(positions.tolist(), zip(scores.reasons.tolist(), scores.values.tolist())))
         return scores.values
 
@@ -164,12 +146,12 @@ def statistics(profile: Profile, name: str, method: Method, values: Array | floa
     # An end of the range, such as an odds ratio of 0, is judged by where the score is heading.
     is_end = np.isinf(positions)
     positions = np.where(is_end, axis.centre + np.sign(positions) * 300 * axis.standard_error, positions)
-    scores = _scores(profile, method, positions)
+    scores = method(Point(profile, positions))
     if (failed := np.isnan(scores.values)).any():
         _refuse(name, interest, positions[failed][0], scores.reasons[failed][0])
     values = scores.values
     if is_end.any():
-        nearer = _scores(profile, method, axis.centre + (positions[is_end] - axis.centre) / 10).values
+        nearer = method(Point(profile, axis.centre + (positions[is_end] - axis.centre) / 10)).values
         values[is_end] *= np.where(np.abs(values[is_end]) > np.abs(nearer) + 0.3, np.inf, 1)
     if (pole := _excluded_pole(profile)) is not None:
         values = np.where((positions < pole) == (axis.centre < pole), values, -values)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rootstar.model.base import Canonical
+from rootstar.model.base import Canonical, tangent_of
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import rows_of, times
 from rootstar.optimum.profile import Profile
@@ -18,16 +18,16 @@ from rootstar.theory import roots
 CLEARLY_NONZERO = 1.959964
 
 
-def _summit(profile: Profile) -> tuple[Canonical, roots.AtEstimate]:
-    if "summit" not in profile.cache:
-        estimate = profile.estimate
-        canonical = profile.model.canonical(estimate.best.theta)
-        phi, jacobian = canonical(estimate.best.theta)
-        top = roots.at_estimate(
-            estimate.information, estimate.covariance, profile.gradient, phi, _padded(jacobian, profile)
-        )
-        profile.cache["summit"] = canonical, top
-    return profile.cache["summit"]
+def _tangent_at_estimate(profile: Profile) -> tuple[Canonical, roots.AtEstimate]:
+    estimate = profile.estimate
+    canonical = tangent_of(profile.model).canonical(estimate.best.theta)
+    phi, jacobian = canonical(estimate.best.theta)
+    padded = _padded(jacobian, profile)
+    return canonical, roots.at_estimate(estimate.information, estimate.covariance, profile.gradient, phi, padded)
+
+
+def _deviance_at_infinity(profile: Profile) -> Array:
+    return 2 * (profile.estimate.best.loglik - profile.at(np.full(len(profile), np.pi / 2)).loglik)
 
 
 def _padded(matrices: Array, profile: Profile) -> Array:
@@ -76,19 +76,14 @@ class Point:
         side = np.where(np.where(np.isfinite(slope), slope, -self.offset) < 0, -1.0, 1.0)
         usual = np.where(np.tan(self.positions) > np.tan(self.profile.centre), -1.0, 1.0)
         if (rows := np.flatnonzero(side != usual)).size:
-            profile = self.profile.take(rows)
-            if "pole" not in profile.cache:
-                profile.cache["pole"] = profile.at(np.full(len(profile), np.pi / 2)).loglik
-            may_be_infinite = 2 * (profile.estimate.best.loglik - profile.cache["pole"]) < CLEARLY_NONZERO**2
+            may_be_infinite = self.profile.derived_rows(_deviance_at_infinity, rows) < CLEARLY_NONZERO**2
             side[rows] = np.where(may_be_infinite, side[rows], usual[rows])
         return side
 
     @functools.cached_property
     def root(self) -> Array:
         """r: infinite beyond the interest's range, and NaN where a fit failed."""
-        highest = self.profile.estimate.best.loglik
-        slack = 1e-6 + 100 * self.profile.model.noise * np.abs(highest)
-        root = roots.likelihood_root(highest, self.fits.loglik, self.side, slack)
+        root = roots.likelihood_root(self.profile.estimate.best.loglik, self.fits.loglik, self.side, self.profile.slack)
         if self.fits.status.any():
             outside = (self.fits.status == Status.OUT_OF_RANGE) & self.profile.estimate.best.found
             root[outside] = self.side[outside] * np.inf
@@ -100,19 +95,19 @@ class Point:
 
     @functools.cached_property
     def _canonical(self) -> tuple[Array, Array]:
-        phi, jacobian = _summit(self.profile)[0](self.fits.theta)
+        phi, jacobian = self.profile.derived(_tangent_at_estimate)[0](self.fits.theta)
         return phi, _padded(jacobian, self.profile)
 
     @functools.cached_property
     def modification(self) -> Array:
         """The modified profile log-likelihood less the profile, measured from its value at the estimate."""
-        profile, top = self.profile, _summit(self.profile)[1]
+        profile, top = self.profile, self.profile.derived(_tangent_at_estimate)[1]
         variance = np.vecdot(profile.gradient, times(profile.estimate.covariance, profile.gradient))
         at_estimate = -(top.log_information + np.log(variance)) / 2
         return roots.modification(top, self._canonical[1], self.fits.gradient, self.log_nuisance) - at_estimate
 
     def _raw_correction(self) -> Array:
-        top = _summit(self.profile)[1]
+        top = self.profile.derived(_tangent_at_estimate)[1]
         sign, log_q = roots.frequentist_q(top, *self._canonical, self.fits.gradient, self.log_nuisance)
         return roots.correction(self.root, self.side if self.profile.interest.circular else sign, log_q)
 
@@ -140,7 +135,7 @@ class Point:
     def _bridge(self) -> tuple[Array, Array, Point | None]:
         profile = self.profile
         # Rounding error in r* grows like noise / r**3, so the gap widens with the size of the log-likelihood.
-        noise = profile.model.noise * np.abs(profile.estimate.best.loglik)
+        noise = profile.model.numerics.noise * np.abs(profile.estimate.best.loglik)
         half = np.maximum(0.03, np.cbrt(1e6 * noise)) * profile.standard_error
         rows = np.flatnonzero((np.abs(self.offset) < half) & profile.is_determined)
         if not rows.size:

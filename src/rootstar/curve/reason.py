@@ -26,6 +26,7 @@ class Reason(IntEnum):
     POSTERIOR = 14
     STEADIED = 15
     EDGE = 16
+    NO_TANGENT = 17
     # The rest come with a score of NaN.
     NO_ESTIMATE = 100
     NO_CONSTRAINED_FIT = 101
@@ -79,6 +80,11 @@ _METHODS = {
     Reason.STEADIED: (
         "smoothed_rstar",
         "r* does not change smoothly along this profile, so a straight line in r that follows it is used.",
+    ),
+    Reason.NO_TANGENT: (
+        "profile",
+        "With no simulator and so few independent units, r has no correction. Pass simulate= to fit_likelihood, or "
+        "use fit_distribution, for r*.",
     ),
     Reason.NO_CORRECTION: ("profile", "The correction to r does not exist this far from the estimate."),
 }

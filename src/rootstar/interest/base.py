@@ -59,6 +59,11 @@ class Interest:
         value, gradient, hessian = self.top(theta, order)
         return value - positions, gradient, hessian
 
+    def equations(self, theta: Array, positions: Array, order: int) -> tuple[Array, Array, Array | None]:
+        """`constraint`, as a system of one."""
+        value, gradient, hessian = self.constraint(theta, positions, order)
+        return value[:, None], gradient[:, None], None if hessian is None else hessian[:, None]
+
     def slope(self, theta: Array, positions: Array) -> Any:
         """Minus the derivative of `constraint` in the position."""
         return 1.0

@@ -15,7 +15,7 @@ from rootstar.interest.index import single_index
 from rootstar.interest.scale import Scale
 from rootstar.interest.shape import as_fraction, is_positive, peel
 from rootstar.model.base import Model
-from rootstar.model.parameters import WORKING, Parameters
+from rootstar.model.parameters import WORKING, Parameters, Role
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, parse, symbol
 
@@ -73,8 +73,7 @@ def _from_expression(name: str, node: Node, parameters: Parameters, theta: Array
     low, high = scale.steps[0].domain if scale.steps else (-math.inf, math.inf)
     low = max(low, 0.0) if is_positive(core, strictly=False) else low
     smooth = _smooth(core, parameters)
-    # In a meta-analysis the intercept is itself an effect.
-    has_level = "Intercept" in core.names and "tau" not in parameters.transforms and node.op != "name"
+    has_level = node.op != "name" and any(parameters.roles.get(name) is Role.LEVEL for name in core.names)
     is_effect = isinstance(smooth, Linear) and not has_level and (core.op == "name" or core.names.isdisjoint(natural))
     owns_zero = all(step.evaluate({key: np.float64(0)}) == 0 for key, step in natural.items() if key in core.names)
     null = 0.0 if is_effect and owns_zero and scale(0.0) in (0, 1) else None

@@ -8,21 +8,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import weakref
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from rootstar.curve.limits import HigherModeError, axis_of
+from rootstar.curve.limits import axis_of
 from rootstar.curve.point import Point
 from rootstar.curve.reason import Reason, Scores
 from rootstar.errors import NotAvailableError
 from rootstar.interest.base import Interest
-from rootstar.methods import named
 from rootstar.methods.default import auto
-from rootstar.model.base import Model
+from rootstar.model.base import Model, sampling_of
 from rootstar.numerics import Array, normal
-from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.profile import Profile
 from rootstar.simulation.samples import Samples, scored
 from rootstar.simulation.workers import run
@@ -40,8 +37,6 @@ _MOST_UNANSWERED = 0.02
 # Places for rungs, in standard errors from the estimate: 0.07 apart near it, and reaching 300.
 _CANDIDATES = np.sinh(np.linspace(-6.4, 6.4, 184))
 
-_ladders: weakref.WeakKeyDictionary[Estimate, dict[Interest, _Ladder]] = weakref.WeakKeyDictionary()
-
 
 def calibrated(point: Point) -> Scores:
     """The normal score of the mid-p tail area among 50,000 seeded replicates, or among all outcomes if fewer."""
@@ -53,7 +48,7 @@ def calibrated(point: Point) -> Scores:
     for rows in [usable] if len(point.profile) == 1 else usable[:, None]:
         if rows.size:
             profile = point.profile.take(rows)
-            correction = _ladder_of(profile).correction(profile, point.root[rows])
+            correction = profile.derived(_ladder).correction(profile, point.root[rows])
             scores.put(rows, scores.values[rows] + correction, Reason.CALIBRATED)
     return scores
 
@@ -77,20 +72,10 @@ class _Ladder:
         return np.interp(places, rungs, [self.corrections[rung] for rung in rungs])
 
 
-def _ladder_of(profile: Profile) -> _Ladder:
-    """Kept for as long as the fit is, so that a second question about the same interest simulates nothing again."""
-    known = _ladders.setdefault(profile.estimate, {})
-    if profile.interest not in known:
-        known[profile.interest] = _ladder(Profile(profile.estimate, profile.interest))
-    return known[profile.interest]
-
-
 def _ladder(profile: Profile) -> _Ladder:
     axis = axis_of(profile)
     positions = np.unique(np.clip(axis.centre + axis.standard_error * _CANDIDATES, *axis.ends))
     point = Point(profile, positions)
-    if (higher := named.profile(point).reasons == int(Reason.HIGHER_MODE)).any():
-        raise HigherModeError(point.fits.theta[higher][0])
     near = np.flatnonzero(np.abs(point.root) < max(np.nanmin(np.abs(point.root)), 4) + 8)
     point = point.take(near[np.argsort(point.root[near])])
     scores, reasons = auto(point)
@@ -100,7 +85,7 @@ def _ladder(profile: Profile) -> _Ladder:
     steps = np.where(reasons[1:] == int(Reason.HELD), np.diff(point.root), np.diff(scores))
     pace, middle = np.concatenate([[0], np.cumsum(steps)]), np.abs(scores).argmin()
     pace += scores[middle] - pace[middle]
-    is_short = profile.model.outcomes(point.fits.theta[middle], _FEW_OUTCOMES) is not None
+    is_short = sampling_of(profile.model).outcomes(point.fits.theta[middle], _FEW_OUTCOMES) is not None
     targets = _ENUMERATED_RUNGS if is_short else _SIMULATED_RUNGS
     rungs = np.unique(_nearest(pace, targets, np.abs(point.offset)))
     return _Ladder(point.root[rungs], point.fits.theta[rungs], scores[rungs])

@@ -17,9 +17,9 @@ def continuity_corrected(profile: Profile, method: Callable[[Point], Scores], ta
     """`tail` is 1 when only high scores reject, -1 when only low ones do, and 0 for both."""
     if not profile.is_determined[0]:
         return lambda point: _whole_probability(method(point))
-    top = profile.interest.top
+    top, lattice = profile.interest.top, profile.model.lattice
     is_component = isinstance(top, Linear) and not profile.interest.circular
-    neighbours = profile.model.half_steps(top.weights) if is_component else None  # type: ignore[attr-defined]
+    neighbours = lattice.half_steps(top.weights) if is_component and lattice else None  # type: ignore[attr-defined]
     if neighbours is None:
         raise NotAvailableError(
             "A continuity correction needs a coefficient of a logistic or log-linear model whose column takes evenly "

@@ -25,13 +25,15 @@ def auto(point: Point) -> Scores:
     best = profile.estimate.best
     pending = np.isfinite(point.root)
 
-    if profile.interest.is_flat:
-        exact = profile.model.exact_score(best.theta, point.fits.theta, point.fits.gradient, point.root)
+    if profile.interest.is_flat and (pivot := profile.model.exact):
+        exact = pivot.score(best.theta, point.fits.theta, point.fits.gradient, point.root)
         if exact is not None:
             _settle(scores, pending, np.isfinite(exact), exact, Reason.EXACT)
             if not pending.any():
                 return scores
 
+    if profile.model.tangent is None:
+        _settle(scores, pending, pending.copy() & profile.is_determined, point.root, Reason.NO_TANGENT)
     if profile.estimate.rivals:
         _settle(scores, pending, point.each(_has_rival(profile)), point.root, Reason.SEVERAL_MODES)
     if (rows := np.flatnonzero(pending & ~profile.is_determined)).size:
@@ -43,11 +45,12 @@ def auto(point: Point) -> Scores:
         scores.put(rows, *bounded)
         pending[rows] = np.isnan(bounded.values)
 
-    refined = refined_rstar(point, pending)
-    _settle(scores, pending, np.isfinite(refined.values), refined.values, refined.reasons)
+    if pending.any():
+        refined = refined_rstar(point, pending)
+        _settle(scores, pending, np.isfinite(refined.values), refined.values, refined.reasons)
     scores.put(pending, point.root[pending], Reason.NO_CORRECTION)
 
-    if (extreme := answered & (profile.estimate.is_infinite | (best.on_boundary & profile.model.discrete))).any():
+    if (extreme := answered & (profile.estimate.is_infinite | (best.on_boundary & profile.model.is_discrete))).any():
         rows = np.flatnonzero(extreme)
         scores.put(rows, *_partly_separated(point.take(rows), Scores(scores.values[rows], scores.reasons[rows])))
     return scores
@@ -87,21 +90,19 @@ def _on_boundary(point: Point) -> Scores:
         # With no likelihood past the bound to confirm it, the correction may weaken r but never strengthen it.
         size = np.abs(point.root)
         scores.put(rows, np.clip(point.root + shift, -size, size)[rows], Reason.EDGE)
-    if (wider := _extended(profile)) is not None:
+    if (wider := profile.derived(_extended)) is not None:
         regular = (wider.estimate.best.status == Status.CONVERGED) & ~wider.estimate.best.on_boundary
-        values = refined_rstar(Point(wider, point.positions), regular).values
+        values = refined_rstar(Point(wider.afresh(), point.positions), regular).values
         # Counts that vary less than their model allows are a sign of a wrong model, not of more information.
-        rows = np.isfinite(values) & regular & (involved | (not profile.model.discrete))
-        reach = np.abs(point.root) + (0 if profile.model.discrete else _MOST_EXTENSION)
+        rows = np.isfinite(values) & regular & (involved | (not profile.model.is_discrete))
+        reach = np.abs(point.root) + (0 if profile.model.is_discrete else _MOST_EXTENSION)
         scores.put(rows, np.where(best.on_boundary, np.clip(values, -reach, reach), values)[rows], Reason.EXTENDED)
     return scores
 
 
 def _extended(profile: Profile) -> Profile | None:
-    if "extended" not in profile.cache:
-        model = profile.model.extended()
-        profile.cache["extended"] = model and Profile(estimate(model, profile.estimate.best.theta), profile.interest)
-    return profile.cache["extended"]
+    model = profile.model.extended
+    return None if model is None else Profile(estimate(model, profile.estimate.best.theta), profile.interest)
 
 
 def _partly_separated(point: Point, scores: Scores) -> Scores:

@@ -6,9 +6,17 @@ The observed information is no guide there, and is often indefinite, so the expe
 import numpy as np
 
 from rootstar.curve.point import Point
+from rootstar.model.base import Canonical, sampling_of, tangent_of
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import bordered, outer, positive_inverse, times
+from rootstar.optimum.profile import Profile
 from rootstar.theory import roots
+
+
+def _at_estimate(profile: Profile) -> tuple[Canonical, Array, Array, Array, Array]:
+    model, theta = profile.model, profile.estimate.best.theta
+    canonical = tangent_of(model).canonical(theta)
+    return canonical, *canonical(theta), model.derivatives(theta)[1], sampling_of(model).expected_information(theta)
 
 
 def edge_score(point: Point, at_bound: Array, involved: Array) -> Array:
@@ -18,12 +26,8 @@ def edge_score(point: Point, at_bound: Array, involved: Array) -> Array:
     """
     model, best, fits = point.profile.model, point.profile.estimate.best, point.fits
     gradient = np.broadcast_to(point.profile.gradient, best.theta.shape)
-    if "edge" not in point.profile.cache:
-        canonical = model.canonical(best.theta)
-        score, expected = model.derivatives(best.theta)[1], model.expected_information(best.theta)
-        point.profile.cache["edge"] = canonical, *canonical(best.theta), score, expected
-    canonical, top_phi, top_jacobian, score, expected = point.profile.cache["edge"]
-    covariance, there = positive_inverse(expected), model.expected_information(fits.theta)
+    canonical, top_phi, top_jacobian, score, expected = point.profile.derived(_at_estimate)
+    covariance, there = positive_inverse(expected), sampling_of(model).expected_information(fits.theta)
     phi, jacobian = canonical(fits.theta)
     top = roots.at_estimate(expected, covariance, gradient, top_phi, top_jacobian)
     log_nuisance = roots.log_nuisance_information(there, fits.gradient)

@@ -9,6 +9,7 @@ from numpy.polynomial.polynomial import polyder, polyval
 
 from rootstar.curve.point import Point
 from rootstar.numerics import Array
+from rootstar.optimum.profile import Profile
 from rootstar.theory import roots
 
 _LADDER = np.array([-2.2, -1.1, -0.5, 0.0, 0.5, 1.1, 2.2])
@@ -21,11 +22,8 @@ _MOST_ROUNDS = 4
 
 def modified_rstar(point: Point, rows: Array) -> Array:
     """The score at some rows of a point. NaN where the modified profile has no maximum that is clearly the only one."""
-    known = point.profile.row_cache.setdefault("modified peak", np.full((len(point.profile), 6), np.inf))
-    data_sets = rows if len(known) > 1 else np.zeros(1, int)
-    if (unknown := data_sets[np.isinf(known[data_sets, 0])]).size:
-        known[unknown] = _describe_peak(Point(point.profile.afresh(), point.positions), unknown)
-    peak, height, canonical, scale, below, above = known[data_sets].T
+    data_sets = rows if len(point.profile) > 1 else np.zeros(1, int)
+    peak, height, canonical, scale, below, above = point.profile.derived_rows(_describe_peak, data_sets).T
     offset = (point.positions[rows] - peak) / (_BRIDGE * point.profile.standard_error[data_sets])
     root, correction = _root_and_correction(
         offset, height - _loglik(point)[rows], scale * (_canonical(point)[rows] - canonical)
@@ -56,8 +54,9 @@ def _beside(point: Point, rows: Array, positions: Array) -> Array:
     return np.where(np.isfinite(values) & ~other.fits.on_boundary, values, np.nan).reshape(2, *positions.shape)
 
 
-def _describe_peak(point: Point, rows: Array) -> Array:
+def _describe_peak(profile: Profile) -> Array:
     """Its position, height, canonical parameter and root information, and the correction just to each side."""
+    point, rows = Point(profile, profile.centre), np.arange(len(profile))
     description, pending = np.full((len(rows), 6), np.nan), np.arange(len(rows))
     peak, step = _rough_peak(point, rows), _BRIDGE * point.profile.standard_error[rows]
     for _ in range(_MOST_ROUNDS):

@@ -22,7 +22,7 @@ _SUSPECT = 0.6
 
 def _blended(point: Point, wanted: Array | bool = True) -> Scores:
     scores = Scores.of(point.root + point.correction, Reason.RSTAR)
-    start, end = _BLEND[point.profile.model.discrete]
+    start, end = _BLEND[point.profile.model.is_discrete]
     if point.profile.interest.circular or not (np.abs(point.correction) > start).any():
         return scores
     drift = np.minimum(np.abs(point.nuisance_part), np.abs(point.correction))

@@ -33,11 +33,9 @@ def _log_conditioning(point: Point) -> Array | float:
     event in each of a typical set of rows, picked by leverage. That is the exact lattice for an intercept or a factor,
     and it does not depend on the units of a covariate.
     """
-    model = point.profile.model
-    constrained, limiting = model.lattice(point.fits.theta), model.lattice(point.profile.estimate.best.theta)
-    if constrained is None or limiting is None:
+    if (lattice := point.profile.model.lattice) is None:
         return 0.0
-    variance, steps = constrained
+    (variance, steps), limiting = lattice.events(point.fits.theta), lattice.events(point.profile.estimate.best.theta)
     unit = point.fits.gradient / np.linalg.norm(point.fits.gradient, axis=1, keepdims=True)
     steps = steps - steps @ outer(unit, unit)
     padding = outer(unit, unit) + _RIDGE * np.eye(unit.shape[1])

@@ -9,6 +9,7 @@ import numpy as np
 from rootstar.curve.point import Point
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import times
+from rootstar.optimum.profile import Profile
 
 # In standard errors. The far rungs are climbed only on a side where r is still short of the usual limits.
 _NEAR_RUNGS = np.array([0.15, 0.55, 1.0, 1.45, 1.9, 2.4])
@@ -25,23 +26,22 @@ def steadied(point: Point, wanted: Array) -> Array:
     """A straight line in r where r* is erratic, and NaN elsewhere."""
     profile = point.profile
     model = profile.model
-    if profile.interest.is_flat and not (model.kinked or model.rugged or profile.estimate.recession is not None):
+    if profile.interest.is_flat and not (
+        (not model.numerics.is_smooth) or model.numerics.is_rugged or profile.estimate.recession is not None
+    ):
         return np.full(len(point), np.nan)
-    lines = profile.row_cache.setdefault("steady line", np.full((len(profile), 2), np.inf))
-    unknown = np.isinf(lines[:, 0])
-    if len(profile) > 1 and not model.kinked:
-        unknown &= ~(np.abs(point.correction - point.nuisance_part) < _SYMPTOM)
-    if (rows := np.flatnonzero(unknown & (wanted if len(profile) > 1 else wanted.any()))).size:
-        lines[rows] = np.nan
-        if (rows := rows[_is_at_risk(point)[rows]]).size:
-            lines[rows] = _lines(Point(profile.afresh(_TOLERANCE), point.positions), rows)
-    shift, slope = np.where(np.isinf(lines), np.nan, lines).T
+    lines = np.full((len(point), 2), np.nan)
+    if len(profile) > 1 and model.numerics.is_smooth:
+        wanted = wanted & ~(np.abs(point.correction - point.nuisance_part) < _SYMPTOM)
+    if (rows := np.flatnonzero(wanted & _is_at_risk(point))).size:
+        lines[rows] = profile.derived_rows(_lines, rows)
+    shift, slope = lines.T
     return shift + slope * point.root
 
 
 def _is_at_risk(point: Point) -> Array:
     profile, model = point.profile, point.profile.model
-    if model.kinked or (model.rugged and model.nobs <= _MOST_ROWS):
+    if (not model.numerics.is_smooth) or (model.numerics.is_rugged and model.nobs <= _MOST_ROWS):
         return profile.is_determined
     hessian = profile.interest.constraint(profile.estimate.best.theta, profile.centre, 2)[2]
     if hessian is None:
@@ -58,8 +58,6 @@ def _climb(point: Point, rows: Array, sides: Array, rungs: Array) -> tuple[Array
     reach = np.minimum(profile.standard_error[rows], 0.25) if interest.circular else profile.standard_error[rows]
     positions = profile.centre[rows, None] + (sides * reach)[:, None] * rungs
     ladder, outward = point.beside(rows, np.clip(positions, interest.low, interest.high)), -sides[:, None]
-    if (higher := np.flatnonzero(ladder.fits.found & np.isnan(ladder.root))).size:
-        profile.cache["higher mode"] = ladder.fits.theta[higher[ladder.fits.loglik[higher].argmax()]]
     # Where a nuisance parameter meets its bound r* breaks down, and that counts against it. The end of the interest's
     # own range, or a wall, only ends the ladder.
     stopped = ladder.fits.on_boundary.reshape(positions.shape)
@@ -68,9 +66,9 @@ def _climb(point: Point, rows: Array, sides: Array, rungs: Array) -> tuple[Array
     return outward * root, outward * np.where(stopped, np.nan, root + ladder.correction.reshape(positions.shape))
 
 
-def _lines(point: Point, rows: Array) -> Array:
+def _lines(profile: Profile) -> Array:
     """The shift and slope of the line through r* near the two usual limits. NaN where r* is steady."""
-    profile = point.profile
+    point, rows = Point(profile.afresh(_TOLERANCE), profile.centre), np.arange(len(profile))
     data_sets, sides = np.repeat(rows, 2), np.tile([-1, 1], len(rows))
     root, rstar = np.full((2, len(sides), len(_NEAR_RUNGS) + len(_FAR_RUNGS)), np.nan)
     root[:, : len(_NEAR_RUNGS)], rstar[:, : len(_NEAR_RUNGS)] = _climb(point, data_sets, sides, _NEAR_RUNGS)
@@ -91,7 +89,13 @@ def _lines(point: Point, rows: Array) -> Array:
         counts[..., 1:-1] & (slopes[..., 1:] > 5 * np.maximum(slopes[..., :-1], 0.5)) & np.isfinite(gain[..., 1:])
     ).any((1, 2))
     across = rstar[..., 0].sum(1) / root[..., 0].sum(1)
-    erratic = jumps | (counts & np.isnan(rstar)).any((1, 2)) | (across < 0.3) | (across > 2) | profile.model.kinked
+    erratic = (
+        jumps
+        | (counts & np.isnan(rstar)).any((1, 2))
+        | (across < 0.3)
+        | (across > 2)
+        | (not profile.model.numerics.is_smooth)
+    )
 
     weights = np.where(counts & (root > 1.2) & (rstar > 0), np.exp(-((root - 2.2) ** 2)), 0)
     anchors = np.nansum(weights * np.stack([root, rstar]), 3) / weights.sum(2)

@@ -5,9 +5,12 @@ are `origin + basis @ theta`. *Natural* values are the named ones: each is a fun
 is of its logarithm.
 """
 
+from __future__ import annotations
+
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -15,9 +18,27 @@ import numpy as np
 from rootstar.errors import InputError, listed
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.expression import Node, solve_for, symbol
+from rootstar.numerics.linalg import block_diagonal
 
 WORKING = symbol("working")
 POSITIVE = WORKING.apply("exp")
+
+
+class Role(Enum):
+    """What a parameter is, so that no layer has to guess from its name."""
+
+    COEFFICIENT = auto()
+    LEVEL = auto()
+    """An intercept that is no effect, so that a sum which holds it has no value of no effect."""
+    SCALE = auto()
+    VARIANCE = auto()
+    """A standard deviation that may be 0. Its working value is proportional to its square, or to itself."""
+    CORRELATION = auto()
+    SHAPE = auto()
+
+
+def intercept_role(names: Iterable[str]) -> dict[str, Role]:
+    return {name: Role.LEVEL for name in names if name == "Intercept"}
 
 
 def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
@@ -48,6 +69,35 @@ class Parameters:
     """The shape of each array parameter. Its elements are consecutive names."""
     aliases: Array | None = None
     """Columns are the working directions along which the likelihood is constant. `basis` leaves them out."""
+    roles: Mapping[str, Role] = field(default_factory=dict)
+    """For each name that is not a plain coefficient."""
+    orthogonal_priors: Mapping[str, Callable[[Array], Array]] = field(default_factory=dict)
+    """For some names, the log density at theta of a prior flat in it and in parameters orthogonal to it."""
+
+    def joined(self, other: Parameters) -> Parameters:
+        """With more parameters, which follow further entries of theta."""
+        aliases = [np.zeros((len(part.names), 0)) if part.aliases is None else part.aliases for part in (self, other)]
+        return Parameters(
+            (*self.names, *other.names),
+            block_diagonal(self.basis, other.basis),
+            np.concatenate([self.origin, other.origin]),
+            {**self.transforms, **other.transforms},
+            {**self.arrays, **other.arrays},
+            None if self.aliases is None and other.aliases is None else block_diagonal(*aliases),
+            {**self.roles, **other.roles},
+        )
+
+    def with_scalars(self, added: Mapping[str, tuple[Node, Role]], prefix: str) -> Parameters:
+        """Each is one more entry of theta. It steps aside for a column of the same name, as in normal_sigma."""
+        if not added:
+            return self
+        named = {f"{prefix}_{name}" if name in self.names else name: entry for name, entry in added.items()}
+        transforms = {name: transform for name, (transform, _) in named.items() if transform != WORKING}
+        roles = {name: role for name, (_, role) in named.items()}
+        return self.joined(Parameters(tuple(named), np.eye(len(named)), np.zeros(len(named)), transforms, roles=roles))
+
+    def with_role(self, *roles: Role) -> list[str]:
+        return [name for name in self.names if self.roles.get(name, Role.COEFFICIENT) in roles]
 
     def check_names(self, names: Any) -> None:
         if unknown := [name for name in names if name not in self.names]:

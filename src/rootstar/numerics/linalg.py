@@ -19,6 +19,12 @@ def outer(left: Array, right: Array) -> Array:
     return left[..., :, None] * right[..., None, :]
 
 
+def block_diagonal(first: Array, second: Array) -> Array:
+    matrix = np.zeros((len(first) + len(second), first.shape[1] + second.shape[1]))
+    matrix[: len(first), : first.shape[1]], matrix[len(first) :, first.shape[1] :] = first, second
+    return matrix
+
+
 def all_finite(array: Array) -> bool:
     """Quicker than `isfinite(array).all()` on the small arrays of an inner loop."""
     return math.isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())
@@ -45,6 +51,15 @@ def solve_positive(matrices: Array, vectors: Array, check: bool = True) -> Array
     for k in range(size - 1, 0, -1):
         solution[:k] -= work[:k, k] * solution[k]
     return solution.T
+
+
+def solve_gram(left: Array, right: Array, vectors: Array) -> Array:
+    """Solve (left right') x = vectors, where left and right are (m, k, p). For k > 1, by least squares."""
+    if left.shape[1] == 1:
+        return vectors / np.vecdot(left, right)
+    gram = left @ right.mT
+    scales = np.sqrt(np.abs(gram.diagonal(axis1=1, axis2=2))) + 1e-150
+    return times(np.linalg.pinv(np.nan_to_num(gram / outer(scales, scales)), rtol=1e-13), vectors / scales) / scales
 
 
 def spectrum(matrices: Array) -> tuple[Array, Array]:
@@ -75,14 +90,17 @@ def log_det(matrices: Array) -> Array:
 
 
 def bordered(matrices: Array, columns: Array, rows: Array) -> tuple[Array, Array]:
-    """The sign and the log of the size of det(M) a' M^-1 c, which stays regular when M is singular."""
-    size = matrices.shape[-1]
-    stack = np.zeros((max(len(matrices), len(columns), len(rows)), size + 1, size + 1))
+    """The sign and the log of the size of det(M) det(A M^-1 C'), which stays regular when M is singular.
+
+    C and A are each one border (m, p), or k of them (m, k, p).
+    """
+    size, count = matrices.shape[-1], 1 if rows.ndim == 2 else rows.shape[1]
+    stack = np.zeros((max(len(matrices), len(columns), len(rows)), size + count, size + count))
     stack[:, :size, :size] = matrices
-    stack[:, :size, size] = columns
-    stack[:, size, :size] = rows
+    stack[:, :size, size:] = columns.reshape(-1, count, size).mT
+    stack[:, size:, :size] = rows.reshape(-1, count, size)
     sign, log_size = np.linalg.slogdet(stack)
-    return -sign, log_size
+    return (-1) ** count * sign, log_size
 
 
 def rows_of(array: Array, rows: Array) -> Array:

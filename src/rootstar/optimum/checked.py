@@ -3,8 +3,8 @@
 import numpy as np
 
 from rootstar.errors import FitError, NotAvailableError
-from rootstar.model.base import Model
-from rootstar.model.transformed import Restricted
+from rootstar.model.base import Model, sampling_of
+from rootstar.model.transformed import without_flat_directions
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.linalg import spectrum
 from rootstar.optimum.estimate import Estimate, estimate
@@ -26,12 +26,11 @@ _FAILURES = {
 def checked_estimate(model: Model) -> Estimate:
     with quietly():
         fitted = estimate(model)
-        if not model.concave and (flat := _unidentified(fitted)) is not None:
+        if not model.numerics.is_concave and (flat := _unidentified(fitted)) is not None:
             point = fitted.best.theta if fitted.best.found[0] else model.start()
-            fitted = estimate(Restricted(model, point[0], flat))
+            fitted = estimate(without_flat_directions(model, point[0], flat))
     theta = fitted.best.theta[0]
-    if np.isfinite(theta).all():
-        fitted.model.check(theta)
+    check_regular(fitted)
     if not fitted.best.found[0]:
         parameters = fitted.model.parameters
         with quietly():
@@ -41,6 +40,13 @@ def checked_estimate(model: Model) -> Estimate:
         )
         raise FitError(_FAILURES[fitted.best.status[0]].format(where=where))
     return fitted
+
+
+def check_regular(fitted: Estimate) -> None:
+    if np.isfinite(fitted.best.theta).all():
+        with quietly():
+            for error in fitted.model.irregular(fitted.best.theta).values():
+                raise error
 
 
 def _flat_directions(information: Array, threshold: float) -> Array:
@@ -64,9 +70,11 @@ def _unidentified(fitted: Estimate) -> Array | None:
     start = model.start()
     try:
         generic = start + 0.02 * np.random.default_rng(0).random(start.shape)
-        information = model.expected_information(generic)[0]
+        information = sampling_of(model).expected_information(generic)[0]
         count = _flat_directions(information, 1e-11).shape[1] if np.isfinite(information).all() else 0
-        flat = _flat_directions(model.expected_information(best.theta if best.found[0] else start)[0], 1e-10)
+        flat = _flat_directions(
+            sampling_of(model).expected_information(best.theta if best.found[0] else start)[0], 1e-10
+        )
     except NotAvailableError:
         count = flat.shape[1] if converged else 0
     if not 0 < count < start.shape[1] or flat.shape[1] < count:

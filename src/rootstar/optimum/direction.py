@@ -1,43 +1,55 @@
-"""The Newton step within a constraint and within bounds."""
+"""The Newton step within some constraints and within bounds. Gradients of the constraints are shaped (m, k, p)."""
 
 import numpy as np
 
+from rootstar.model.likelihood import Bounds
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import outer, solve_positive, spectrum, times
-from rootstar.optimum.level_set import Bounds
+from rootstar.numerics.linalg import outer, solve_gram, solve_positive, spectrum, times
 
 
-def multiplier_of(score: Array, gradient: Array, theta: Array, bounds: Bounds) -> Array:
+def multipliers_of(score: Array, gradients: Array, theta: Array, bounds: Bounds) -> Array:
     if bounds is not None:
-        inside = gradient * ((theta > bounds[0]) & (theta < bounds[1]))
-        gradient = np.where(inside.any(1, keepdims=True), inside, gradient)
-    return np.vecdot(score, gradient) / np.vecdot(gradient, gradient)
+        inside = gradients * ((theta > bounds[0]) & (theta < bounds[1]))[:, None]
+        gradients = np.where(inside.any(2, keepdims=True), inside, gradients)
+    return solve_gram(gradients, gradients, np.vecdot(score[:, None], gradients))
 
 
 def newton_step(
-    theta: Array, slope: Array, information: Array, gradient: Array | None, bounds: Bounds, has_saddles: bool
+    theta: Array, slope: Array, information: Array, gradients: Array | None, bounds: Bounds, has_saddles: bool
 ) -> Array:
-    """`slope` is the score, less any part of it that the constraint holds."""
+    """`slope` is the score, less any part of it that the constraints hold."""
     if bounds is None:
-        return _within(slope, information, gradient, has_saddles)
+        return _within(slope, information, gradients, has_saddles)
     outward = (theta >= bounds[1]).astype(float) - (theta <= bounds[0])
     if not outward.any():
-        return _within(slope, information, gradient)
+        return _within(slope, information, gradients)
     at_bound = outward * slope > 0
     while True:
         free = ~at_bound
         reduced = information * outer(free, free) + at_bound[:, None] * np.eye(theta.shape[1])
-        step = free * _within(slope * free, reduced, None if gradient is None else gradient * free)
+        step = free * _within(slope * free, reduced, None if gradients is None else gradients * free[:, None])
         leaving = outward * step > 1e-13
         if not leaving.any():
             return np.where(outward * step > 0, 0, step)
         at_bound |= leaving
 
 
-def _within(slope: Array, information: Array, gradient: Array | None, has_saddles: bool = True) -> Array:
-    if gradient is not None:
+def _orthonormal(gradients: Array) -> list[Array]:
+    """Gram and Schmidt's basis, with 0 for a gradient that adds no direction."""
+    units: list[Array] = []
+    for index in range(gradients.shape[1]):
+        rest = gradient = gradients[:, index]
+        for unit in units:
+            rest = rest - unit * np.vecdot(rest, unit)[:, None]
+            rest = rest * (np.vecdot(rest, rest) > 1e-20 * np.vecdot(gradient, gradient))[:, None]
+        units.append(rest / np.sqrt(np.vecdot(rest, rest) + 1e-300)[:, None])
+    return units
+
+
+def _within(slope: Array, information: Array, gradients: Array | None, has_saddles: bool = True) -> Array:
+    units = [] if gradients is None else _orthonormal(gradients)
+    for unit in units:
         # Keep the information within the plane, and give the direction out of it a unit curvature and no slope.
-        unit = gradient / np.sqrt(np.vecdot(gradient, gradient) + 1e-300)[:, None]
         across = times(information, unit)
         across -= unit * ((np.vecdot(across, unit) + 1) / 2)[:, None]
         half = outer(across, unit)
@@ -47,7 +59,9 @@ def _within(slope: Array, information: Array, gradient: Array | None, has_saddle
     if not np.minimum.reduce(gain) >= 0:
         rows = ~(gain >= 0)
         step[rows] = _uphill(slope[rows], information[rows])
-    return step if gradient is None else step - unit * np.vecdot(step, unit)[:, None]
+    for unit in units:
+        step = step - unit * np.vecdot(step, unit)[:, None]
+    return step
 
 
 def _uphill(slope: Array, information: Array) -> Array:

@@ -91,7 +91,7 @@ def estimate(model: Model, start: Array | None = None) -> Estimate:
         rows = np.flatnonzero(~best.found)
         again = model.take(rows)
         best.put(rows, maximise(again, again.start()))
-    others = model.other_starts(best.theta)
+    others = model.restarts(best.theta, False)
     if not others:
         return Estimate(model, best)
     count = len(best)

@@ -3,41 +3,55 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from rootstar.interest.base import Interest
+from rootstar.model.likelihood import Bounds
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import rows_of, times
+from rootstar.numerics.linalg import rows_of, solve_gram
 
-Bounds = tuple[Array, Array] | None
 _MOST_STEPS = 40
+
+
+class Constraint(Protocol):
+    """k equations in theta, whose level sets are named by positions."""
+
+    @property
+    def is_flat(self) -> bool: ...
+
+    def equations(self, theta: Array, positions: Array, order: int) -> tuple[Array, Array, Array | None]:
+        """Their values (m, k), gradients (m or 1, k, p) and, if asked for and not zero, Hessians (m, k, p, p)."""
 
 
 @dataclass
 class LevelSet:
-    interest: Interest
+    constraint: Constraint
     positions: Array
     metric: Array
     """A covariance of theta. Moving along it costs the least likelihood."""
 
+    @property
+    def count(self) -> int:
+        """The number of equations."""
+        return 1 if self.positions.ndim == 1 else self.positions.shape[1]
+
     def take(self, rows: Array) -> LevelSet:
-        return LevelSet(self.interest, self.positions[rows], rows_of(self.metric, rows))
+        return LevelSet(self.constraint, self.positions[rows], rows_of(self.metric, rows))
 
     def _correction(self, theta: Array, bounds: Bounds) -> tuple[Array, Array]:
-        gap, gradient, _ = self.interest.constraint(theta, self.positions, 1)
-        way = times(self.metric, gradient)
+        """How far each row is from the set, and the cheapest move that would reach it if it were flat."""
+        gaps, gradients, _ = self.constraint.equations(theta, self.positions, 1)
+        move = _meeting(gaps, gradients, gradients @ self.metric.mT)
         if bounds is not None:
-            direction = -gap[:, None] * way
-            free = ~(((theta <= bounds[0]) & (direction < 0)) | ((theta >= bounds[1]) & (direction > 0)))
-            way = free * times(self.metric, free * gradient)
-        length = np.where(gap == 0, 0, gap / np.vecdot(gradient, way))
-        return gap, -length[:, None] * way
+            free = ~(((theta <= bounds[0]) & (move < 0)) | ((theta >= bounds[1]) & (move > 0)))[:, None]
+            move = _meeting(gaps, gradients, free * ((free * gradients) @ self.metric.mT))
+        return np.abs(gaps).sum(1), move
 
     def project(self, theta: Array, bounds: Bounds) -> Array:
         """A nearby point on the set, or NaN where none is found."""
         gap, move = self._correction(theta, bounds)
-        if self.interest.is_flat and bounds is None:
+        if self.constraint.is_flat and bounds is None:
             return theta + move
         result = np.full_like(theta, np.nan)
         level, rows, damping = self, np.arange(len(theta)), np.ones(len(theta))
@@ -53,10 +67,20 @@ class LevelSet:
             damping = damping[going]
             trial = clipped(theta + move * (damping * np.minimum(1, reach / length)[going])[:, None], bounds)
             trial_gap, trial_move = level._correction(trial, bounds)
-            better = np.abs(trial_gap) < np.abs(gap)
+            better = trial_gap < gap
             theta[better], gap[better], move[better] = trial[better], trial_gap[better], trial_move[better]
             damping = np.where(better, np.minimum(1, 2 * damping), damping / 4)
         return clipped(result, bounds)
+
+
+def _meeting(gaps: Array, gradients: Array, ways: Array) -> Array:
+    """The sum of `ways` that closes every gap. It is not finite if there is none."""
+    lengths = solve_gram(gradients, ways, gaps)
+    if gaps.shape[1] == 1:
+        return -np.where(gaps == 0, 0, lengths) * ways[:, 0]
+    move = -(lengths[:, None] @ ways)[:, 0]
+    missed = np.abs(gaps + np.vecdot(gradients, move[:, None])).sum(1) > 1e-6 * np.abs(gaps).sum(1) + 1e-12
+    return np.where(missed[:, None], np.nan, move)
 
 
 def clipped(theta: Array, bounds: Bounds) -> Array:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import copy
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from rootstar.interest.base import Interest
+from rootstar.model.base import Model
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import positive_inverse, rows_of, spectrum, times
 from rootstar.optimum.estimate import Estimate
@@ -16,10 +18,17 @@ from rootstar.optimum.level_set import LevelSet
 from rootstar.optimum.result import Optimum, Status
 from rootstar.optimum.solver import maximise
 
+T = TypeVar("T")
+
 _STRIDE = 4.0
 _MOST_SETBACKS = 4
 _SCATTERED_STARTS = 6
 _FAR_OUT = 100
+# In standard errors on each side: where a rugged profile is searched for a higher mode, out to past the usual limits.
+_SURVEY = np.array([0.55, 1.0, 1.45, 1.9, 2.4, 3.1, 4.2, 6.0])
+# With more rows than this, two modes within a few standard errors of each other are too rare to search for.
+_MOST_SURVEYED_ROWS = 300
+_SURVEY_TOLERANCE = 3e-3
 
 
 class Profile:
@@ -30,33 +39,89 @@ class Profile:
 
     def __init__(self, estimate: Estimate, interest: Interest) -> None:
         self.estimate, self.interest, self.model = estimate, interest, estimate.model
-        self.cache: dict[Any, Any] = {}
-        """For whatever the layers above derive from this profile alone."""
-        self.row_cache: dict[str, Array] = {}
-        """The same, for arrays with a row for each data set, which `take` passes on."""
+        self.tolerance = 0.0
+        """For constrained fits, if that is looser than the model's own."""
         self._known: tuple[Array, Array] | None = None
+        self._derived: dict[Callable[[Profile], Any], Any] = {}
+        # The rest have a row for each data set of the profile that this one was taken from, and are shared with it.
+        self._rows = np.arange(len(estimate))
+        self._higher = np.full((len(estimate), estimate.best.theta.shape[1] + 1), -np.inf)
+        self._by_row: dict[Callable[[Profile], Array], tuple[Array, Array]] = {}
 
     def __len__(self) -> int:
         return len(self.estimate)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "cache": {}}
+        return {**vars(self), "_derived": {}, "_by_row": {}}
 
     def take(self, rows: Array) -> Profile:
-        if len(self) == 1:
+        if len(self._higher) == 1:
             return self
         part = Profile(self.estimate.take(rows), self.interest)
-        part.row_cache = {key: values[rows] for key, values in self.row_cache.items()}
+        part.tolerance, part._higher, part._by_row = self.tolerance, self._higher, self._by_row
+        part._rows = rows_of(self._rows, rows)
         return part
 
     def afresh(self, tolerance: float = 0.0) -> Profile:
         """The same, without the memory of fits, for a verdict that must not depend on what was asked before it."""
         twin = copy.copy(self)
-        twin.cache, twin._known = self.cache, None
-        if tolerance > self.model.tolerance:
-            twin.model = copy.copy(self.model)
-            twin.model.tolerance = tolerance
+        twin._known, twin.tolerance, twin._derived, twin._by_row = None, tolerance, self._derived, self._by_row
         return twin
+
+    def for_new_question(self) -> Profile:
+        """It keeps only what was derived from the estimate and the interest alone."""
+        twin = self.afresh()
+        twin._higher = np.full_like(self._higher, -np.inf)
+        return twin
+
+    @property
+    def is_beaten(self) -> Array:
+        """For each data set, whether some constrained fit has been higher than the estimate."""
+        return self._higher[self._rows, 0] > -np.inf
+
+    @property
+    def higher(self) -> Array:
+        """The highest such fit."""
+        return self._higher[self._rows, 1:]
+
+    def derived(self, function: Callable[[Profile], T]) -> T:
+        """A function of the estimate and the interest alone, worked out once."""
+        if function in self._derived:
+            return self._derived[function]
+        value = function(self.afresh())
+        # What found a higher mode must find it again for the next question.
+        if not self.is_beaten.any():
+            self._derived[function] = value
+        return value
+
+    def derived_rows(self, function: Callable[[Profile], Array], rows: Array) -> Array:
+        """The same for a function with a row for each data set. Only these rows are worked out."""
+        if len(self._higher) == 1:
+            return self.derived(function).repeat(len(rows), axis=0)
+        wanted = np.broadcast_to(rows_of(self._rows, rows), len(rows))
+        known, values = self._by_row.get(function) or (np.zeros(len(self._higher), bool), None)
+        missing, firsts = np.unique(wanted, return_index=True)
+        if (is_new := ~known[missing]).any() or values is None:
+            found = function(self.take(rows[firsts[is_new]]).afresh())
+            values = np.empty((len(known), *found.shape[1:]), found.dtype) if values is None else values
+            values[missing[is_new]], known[missing] = found, True
+            self._by_row[function] = known, values
+        return values[wanted]
+
+    def survey(self) -> None:
+        """Look for a higher mode, at positions that depend on the data and the interest alone."""
+        if not (self.model.numerics.is_rugged and self.model.nobs <= _MOST_SURVEYED_ROWS):
+            return
+        if (rows := np.flatnonzero(self.is_determined & np.isfinite(self.centre + self.standard_error))).size:
+            reach = np.minimum(self.standard_error[rows], 0.25 if self.interest.circular else np.inf)
+            positions = self.centre[rows, None] + reach[:, None] * np.concatenate([-_SURVEY, _SURVEY])
+            each = self.take(rows.repeat(positions.shape[1])).afresh(_SURVEY_TOLERANCE)
+            each.at(np.clip(positions, self.interest.low, self.interest.high).ravel())
+
+    @functools.cached_property
+    def slack(self) -> Array:
+        """How far rounding may lift a constrained fit above the estimate."""
+        return 1e-6 + 100 * self.model.numerics.noise * np.abs(self.estimate.best.loglik)
 
     @functools.cached_property
     def centre(self) -> Array:
@@ -118,24 +183,33 @@ class Profile:
             rows = np.flatnonzero(np.isnan(fits.theta[:, 0]) | ~self.is_determined)
             if rows.size:
                 fits.improve(rows, self.take(rows)._from_afar(positions[rows]))
-        if starts := self.model.escapes(fits.theta):
-            self._escape(fits, positions, np.concatenate(starts))
+        if starts := self.model.restarts(fits.theta, True):
+            self._restart(fits, positions, np.concatenate(starts))
         for mode in self.estimate.rivals:
             rows = np.flatnonzero(np.broadcast_to(mode.found, len(positions)))
             theta, information = rows_of(mode.theta, rows), rows_of(mode.information, rows)
             other = self.take(rows)._walk(positions[rows], theta, None, positive_inverse(information))
             fits.improve(rows, other)
+        if (higher := np.flatnonzero(fits.loglik >= self.estimate.best.loglik + self.slack)).size:
+            self._record(higher[np.argsort(fits.loglik[higher])], fits)
         if len(self) == 1 and finite_start is self.estimate.best.theta and not self.estimate.rivals:
             known = self._known or (self.centre, finite_start)
             sound = fits.status == Status.CONVERGED
             self._known = np.concatenate([known[0], positions[sound]]), np.concatenate([known[1], fits.theta[sound]])
         return fits
 
-    def _escape(self, fits: Optimum, positions: Array, starts: Array) -> None:
+    def _record(self, rising: Array, fits: Optimum) -> None:
+        data_sets = np.broadcast_to(rows_of(self._rows, rising), len(rising))
+        is_new = fits.loglik[rising] > self._higher[data_sets, 0]
+        self._higher[data_sets[is_new]] = np.column_stack([fits.loglik, fits.theta])[rising[is_new]]
+
+    def _solve(self, model: Model, start: Array, positions: Array, metric: Array) -> Optimum:
+        return maximise(model, start, LevelSet(self.interest, positions, metric), tolerance=self.tolerance)
+
+    def _restart(self, fits: Optimum, positions: Array, starts: Array) -> None:
         tried = np.flatnonzero(np.isfinite(starts).all(1))
         rows = tried % len(positions)
-        level = LevelSet(self.interest, positions[rows], np.eye(starts.shape[1])[None])
-        others = maximise(self.model.take(rows), starts[tried], level)
+        others = self._solve(self.model.take(rows), starts[tried], positions[rows], np.eye(starts.shape[1])[None])
         # In rising order, so that the highest for each position is put last.
         higher = np.flatnonzero(others.found & ~(others.loglik <= fits.loglik[rows] + 1e-6))
         higher = higher[np.argsort(others.loglik[higher])]
@@ -148,7 +222,7 @@ class Profile:
         noise = np.random.default_rng(0).normal(0, 3, (_SCATTERED_STARTS, theta.shape[1])).repeat(count, axis=0)
         values, vectors = spectrum(metric := rows_of(metric, rows))
         starts = rows_of(theta, rows) + times(vectors, np.sqrt(np.abs(values)) * noise)
-        fits = maximise(self.model.take(rows), starts, LevelSet(self.interest, positions[rows], metric))
+        fits = self._solve(self.model.take(rows), starts, positions[rows], metric)
         best = np.nan_to_num(fits.loglik, nan=-np.inf).reshape(-1, count).argmax(0)
         return fits.take(best * count + np.arange(count))
 
@@ -176,12 +250,14 @@ class Profile:
         if not interest.is_flat and self.estimate.recession is not None:
             stride = np.where(self.is_determined, stride, stride / 8)
         if interest.circular:
-            stride = np.full(count, 2.0) if self.model.concave and interest.is_flat else np.minimum(stride, 0.5)
+            stride = (
+                np.full(count, 2.0) if self.model.numerics.is_concave and interest.is_flat else np.minimum(stride, 0.5)
+            )
         remaining = interest.offset(targets, here)
         last = ~(np.abs(remaining) > stride)
         goal = np.where(last, targets, here + np.sign(remaining) * stride)
         start = theta if guess is None else np.where(last[:, None], guess, theta)
-        fits = maximise(self.model, start, LevelSet(interest, goal, metric))
+        fits = self._solve(self.model, start, goal, metric)
         if (fits.found & last).all():
             return fits
         found = fits.take(np.arange(count))
@@ -189,13 +265,13 @@ class Profile:
         metric = metric.repeat(count // len(metric), axis=0)
         while True:
             success, sound = found.found, found.status == Status.CONVERGED
-            # A start of zero likelihood is cheap to try again. A fit that ended behind a wall settles the matter.
+            # A start of zero likelihood is cheap to try again. A fit that ended out of range settles it.
             unstarted = (found.status == Status.OUT_OF_RANGE) & ~found.on_boundary & np.isfinite(found.theta[:, 0])
             setbacks = setbacks + np.where(success, 0.02, np.where(unstarted, 0.2, 1.5))
             # So far out, a likelihood of zero is overflow, which says nothing about the interest's range.
             fits.status[rows[unstarted & (np.abs(found.theta).max(1) > _FAR_OUT)]] = Status.UNFINISHED
-            walled = (found.status == Status.OUT_OF_RANGE) & found.on_boundary
-            hopeful = (setbacks <= _MOST_SETBACKS) & np.isfinite(here + stride) & ~walled
+            blocked = (found.status == Status.OUT_OF_RANGE) & found.on_boundary
+            hopeful = (setbacks <= _MOST_SETBACKS) & np.isfinite(here + stride) & ~blocked
             # A fit that ran to infinity is a poor start: the likelihood is flat all around it. It serves only
             # if the level set cannot be reached from anywhere else.
             latest[success] = found.theta[success]
@@ -212,5 +288,5 @@ class Profile:
             remaining = interest.offset(targets, here)
             last = ~(np.abs(remaining) > stride)
             goal = np.where(last, targets, here + np.sign(remaining) * stride)
-            found = maximise(self.model.take(rows), theta, LevelSet(interest, goal, metric))
+            found = self._solve(self.model.take(rows), theta, goal, metric)
             fits.put(rows, found)

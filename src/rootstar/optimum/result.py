@@ -30,22 +30,32 @@ class Optimum:
     theta: Array
     loglik: Array
     information: Array
-    """The observed information, plus the multiplier times the curvature of any constraint."""
-    gradient: Array
-    """The gradient of the constraint."""
-    multiplier: Array
-    """The score is this times `gradient`."""
+    """The observed information, plus each multiplier times the curvature of its constraint."""
+    gradients: Array
+    """Of each constraint, (m, k, p)."""
+    multipliers: Array
+    """The score is the sum of these (m, k) times `gradients`."""
     status: Array
     on_boundary: Array
 
     @staticmethod
-    def failed(rows: int, size: int) -> Optimum:
-        (theta, gradient), (loglik, multiplier) = np.full((2, rows, size), np.nan), np.full((2, rows), np.nan)
+    def failed(rows: int, size: int, constraints: int = 0) -> Optimum:
+        theta, loglik = np.full((rows, size), np.nan), np.full(rows, np.nan)
+        gradients, multipliers = np.full((rows, constraints, size), np.nan), np.full((rows, constraints), np.nan)
         information, status = np.full((rows, size, size), np.nan), np.full(rows, Status.OUT_OF_RANGE)
-        return Optimum(theta, loglik, information, gradient, multiplier, status, np.zeros(rows, bool))
+        return Optimum(theta, loglik, information, gradients, multipliers, status, np.zeros(rows, bool))
 
     def __len__(self) -> int:
         return len(self.loglik)
+
+    @property
+    def gradient(self) -> Array:
+        """Of the only constraint."""
+        return self.gradients[:, 0]
+
+    @property
+    def multiplier(self) -> Array:
+        return self.multipliers[:, 0]
 
     @property
     def found(self) -> Array:

@@ -8,25 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootstar.model.base import Objective
+from rootstar.model.likelihood import Likelihood, margin_of
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import all_finite, rows_of, times
-from rootstar.optimum.direction import multiplier_of, newton_step
+from rootstar.optimum.direction import multipliers_of, newton_step
 from rootstar.optimum.level_set import LevelSet, clipped
 from rootstar.optimum.result import Optimum, Status
 
 _MOST_ITERATIONS = 200
 _MOST_BACKTRACKS = 30
 _SHRINK = 0.35
-_WALL = 1e-7
-_TRACES = (3e-2, 1e-3, 3e-5, 1e-6, 3e-8)
+_EDGE = 1e-7
+_BARRIERS = (3e-2, 1e-3, 3e-5, 1e-6, 3e-8)
 
 
 @dataclass
 class _Batch:
     """The rows that are still being solved."""
 
-    objective: Objective
+    objective: Likelihood
     level: LevelSet | None
     rows: Array
     theta: Array
@@ -41,7 +41,7 @@ class _Batch:
 
     def moved(self, step: Array) -> Array:
         theta = clipped(self.theta + step, self.objective.bounds)
-        if self.level is None or self.level.interest.is_flat:
+        if self.level is None or self.level.constraint.is_flat:
             return theta
         return self.level.project(theta, self.objective.bounds)
 
@@ -51,28 +51,42 @@ class _Proposal(NamedTuple):
     gain: Array
     """Twice the rise that the step promises: its squared length in standard errors."""
     information: Array
-    gradient: Array | None
+    gradients: Array | None
 
 
-def maximise(objective: Objective, start: Array, level: LevelSet | None = None) -> Optimum:
-    """The local maximum above each row of `start`, on the level set if one is given. Call it under `quietly`."""
-    if objective.with_barrier(1) is None:
-        return _iterate(objective, start, level, _MOST_ITERATIONS)
-    fits = _iterate(objective, start, level, 8)
+def maximise(
+    objective: Likelihood,
+    start: Array,
+    level: LevelSet | None = None,
+    *,
+    tolerance: float = 0.0,
+    iterations: int = _MOST_ITERATIONS,
+) -> Optimum:
+    """The local maximum above each row of `start`, on the level set if one is given. Call it under `quietly`.
+
+    `tolerance` applies if it is looser than the objective's own. A row that needs more `iterations` is left where it
+    stands, as UNFINISHED.
+    """
+    tolerance = max(tolerance, objective.numerics.tolerance)
+    if objective.inequalities is None:
+        return _iterate(objective, start, level, tolerance, iterations)
+    fits = _iterate(objective, start, level, tolerance, min(iterations, 8))
     if (rows := np.flatnonzero(fits.status != Status.CONVERGED)).size:
-        # Newton's method jams against a hard wall, so the wall is hardened by stages.
+        # Newton's method jams against a steep barrier, so the barrier is narrowed by stages.
         objective, theta, level = objective.take(rows), start[rows], level and level.take(rows)
-        for trace in _TRACES:
-            reached = _iterate(objective.with_barrier(trace) or objective, theta, level, 15).theta
+        assert objective.inequalities is not None
+        for width in _BARRIERS:
+            softer = objective.inequalities.with_barrier(width)
+            reached = _iterate(softer, theta, level, tolerance, min(iterations, 15)).theta
             theta = np.where(np.isfinite(reached), reached, theta)
-        fits.put(rows, _iterate(objective, theta, level, 60))
+        fits.put(rows, _iterate(objective, theta, level, tolerance, min(iterations, 60)))
     return fits
 
 
-def _iterate(objective: Objective, start: Array, level: LevelSet | None, most: int) -> Optimum:
+def _iterate(objective: Likelihood, start: Array, level: LevelSet | None, tolerance: float, most: int) -> Optimum:
     bounds, count = objective.bounds, len(start)
     theta = clipped(start, bounds) if level is None else level.project(clipped(start, bounds), bounds)
-    result = Optimum.failed(*start.shape)
+    result = Optimum.failed(count, start.shape[1], 0 if level is None else level.count)
     batch = _Batch(objective, level, np.arange(count), theta, *_evaluate(objective, theta), np.full(count, np.inf))
     if not all_finite(batch.loglik):
         result.theta[:] = theta
@@ -82,7 +96,7 @@ def _iterate(objective: Objective, start: Array, level: LevelSet | None, most: i
             break
         proposal = _propose(batch)
         step, gain = proposal.step, proposal.gain
-        status = _verdict(batch, proposal, iteration == most)
+        status = _verdict(batch, proposal, tolerance**2, iteration == most)
         if status is not None and (finished := status >= 0).any():
             _record(result, batch, proposal, status, np.flatnonzero(finished))
             if finished.all():
@@ -94,7 +108,7 @@ def _iterate(objective: Objective, start: Array, level: LevelSet | None, most: i
     return result
 
 
-def _evaluate(objective: Objective, theta: Array) -> tuple[Array, Array, Array]:
+def _evaluate(objective: Likelihood, theta: Array) -> tuple[Array, Array, Array]:
     loglik, score, information = objective.derivatives(theta)
     if not math.isfinite(np.vdot(information, information) + np.vdot(score, score)):
         loglik = np.where(np.isfinite(information.sum((1, 2)) + score.sum(1)), loglik, np.nan)
@@ -103,16 +117,16 @@ def _evaluate(objective: Objective, theta: Array) -> tuple[Array, Array, Array]:
 
 def _propose(batch: _Batch) -> _Proposal:
     slope, information, bounds = batch.score, batch.information, batch.objective.bounds
-    gradient, has_saddles = None, not batch.objective.concave
+    gradients, has_saddles = None, not batch.objective.numerics.is_concave
     if batch.level is not None:
-        _, gradient, curvature = batch.level.interest.constraint(batch.theta, batch.level.positions, 2)
-        multiplier = multiplier_of(slope, gradient, batch.theta, bounds)
-        slope = slope - multiplier[:, None] * gradient
-        if curvature is not None:
-            information = information + multiplier[:, None, None] * curvature
+        _, gradients, curvatures = batch.level.constraint.equations(batch.theta, batch.level.positions, 2)
+        multipliers = multipliers_of(slope, gradients, batch.theta, bounds)
+        slope = slope - (multipliers[:, None] @ gradients)[:, 0]
+        if curvatures is not None:
+            information = information + (multipliers[:, :, None, None] * curvatures).sum(1)
             has_saddles = True
-    step = newton_step(batch.theta, slope, information, gradient, bounds, has_saddles)
-    return _Proposal(step, np.abs(np.vecdot(step, slope)), information, gradient)
+    step = newton_step(batch.theta, slope, information, gradients, bounds, has_saddles)
+    return _Proposal(step, np.abs(np.vecdot(step, slope)), information, gradients)
 
 
 def _record(result: Optimum, batch: _Batch, proposal: _Proposal, status: Array, done: Array) -> None:
@@ -123,16 +137,19 @@ def _record(result: Optimum, batch: _Batch, proposal: _Proposal, status: Array, 
     result.theta[rows] = clipped(batch.theta[done] + step, batch.objective.bounds)
     result.loglik[rows] = np.where(status <= Status.INFINITE, batch.loglik[done] + proposal.gain[done] / 2, np.nan)
     result.information[rows], result.status[rows] = information, status
-    if proposal.gradient is not None:
-        result.gradient[rows] = gradient = rows_of(proposal.gradient, done)
+    if proposal.gradients is not None:
+        result.gradients[rows] = gradients = rows_of(proposal.gradients, done)
         score = batch.score[done] - times(information, step)
-        result.multiplier[rows] = multiplier_of(score, gradient, result.theta[rows], batch.objective.bounds)
+        result.multipliers[rows] = multipliers_of(score, gradients, result.theta[rows], batch.objective.bounds)
 
 
-def _verdict(batch: _Batch, proposal: _Proposal, is_last: bool) -> Array | None:
+def _verdict(batch: _Batch, proposal: _Proposal, enough: float, is_last: bool) -> Array | None:
     """A status for each row that is done and -1 for the others, or None if every row should go on."""
-    step, gain, enough = proposal.step, proposal.gain, batch.objective.tolerance**2
-    vanishing, is_quiet = batch.objective.vanishing_gain, not is_last and np.minimum.reduce(batch.last_gain) >= 0
+    step, gain = proposal.step, proposal.gain
+    vanishing, is_quiet = (
+        batch.objective.numerics.vanishing_gain,
+        not is_last and np.minimum.reduce(batch.last_gain) >= 0,
+    )
     if is_quiet and np.minimum.reduce(gain) > max(enough, vanishing):
         return None
     short = np.vecdot(step, step) < 1e-5
@@ -140,7 +157,7 @@ def _verdict(batch: _Batch, proposal: _Proposal, is_last: bool) -> Array | None:
     if (done := np.count_nonzero(converged)) == len(gain):
         return np.zeros(done, int)
     # Another step for a few cheap rows costs less than taking them out of the batch.
-    if is_quiet and done * batch.objective.cost < 5e-5 and np.logical_and.reduce(short | (gain > vanishing)):
+    if is_quiet and done * batch.objective.numerics.cost < 5e-5 and np.logical_and.reduce(short | (gain > vanishing)):
         return None
     status = np.where(converged, Status.CONVERGED, Status.UNFINISHED if is_last else -1)
     if (rows := np.flatnonzero(~short & (gain < vanishing))).size:
@@ -169,7 +186,9 @@ def _advance(batch: _Batch, step: Array, gain: Array) -> None:
 
 def _fallen(batch: _Batch, loglik: Array) -> Array:
     """The rows whose log-likelihood fell by more than rounding error."""
-    return np.flatnonzero(~(loglik >= batch.loglik - 50 * batch.objective.noise * (np.abs(batch.loglik) + 100)))
+    return np.flatnonzero(
+        ~(loglik >= batch.loglik - 50 * batch.objective.numerics.noise * (np.abs(batch.loglik) + 100))
+    )
 
 
 def _shortened(step: Array, theta: Array, bounds: tuple[Array, Array] | None) -> Array:
@@ -199,12 +218,12 @@ def _backtrack(batch: _Batch, step: Array) -> tuple[Array, Array]:
     return theta, rows
 
 
-def _mark_boundaries(objective: Objective, result: Optimum) -> None:
+def _mark_boundaries(objective: Likelihood, result: Optimum) -> None:
     if objective.bounds is not None:
         at_bound = (result.theta <= objective.bounds[0]) | (result.theta >= objective.bounds[1])
         result.on_boundary |= at_bound.any(1) & result.found
-    if (margin := objective.margin(result.theta)) is not None:
-        margin = np.where(result.found | ((result.status >= Status.STALLED) & (margin < -_WALL)), margin, np.inf)
-        result.on_boundary |= margin < 10 * _WALL
-        result.status[margin < -_WALL] = Status.OUT_OF_RANGE
-        result.loglik[margin < -_WALL] = np.nan
+    if (margin := margin_of(objective, result.theta)) is not None:
+        margin = np.where(result.found | ((result.status >= Status.STALLED) & (margin < -_EDGE)), margin, np.inf)
+        result.on_boundary |= margin < 10 * _EDGE
+        result.status[margin < -_EDGE] = Status.OUT_OF_RANGE
+        result.loglik[margin < -_EDGE] = np.nan

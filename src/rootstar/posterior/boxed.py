@@ -5,12 +5,12 @@ from __future__ import annotations
 import copy
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from rootstar.interest.base import Interest, Linear, Ratio, Smooth
-from rootstar.model.base import Canonical, Model
+from rootstar.model.transformed import Transformed, cleaned
 from rootstar.numerics import Array
 from rootstar.posterior.modes import indices_of
 from rootstar.priors.density import Density
@@ -20,41 +20,6 @@ from rootstar.priors.parts import Lone
 # An edge this many standard errors from the estimate is left as a cliff, which few points meet.
 _FAR = 5.0
 _LADDER = np.concatenate([[0], np.geomspace(0.02, 2e3, 23)])
-
-
-class _Boxed(Model):
-    """The model at `matrix @ theta`."""
-
-    def __init__(self, whole: Model, matrix: Array, bounds: tuple[Array, Array]) -> None:
-        self._whole, self._matrix, self.bounds = whole, matrix, bounds
-        self.nobs, self.cost, self.noise, self.concave = whole.nobs, whole.cost, whole.noise, whole.concave
-        self.parameters = dataclasses.replace(whole.parameters, basis=_cleaned(whole.parameters.basis @ matrix))
-
-    def take(self, rows: Array) -> Self:
-        return self
-
-    def start(self) -> Array:
-        return np.linalg.solve(self._matrix, self._whole.start().T).T
-
-    def canonical(self, fitted: Array) -> Canonical:
-        self._lacks("a canonical parameter in these coordinates", "Use the model itself.")
-
-    def unit_logliks(self, theta: Array) -> Array:
-        return self._whole.unit_logliks(theta @ self._matrix.T)
-
-    def loglik(self, theta: Array) -> Array:
-        return self._whole.loglik(self._inside(theta))
-
-    def margin(self, theta: Array) -> Array | None:
-        return self._whole.margin(self._inside(theta))
-
-    def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
-        loglik, score, information = self._whole.derivatives(self._inside(theta))
-        return loglik, score @ self._matrix, self._matrix.T @ information @ self._matrix
-
-    def _inside(self, theta: Array) -> Array:
-        moved = theta @ self._matrix.T
-        return moved if self._whole.bounds is None else np.clip(moved, *self._whole.bounds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,13 +38,9 @@ class _Smooth(_Field):
         return value, gradient @ self.matrix, None if hessian is None else self.matrix.T @ hessian @ self.matrix
 
 
-def _cleaned(rows: Array) -> Array:
-    return np.where(np.abs(rows) < 1e-11 * np.abs(rows).max(-1, keepdims=True), 0, rows)
-
-
 def _moved(smooth: Smooth, matrix: Array) -> Smooth:
     return (
-        Linear(_cleaned(smooth.weights @ matrix), smooth.shift)
+        Linear(cleaned(smooth.weights @ matrix), smooth.shift)
         if isinstance(smooth, Linear)
         else _Smooth(smooth, matrix)
     )
@@ -156,7 +117,7 @@ def boxed(density: Density, trials: Array, theta: Array, covariance: Array, is_i
     interest = copy.copy(density.interest)
     vars(interest).update({name: _moved(part, matrix) for name, part in _parts(interest).items()})
     fields, jacobians = (tuple(_Field(part, matrix) for part in parts) for parts in (density.fields, density.jacobians))
-    moved = _Boxed(model, matrix, bounds)
+    moved = Transformed(model, matrix, np.zeros(size), bounds)
     return dataclasses.replace(density, model=moved, interest=interest, fields=fields, jacobians=jacobians), forward
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootstar.model.base import Objective
+from rootstar.model.likelihood import Likelihood, Numerics, margin_of
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import from_spectrum, solve_positive, spectrum, times
 from rootstar.optimum.result import Status
@@ -34,7 +34,7 @@ class Summits(NamedTuple):
 
 
 @dataclass
-class _Within(Objective):
+class _Within(Likelihood):
     """The posterior at `origin + frame @ y`, times exp(`lean @ x`)."""
 
     target: Target
@@ -45,18 +45,19 @@ class _Within(Objective):
     lean: Array | None
     patience: int
     abandoned: Array
-    noise: float = 0.0
     calls: Iterator[int] = field(default_factory=itertools.count)
 
     def __post_init__(self) -> None:
-        self.tolerance, self.cost = 0.02, self.target.model.cost
+        self.numerics = Numerics(self.target.model.numerics.cost, tolerance=0.02, noise=0.0)
 
     def point(self, y: Array) -> Array:
         return self.origin + times(self.frame, y)
 
     def take(self, rows: Array) -> _Within:
         parts = {name: getattr(self, name)[rows] for name in ("origin", "frame", "steps", "rows")}
-        return dataclasses.replace(self, target=self.target.take(rows), **parts)
+        part = dataclasses.replace(self, target=self.target.take(rows), **parts)
+        part.numerics = self.numerics
+        return part
 
     def loglik(self, theta: Array) -> Array:
         x = self.point(theta)
@@ -72,7 +73,8 @@ class _Within(Objective):
             logs, score = logs + x @ self.lean, score + self.lean
         score, information = times(self.frame.mT, score), self.frame.mT @ information @ self.frame
         # A prior's wide differences are not quite its derivatives, so a step that loses a little is let through.
-        self.noise = _SLACK / 50 / (100 + np.abs(logs[np.isfinite(logs)]).max(initial=0))
+        noise = _SLACK / 50 / (100 + np.abs(logs[np.isfinite(logs)]).max(initial=0))
+        self.numerics = dataclasses.replace(self.numerics, noise=noise)
         step = solve_positive(information, score)
         score[(np.vecdot(step, score) < _SLACK / 10) & (np.vecdot(step, step) < _SLACK)] = 0
         if next(self.calls) > self.patience:
@@ -109,7 +111,7 @@ def climb(target: Target, start: Array, frame: Array, lean: Array | None = None,
 
 
 def _at_wall(target: Target, x: Array, frame: Array) -> Array:
-    margin = target.model.margin(target.theta(x))
+    margin = margin_of(target.model, target.theta(x))
     at_wall = np.zeros(len(x), bool) if margin is None else margin < 1e-5
     if not all(isinstance(factor, Stated) and factor.distribution.is_normal for factor in target.density.named):
         around = x[:, None] + 0.1 * np.concatenate([frame.mT, -frame.mT], axis=1)

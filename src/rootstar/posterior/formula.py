@@ -36,11 +36,9 @@ class Formula:
     density: Density
 
     def _correction(self, point: Point) -> Array:
-        cache, fits = point.profile.cache, point.fits
-        if "log_information" not in cache:
-            cache["log_information"] = log_det(point.profile.estimate.information)
+        fits, log_information = point.fits, log_det(point.profile.estimate.information)
         ratio = log_prior_ratio(self.density, point)
-        sign, log_q = roots.bayesian_q(cache["log_information"], fits.multiplier, point.log_nuisance, ratio)
+        sign, log_q = roots.bayesian_q(log_information, fits.multiplier, point.log_nuisance, ratio)
         return roots.correction(point.root, point.side if point.profile.interest.circular else sign, log_q)
 
     def __call__(self, point: Point) -> Scores:

@@ -188,7 +188,7 @@ def most_points(slices: Slices, rows: int) -> int:
     """For each of so many rows, within the time that one posterior may take. It does not depend on the clock."""
     affordable = (
         _MOST_SECONDS
-        / (slices.target.model.cost * (1 + len(slices.target.density.fields)) + 1e-7)
+        / (slices.target.model.numerics.cost * (1 + len(slices.target.density.fields)) + 1e-7)
         / rows
         / len(slices.layers)
     )

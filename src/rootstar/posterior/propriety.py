@@ -58,7 +58,7 @@ def check_proper(target: Target, factors: tuple[Factor, ...], anchor: Anchor, is
     if is_infinite:
         _check_rays(target, anchor)
     # A concave log-likelihood with a maximum falls at least linearly in every direction.
-    if is_infinite or not (target.model.concave and is_tame and not target.parameters.transforms):
+    if is_infinite or not (target.model.numerics.is_concave and is_tame and not target.parameters.transforms):
         return _check_parameters(target, anchor, covered)
     return nothing
 
@@ -123,7 +123,7 @@ def _check_parameters(target: Target, anchor: Anchor, covered: set[int]) -> Arra
     indices = np.array([k for k in range(len(parameters.names)) if k not in covered and parameters.basis[k].any()])
     gradients = np.array([np.eye(target.size)[bounded[k]] if k in bounded else parameters.basis[k] for k in indices])
     is_log = np.array([k in bounded or parameters.names[k] in parameters.transforms for k in indices])
-    if target.model.cost * len(indices) > 0.05:
+    if target.model.numerics.cost * len(indices) > 0.05:
         # So many rows leave the coefficients no room to stray.
         indices, gradients, is_log = indices[is_log], gradients[is_log], is_log[is_log]
     if not indices.size:

@@ -52,7 +52,7 @@ class Slices:
     def __init__(self, target: Target, planes: Planes, anchors: list[Anchor]) -> None:
         self.target, self.planes, self.anchors = target, planes, anchors if planes.size else anchors[:1]
         self.shape = Shape(planes.size, planes.size <= 2 or len(anchors) > 1)
-        self.count = BLOCKS if not planes.size else 256 if target.model.cost < 2e-3 else 32
+        self.count = BLOCKS if not planes.size else 256 if target.model.numerics.cost < 2e-3 else 32
         self.nodes = np.empty(0)
         self.layers: list[Proposals] = []
         """One proposal in each plane for each mode. Together they are a mixture."""
@@ -145,7 +145,7 @@ class Slices:
         frame = planes.frame(nodes)
         summits = climb(self.target, start, frame @ root, planes.lean)
         mean, root = planes.within(nodes, summits.x), lower_root(root @ summits.root)
-        if 2 < planes.size <= _MOST_FOR_SKEW and not planes.funnel and self.target.model.cost < 2e-3:
+        if 2 < planes.size <= _MOST_FOR_SKEW and not planes.funnel and self.target.model.numerics.cost < 2e-3:
             mean = mean + times(root, skew(self.target, summits.x, frame @ root)) * summits.is_sound[:, None]
         return Proposals(mean[:, None], root, planes.funnel)
 

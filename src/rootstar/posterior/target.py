@@ -10,6 +10,7 @@ import functools
 import numpy as np
 
 from rootstar.model.base import Model
+from rootstar.model.likelihood import margin_of
 from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
 from rootstar.numerics.linalg import outer, solve_positive, times
@@ -31,7 +32,7 @@ class Target:
         self._low, self._high = model.bounds or (np.full(self.size, -np.inf), np.full(self.size, np.inf))
         self.is_bounded = np.isfinite(self._low) | np.isfinite(self._high)
         self.bounded: list[int] = np.flatnonzero(self.is_bounded).tolist()
-        self.is_cheap = model.cost < 5e-5
+        self.is_cheap = model.numerics.cost < 5e-5
         self.has_prior = bool(self.bounded or self.parameters.transforms or not density.is_flat_across)
 
     def take(self, rows: Array) -> Target:
@@ -94,7 +95,7 @@ class Target:
             model = self.model if owners is None else self.model.take(owners[rows])
             logs[rows] = model.loglik(theta := self.theta(x[rows]))
             # The likelihood goes on a little way past a wall, for the solver's sake.
-            if self._has_walls and (margin := model.margin(theta)) is not None:
+            if self._has_walls and (margin := margin_of(model, theta)) is not None:
                 logs[rows][margin < 0] = -np.inf
         for rows in chunks(len(x), self.size) if self.has_prior else ():
             logs[rows] += self.log_prior(x[rows], is_whole=True)
@@ -102,7 +103,7 @@ class Target:
 
     @functools.cached_property
     def _has_walls(self) -> bool:
-        return self.model.take(np.zeros(1, int)).margin(self.theta(np.zeros((1, self.size)))) is not None
+        return self.model.inequalities is not None
 
     @functools.cached_property
     def gauges(self) -> Array:

@@ -16,7 +16,7 @@ import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.interest.base import Interest
-from rootstar.model.base import Model
+from rootstar.model.base import Model, sampling_of
 from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
 from rootstar.numerics.linalg import log_det
@@ -87,7 +87,7 @@ def _at_position(density: Density, theta: Array) -> Array:
 
 def _expected(model: Model, theta: Array) -> Array:
     runs = chunks(len(theta), 4 * min(model.nobs, 256) + theta.shape[1] ** 2)
-    return np.concatenate([model.expected_information(theta[rows]) for rows in runs])
+    return np.concatenate([sampling_of(model).expected_information(theta[rows]) for rows in runs])
 
 
 def _jeffreys(model: Model, theta: Array) -> Array:

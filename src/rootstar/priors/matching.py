@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rootstar.errors import NotAvailableError
+from rootstar.model.base import sampling_of
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import rows_of
 from rootstar.optimum.profile import Profile
@@ -34,7 +35,7 @@ class LogVariances:
             return LogVariances(indices, np.empty(0))
         steps = np.sqrt(covariance.diagonal()[indices])
         points = theta + np.vstack([np.zeros(len(theta)), steps[:, None] * np.eye(len(theta))[indices]])
-        own = model.expected_information(points)[:, indices, indices]
+        own = sampling_of(model).expected_information(points)[:, indices, indices]
         falls = np.sqrt(own[1:].diagonal() / own[0])
         shifts = np.maximum(steps * falls / (1 - falls) - theta[indices], 0.01 * steps - model.bounds[0][indices])
         return LogVariances(indices[falls < 1], shifts[falls < 1])

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from rootstar.curve.results import ConfidenceSet, TestResult
 from rootstar.errors import FitError, NotAvailableError
+from rootstar.methods.subject import Subject
 from rootstar.text import Tabular, digits
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from rootstar.api.frequentist import Frequentist
 
 _TITLES = {"wald": "Wald", "profile": "profile", "rstar": "r*", "lugannani_rice": "Lugannani-Rice"}
 
@@ -97,24 +96,28 @@ class Comparison(Tabular):
 
 
 def compare(
-    inference: Frequentist, methods: Sequence[str], level: float, side: str, value: float | None, continuity: bool
+    subject: Subject,
+    title: str,
+    notes: tuple[str, ...],
+    methods: Sequence[str],
+    level: float,
+    side: str,
+    value: float | None,
+    continuity: bool,
 ) -> Comparison:
     intervals, tests, unavailable = {}, {}, {}
     alternative = {"lower": "greater", "upper": "less"}.get(str(side), "two-sided")
-    if value is None and (natural := inference.null_hypothesis()):
+    if value is None and (natural := subject.null_hypothesis()):
         value, alternative = natural if side == "both" else (natural[0], alternative)
     for method in dict.fromkeys([*methods, "auto"]):
         corrected = continuity and method not in ("wald", "profile")
         try:
-            intervals[method] = inference.interval(level, method, side, continuity=corrected)
+            intervals[method] = subject.interval(level, method, side, continuity=corrected)
             if value is not None:
-                tests[method] = inference.test(value, method, alternative, continuity=corrected)
+                tests[method] = subject.test(value, method, alternative, continuity=corrected)
         except (NotAvailableError, FitError) as error:
             if method not in intervals:
                 if method == "auto":
                     raise
                 unavailable[method] = str(error)
-    fit = inference.fit
-    return Comparison(
-        inference.name, fit.title, *inference.estimate_and_error(), intervals, tests, unavailable, fit.notes
-    )
+    return Comparison(subject.name, title, *subject.estimate_and_error(), intervals, tests, unavailable, notes)

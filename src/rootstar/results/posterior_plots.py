@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rootstar.errors import RootstarError
-from rootstar.numerics import Array
+from rootstar.numerics import Array, special
 from rootstar.plotting import axes
-from rootstar.results.sensitivity import REFERENCE, Sensitivity
+from rootstar.priors.named import read_prior
+from rootstar.results.sensitivity import REFERENCE, Sensitivity, log_ratios
 
 if TYPE_CHECKING:
     from rootstar.results.posterior import Posterior
@@ -86,7 +87,7 @@ def forest(result: Sensitivity, ax: Any = None) -> Any:
 def survivor(result: Sensitivity, ax: Any = None) -> Any:
     ax, values, lines = axes(ax), _values(result, 161), {}
     with contextlib.suppress(RootstarError):
-        pvalues = result.inference.pvalue_function(values)["pvalue"]
+        pvalues = special.ndtr(result.inference.scores(values))
         (lines["p-value function"],) = ax.plot(values, pvalues, color="black", linewidth=2)
     for name, posterior in result.posteriors.items():
         (lines[name],) = ax.plot(values, posterior.sf(values), linestyle="--", linewidth=1.4)
@@ -99,7 +100,9 @@ def survivor(result: Sensitivity, ax: Any = None) -> Any:
 
 
 def ratios(result: Sensitivity, ax: Any = None) -> Any:
-    table = result.inference.prior_ratios({**result.priors, "matching": "matching"}, _values(result, 61))
+    table = log_ratios(
+        result.inference.profile(), {**result.priors, "matching": read_prior("matching")}, _values(result, 61)
+    )
     ax, lines = axes(ax), {}
     (lines["matching"],) = ax.plot(table.index, table.pop("matching"), color="black", linewidth=2)
     for name, column in table.items():

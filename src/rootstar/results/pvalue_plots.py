@@ -11,8 +11,9 @@ from rootstar.curve.limits import Method, axis_of, positions_of
 from rootstar.curve.point import Point
 from rootstar.curve.results import score_range
 from rootstar.errors import NotAvailableError
+from rootstar.interest.base import Interest
 from rootstar.methods.default import auto
-from rootstar.numerics import special
+from rootstar.numerics import Array, special
 from rootstar.optimum.profile import Profile
 from rootstar.plotting import axes
 
@@ -22,7 +23,8 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def pvalue_functions(profile: Profile, methods: Mapping[str, Method], level: float, ax: Any) -> Any:
+def pvalue_functions(profile: Profile, methods: Mapping[str, Method], level: float) -> tuple[Array, dict[str, Array]]:
+    """Values that span the limits, and each method's scores there."""
     interest, axis = profile.interest, axis_of(profile)
     reach = score_range(level)[1] + 0.9
     try:
@@ -31,9 +33,15 @@ def pvalue_functions(profile: Profile, methods: Mapping[str, Method], level: flo
         span = [(axis.centre - 3 * axis.standard_error, axis.centre + 3 * axis.standard_error)]
     if not span:
         raise NotAvailableError(f"Every value of {interest.name} is rejected, so there is nothing to draw.")
-    ax, values = axes(ax), display_grid(interest, axis, span, 161)
-    for name, method in methods.items():
-        scores = method(Point(profile, positions_of(interest, values))).values
+    values = display_grid(interest, axis, span, 161)
+    return values, {
+        name: method(Point(profile, positions_of(interest, values))).values for name, method in methods.items()
+    }
+
+
+def draw_pvalues(interest: Interest, values: Array, curves: Mapping[str, Array], level: float, ax: Any) -> Any:
+    ax = axes(ax)
+    for name, scores in curves.items():
         ax.plot(values, 2 * special.ndtr(-np.abs(scores)), label=name, **_STYLES.get(name, {}))
     ax.axhline(1 - level, color="0.6", linewidth=0.8, linestyle=":")
     label_axis(ax, interest, values)

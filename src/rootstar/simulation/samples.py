@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,11 +11,11 @@ import numpy as np
 from rootstar.curve.limits import Method
 from rootstar.curve.point import Point
 from rootstar.curve.reason import Reason, Scores
-from rootstar.errors import RootstarError
 from rootstar.interest.base import Interest
-from rootstar.model.base import Model
+from rootstar.model.base import Model, sampling_of
 from rootstar.numerics import Array
-from rootstar.optimum.estimate import Estimate, estimate, with_mode
+from rootstar.optimum.answer import answer_each
+from rootstar.optimum.estimate import Estimate, estimate
 from rootstar.optimum.profile import Profile
 from rootstar.simulation.workers import Shared, Task
 
@@ -26,8 +25,6 @@ _LARGEST_BLOCK = 4096
 _BLOCK_CELLS = 2**19
 _CHUNK_SECONDS = 0.5
 _EVALUATIONS_IN_REPLICATE = 20
-_MOST_REFITS = 4
-_PASSES_TO_STOP = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +42,7 @@ class Samples:
     @staticmethod
     def of(model: Model, interest: Interest, theta: Array, replicates: int, seed: int, exact: bool = True) -> Samples:
         """Every outcome, if `exact` allows it and that is no more work than `replicates` random ones."""
-        holder, probabilities = (exact and model.outcomes(theta, replicates)) or (model, None)
+        holder, probabilities = (exact and sampling_of(model).outcomes(theta, replicates)) or (model, None)
         return Samples(holder, interest, theta, replicates, seed, probabilities)
 
     def __len__(self) -> int:
@@ -57,7 +54,7 @@ class Samples:
 
     @property
     def _seconds(self) -> float:
-        return _EVALUATIONS_IN_REPLICATE * self.model.cost + _CHUNK_SECONDS / _LARGEST_BLOCK / 2
+        return _EVALUATIONS_IN_REPLICATE * self.model.numerics.cost + _CHUNK_SECONDS / _LARGEST_BLOCK / 2
 
     @property
     def block(self) -> int:
@@ -83,13 +80,13 @@ class Samples:
         index, offset = divmod(rows.start, self.block)
         size = min(self.block, len(self) - index * self.block)
         rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[index]))
-        drawn = self.model.simulate(self.theta, size, rng)
+        drawn = sampling_of(self.model).simulate(self.theta, size, rng)
         return self._fitted(drawn if len(rows) == size else drawn.take(offset + np.arange(len(rows))), len(rows))
 
     def pilot(self, size: int) -> Point:
         """Up to `size` data sets for trying a method out, from a random stream of their own."""
         size = min(size, len(self) // 2, 16 * self.block)
-        return self._fitted(self.model.simulate(self.theta, size, np.random.default_rng(self.seed)), size)
+        return self._fitted(sampling_of(self.model).simulate(self.theta, size, np.random.default_rng(self.seed)), size)
 
     def _fitted(self, model: Model, size: int) -> Point:
         fitted = estimate(model, np.tile(self.theta, (size, 1)))
@@ -100,40 +97,20 @@ def _power_of_two(size: float) -> int:
     return 2 ** int(np.log2(max(size, 1)))
 
 
-def scored(point: Point, methods: Sequence[Method], refits: int = _MOST_REFITS) -> list[Scores]:
-    """Each method's scores. A data set whose constrained fit beats its estimate is fitted again from there."""
-    results = [method(point) for method in methods]
-    beaten = np.array([scores.reasons == int(Reason.HIGHER_MODE) for scores in results])
-    if refits and (rows := np.flatnonzero(beaten.any(0))).size:
-        higher = with_mode(point.profile.estimate.take(rows), point.fits.theta[rows])
-        again = scored(Point(Profile(higher, point.profile.interest), point.positions[rows]), methods, refits - 1)
-        for scores, mended, wanted in zip(results, again, beaten[:, rows]):
-            scores.put(rows[wanted], mended.values[wanted], mended.reasons[wanted])
+def scored(point: Point, methods: Sequence[Method]) -> list[Scores]:
+    """Each method's scores, from the highest mode that any of them finds for each data set."""
+    results = [Scores.of(np.full(len(point), np.nan), Reason.HIGHER_MODE) for _ in methods]
+
+    def question(profile: Profile, rows: Array) -> None:
+        asked = point if profile is point.profile else Point(profile, point.positions[rows])
+        for scores, method in zip(results, methods):
+            scores.put(rows, *method(asked))
+
+    answer_each(point.profile, question)
     return results
 
 
-def refused(fitted: Estimate) -> Array:
-    """The data sets whose fit a user would be refused.
-
-    A model checks one estimate at a time, and objects only to extreme ones. So each coordinate is searched from both
-    ends inwards, until a few estimates in a row pass.
-    """
-    theta, rows = fitted.best.theta, np.flatnonzero(fitted.best.found)
-    verdicts = np.zeros(len(fitted), bool)
-
-    @functools.cache
-    def fails(row: int) -> bool:
-        try:
-            fitted.model.take(np.array([row])).check(theta[row])
-        except RootstarError:
-            verdicts[row] = True
-        return bool(verdicts[row])
-
-    for order in () if fitted.model.concave else rows[theta[rows].argsort(0).T]:
-        for inwards in (order, order[::-1]):
-            passes = 0
-            for row in inwards:
-                passes = 0 if fails(row) else passes + 1
-                if passes == _PASSES_TO_STOP:
-                    break
-    return verdicts
+def irregular_rows(fitted: Estimate) -> Array:
+    """The data sets whose fit a user would be refused."""
+    rows = np.flatnonzero(fitted.best.found)
+    return rows[list(fitted.model.take(rows).irregular(fitted.best.theta[rows]))] if rows.size else rows

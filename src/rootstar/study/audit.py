@@ -17,7 +17,7 @@ from rootstar.curve.results import score_range
 from rootstar.errors import NotAvailableError
 from rootstar.interest.base import Interest
 from rootstar.model.base import Model
-from rootstar.simulation.samples import Samples, refused, scored
+from rootstar.simulation.samples import Samples, irregular_rows, scored
 from rootstar.simulation.workers import Task, run
 from rootstar.study.coverage import Coverage, CoverageRow
 from rootstar.study.tally import Tally
@@ -50,7 +50,7 @@ class _Judge:
 
     def __call__(self, rows: range) -> list[Tally]:
         point, weights = self.samples.point(rows), self.samples.weights(rows)
-        irregular, direction = refused(point.profile.estimate), self.samples.interest.scale.direction
+        irregular, direction = irregular_rows(point.profile.estimate), self.samples.interest.scale.direction
         tallies = []
         for scores in scored(point, [procedure.method for procedure in self.procedures.values()]):
             scores.put(irregular, np.nan, Reason.IRREGULAR)

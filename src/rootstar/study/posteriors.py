@@ -60,7 +60,7 @@ class _Posterior(Procedure):
             found = f"was off by {largest:.2g} standard errors" if largest < np.inf else "failed"
             note += f" In a subsample Reid and Sun's formula {found}."
         true = functools.partial(tail_scores, prior=self.prior, thresholds=thresholds, rough=not samples.is_exact)
-        return Procedure(true, self.label, _POSTERIOR_EVALUATIONS * samples.model.cost, note)
+        return Procedure(true, self.label, _POSTERIOR_EVALUATIONS * samples.model.numerics.cost, note)
 
 
 def _with_traits(point: Point, prior: Prior) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rootstar.curve.point import Point
-from rootstar.model.base import Objective
+from rootstar.model.likelihood import Likelihood, Numerics
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import log_det
 from rootstar.optimum.level_set import LevelSet
@@ -32,12 +32,12 @@ def formula_scores(point: Point, prior: Prior) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Joint(Objective):
+class _Joint(Likelihood):
     """The likelihood times the prior."""
 
     target: Target
     steps: Array
-    tolerance = 1e-3
+    numerics = Numerics(tolerance=1e-3)
 
     def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
         return self.target.derivatives(theta, np.broadcast_to(self.steps, theta.shape))

@@ -11,13 +11,14 @@ import numpy as np
 from rootstar.curve.limits import positions_of
 from rootstar.errors import InputError, NotAvailableError, RootstarError, listed
 from rootstar.interest.base import Interest
-from rootstar.model.base import Model
+from rootstar.model.base import Model, sampling_of
+from rootstar.model.likelihood import margin_of
 from rootstar.numerics import Array
 from rootstar.optimum.level_set import clipped
 from rootstar.optimum.profile import Profile
 from rootstar.optimum.result import Status
 
-_WALL_SLACK = 1e-7
+_EDGE_SLACK = 1e-7
 
 
 class Truth(NamedTuple):
@@ -52,6 +53,11 @@ def _choices(name: str, value: Any, model: Model) -> Sequence[Any]:
     return list(value) if is_grid else [value]
 
 
+def check_complete(names: Sequence[str], truth: Mapping[str, float]) -> None:
+    if missing := [name for name in names if name not in truth]:
+        raise InputError(f"A plan needs the true value of every parameter. Add {listed(missing)} to at=.")
+
+
 def stated_theta(
     model: Model, stated: Mapping[str, float], default: Array, shown: Mapping[str, float] | None = None
 ) -> Array:
@@ -67,11 +73,11 @@ def stated_theta(
 
 
 def _is_possible(model: Model, theta: Array) -> bool:
-    margin = model.margin(theta[None])
-    if margin is not None and margin[0] < -_WALL_SLACK:
+    margin = margin_of(model, theta[None])
+    if margin is not None and margin[0] < -_EDGE_SLACK:
         return False
     try:
-        drawn = model.simulate(theta, 1, np.random.default_rng(0))
+        drawn = sampling_of(model).simulate(theta, 1, np.random.default_rng(0))
     except RootstarError:
         raise
     except ValueError:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from rootstar.interest.base import Interest
-from rootstar.model.base import Model
+from rootstar.model.base import Model, is_full_exponential, sampling_of
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import log_det, solve_positive
 from rootstar.optimum.level_set import clipped
@@ -18,12 +18,12 @@ from rootstar.optimum.result import Optimum
 
 def is_canonical_component(model: Model, interest: Interest) -> bool:
     """If so, the mean parameters are orthogonal to the interest, and everything here has a closed form."""
-    return model.is_full_exponential and interest.is_flat and not interest.circular
+    return is_full_exponential(model) and interest.is_flat and not interest.circular
 
 
 def flow(model: Model, interest: Interest, theta: Array) -> tuple[Array, Array]:
     """v and s at each row of theta."""
-    return _flow(interest, theta, model.expected_information(theta))
+    return _flow(interest, theta, sampling_of(model).expected_information(theta))
 
 
 def _flow(interest: Interest, theta: Array, information: Array) -> tuple[Array, Array]:
@@ -38,7 +38,7 @@ def _flow(interest: Interest, theta: Array, information: Array) -> tuple[Array, 
 def divergence(model: Model, interest: Interest, theta: Array, power: int = 0) -> Array:
     """div(s^power v) / s^power at each row of theta, by central differences."""
     count, size = theta.shape
-    information = model.expected_information(theta)
+    information = sampling_of(model).expected_information(theta)
     steps = np.minimum(1e-3 / np.sqrt(information.diagonal(axis1=1, axis2=2)), 1e-3)[:, :, None] * np.eye(size)
     around = clipped(theta[:, None, None] + np.stack([steps, -steps], axis=1), model.bounds)
     way, error = flow(model.take(np.repeat(np.arange(count), 2 * size)), interest, around.reshape(-1, size))
@@ -78,21 +78,27 @@ def _rates(profile: Profile, offsets: Array, power: int) -> Array:
     return rates.reshape(offsets.shape)
 
 
+def _panels(profile: Profile) -> dict[tuple[int, int, float], legendre.Legendre]:
+    """By power, side and inner end: the integral over each panel, added when it is first needed."""
+    return {}
+
+
 def _by_panels(profile: Profile, offsets: Array, power: int) -> Array:
     """For one data set, from polynomials on fixed panels that are each fitted once. NaN where one cannot be."""
     interest, centre, integrals = profile.interest, profile.centre[0], np.zeros(len(offsets))
     nodes, step = legendre.leggauss(7)[0], min(profile.standard_error[0], 0.2 if interest.circular else np.inf)
+    panels = profile.derived(_panels)
     for side, room in ((-1, centre - interest.low), (1, interest.high - centre)):
         near, distances = 0.0, np.minimum(side * offsets, room * (1 - 1e-6))
         while (distances > near).any():
             # The integrand may have a pole at the end of the range, so the panels shrink towards it.
             far = min(1.6 * near + 1.5 * step, (near + room) / 2)
-            if (key := ("panel", power, side, near)) not in profile.cache:
+            if (key := (power, side, near)) not in panels:
                 along = near + (far - near) * (nodes + 1) / 2
-                rates = _rates(profile, side * along[None], power)[0]
+                rates = _rates(profile.afresh(), side * along[None], power)[0]
                 coefficients = np.linalg.solve(legendre.legvander(nodes, len(nodes) - 1), rates)
-                profile.cache[key] = legendre.Legendre(coefficients, domain=(near, far)).integ(lbnd=near)
-            integrals += side * np.where(distances > near, profile.cache[key](np.minimum(distances, far)), 0)
+                panels[key] = legendre.Legendre(coefficients, domain=(near, far)).integ(lbnd=near)
+            integrals += side * np.where(distances > near, panels[key](np.minimum(distances, far)), 0)
             near = far
     return integrals
 

@@ -2,7 +2,6 @@
 
 import importlib
 
-from rootstar.errors import check_choice
 from rootstar.models.families.base import Family
 
 # Each family's module and class. Only the one in use is imported.
@@ -29,6 +28,5 @@ FAMILIES = {
 
 
 def family_class(name: str) -> type[Family]:
-    check_choice("family", name, FAMILIES)
     module, _, attribute = FAMILIES[name].partition(".")
     return getattr(importlib.import_module(f"{__name__}.{module}"), attribute)

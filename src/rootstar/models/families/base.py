@@ -5,11 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from rootstar.errors import InputError, check_choice
+from rootstar.errors import InputError, RootstarError, check_choice
+from rootstar.model.parameters import POSITIVE, Role
+from rootstar.models.families.links import Link
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node
 
@@ -58,9 +60,21 @@ class Observed:
         return weights
 
 
+class Submodel(NamedTuple):
+    """One of a family's parameters, once it has a linear predictor of its own."""
+
+    parameter: str
+    natural: Node
+    """Its value, in terms of that predictor as WORKING."""
+
+
+@dataclass(frozen=True, eq=False)
 class Family(ABC):
+    """Immutable: what depends on the data is settled by `for_response`, which returns a new family."""
+
+    link: Link
     name: ClassVar[str]
-    links: ClassVar[Mapping[str, Any]]
+    links: ClassVar[Mapping[str, Link]]
     """The links by name, the default first."""
     parameters: ClassVar[Mapping[str, Node]] = {}
     """The other parameters, each as a function of its working value."""
@@ -68,33 +82,55 @@ class Family(ABC):
     """The lowest working value of each other parameter whose estimate may lie on that edge."""
     options: ClassVar[tuple[str, ...]] = ()
     """The keywords of `rs.fit` that this family takes. Without "weights", a weight counts identical rows."""
-    discrete: ClassVar[bool] = False
+    is_discrete: ClassVar[bool] = False
     ceiling: ClassVar[float] = np.inf
     """For counts, the greatest possible mean."""
-    concave = False
-    kinked = False
-    df: float | None = None
-    """For Student errors, whose heavy tails call for resistant starts and allow several modes."""
-    is_canonical = False
-    """Whether the location predictor is the canonical parameter, and the only one."""
-    phi_version = "Fraser, Reid and Wu's"
+    is_smooth: ClassVar[bool] = True
 
-    def __init__(self, link: str | None = None) -> None:
-        self.has_default_link = link is None
-        self.set_link(next(iter(self.links)) if link is None else link)
+    @classmethod
+    def of(cls, link: str | None = None, **settings: Any) -> Self:
+        """From the name of a link, and those of `options` that are not given row by row."""
+        link = next(iter(cls.links)) if link is None else link
+        check_choice(f"link for the {cls.name} family:", link, cls.links)
+        return cls(cls.links[link], **settings)
 
-    def set_link(self, link: str) -> None:
-        self.link_name = link
-        check_choice(f"link for the {self.name} family:", self.link_name, self.links)
-        self.link = self.links[self.link_name]
+    @classmethod
+    def submodels(cls) -> dict[str, Submodel]:
+        """By the keyword of `rs.fit` that gives its formula."""
+        return {"dispersion": Submodel(next(iter(cls.parameters)), POSITIVE)} if cls.parameters else {}
+
+    def for_response(self, response: Response) -> Self:
+        return self
+
+    @property
+    def roles(self) -> dict[str, Role]:
+        return {name: Role.SCALE if name == "sigma" else Role.SHAPE for name in self.parameters}
+
+    @property
+    def is_concave(self) -> bool:
+        return False
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether the location predictor is the canonical parameter, and the only one."""
+        return False
+
+    @property
+    def tail_df(self) -> float | None:
+        """For Student errors, whose heavy tails call for resistant starts and allow several modes."""
+        return None
+
+    @property
+    def phi_version(self) -> str:
+        return "Fraser, Reid and Wu's"
 
     @property
     def description(self) -> str:
-        return f"{self.name}, {self.link_name} link"
+        return f"{self.name}, {self.link.name} link"
 
     @abstractmethod
     def read(self, observed: Observed) -> Response:
-        """Check the user's response, put it in the form that the other methods take, and settle what rests on it."""
+        """Check the user's response, and put it in the form that the other methods take."""
 
     @abstractmethod
     def terms(self, response: Response, predictors: Predictors) -> Iterator[Any]:
@@ -117,7 +153,7 @@ class Family(ABC):
 
     def unit(self, response: Response, residuals: Array) -> float:
         """A large change in the location predictor, given the residuals of `rough_location`."""
-        return 1.0 if self.discrete else float(np.sqrt(np.mean(residuals**2)))
+        return 1.0 if self.is_discrete else float(np.sqrt(np.mean(residuals**2)))
 
     def dl_dy(self, response: Response, predictors: Predictors) -> tuple[Array, Vector]:
         """d log-density / dy (the natural parameter, for counts), and its derivative in each predictor."""
@@ -141,17 +177,26 @@ class Family(ABC):
         """What `terms` leaves out of the log-density."""
         return np.zeros(1)
 
-    def check(self, response: Response, predictors: Predictors) -> None:
-        """Raise if the estimate shows that likelihood theory does not apply."""
-        return
+    def irregular(self, response: Response, predictors: Predictors) -> dict[int, RootstarError]:
+        """As `Model.irregular`."""
+        return {}
+
+    def predictor_unit(self, response: Response) -> float:
+        """As `Prediction.unit`."""
+        return float(np.std(self.rough_location(response))) if self.link.has_units and not self.is_discrete else 1.0
 
     def margin(self, response: Response, predictors: Predictors) -> Array | None:
-        """Each row's distance from a wall of the parameter space that the estimate may reach."""
-        return self.link.margin(predictors[0], self.ceiling) if self.discrete else None
+        """Each row's distance from an edge of the parameter space that the estimate may reach."""
+        return self.link.margin(predictors[0], self.ceiling) if self.is_discrete else None
 
-    def event_variance(self, response: Response, predictors: Predictors) -> Array | None:
+    @property
+    def has_events(self) -> bool:
+        """Whether `event_variance` applies."""
+        return self.is_discrete
+
+    def event_variance(self, response: Response, predictors: Predictors) -> Array:
         """The variance of each row's count of events."""
-        return None
+        raise NotImplementedError
 
     def count_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array] | None:
         """Each row's least and greatest count of any weight, if rows that share a predictor can be pooled."""

@@ -35,12 +35,12 @@ def read_successes(observed: Observed) -> Response:
 class _Counts(Family):
     """A count whose distribution is a one-parameter exponential family. Its first link is the canonical one."""
 
-    discrete = concave = True
+    is_discrete = is_concave = True
     phi_version = "Davison, Fraser and Reid's"
 
-    def set_link(self, link: str) -> None:
-        super().set_link(link)
-        self.is_canonical = self.link_name == next(iter(self.links))
+    @property
+    def is_canonical(self) -> bool:
+        return self.link.name == next(iter(self.links))
 
     def dy_deta(self, response: Response, predictors: Predictors) -> Vector:
         return [response[1] * self.link.inverse(predictors[0])[1]]
@@ -48,7 +48,7 @@ class _Counts(Family):
     def canonical(self, response: Response, fitted: Predictors) -> Callable[[Predictors], tuple[Vector, Matrix]]:
         if self.margin(response, fitted) is None:
             return super().canonical(response, fitted)
-        # Near a wall the natural parameter explodes, even in a row whose likelihood does not. Weighting each kind of
+        # Near an edge the natural parameter explodes, even in a row whose likelihood does not. Weighting each kind of
         # outcome by how often it was seen avoids that, and changes nothing where the fit is exact.
         weights = [count * log[1] for count, log in self._outcomes(response, fitted[0])]
 
@@ -93,9 +93,9 @@ class Binomial(_Counts):
             yield from _logistic_terms(successes, trials, eta)
             return
         failures = trials - successes
-        # A trace of the outcome that was not seen makes each wall repel.
-        successes = np.maximum(successes, self.link.trace * trials) if 0 in self.link.inequalities else successes
-        failures = np.maximum(failures, self.link.trace * trials) if 1 in self.link.inequalities else failures
+        # A trace of the outcome that was not seen makes each edge repel.
+        successes = np.maximum(successes, self.link.barrier * trials) if 0 in self.link.edges else successes
+        failures = np.maximum(failures, self.link.barrier * trials) if 1 in self.link.edges else failures
         success, failure = self.link.log_mean(eta), self.link.log_complement(eta)
         yield successes * success[0] + failures * failure[0]
         yield [successes * success[1] + failures * failure[1]]
@@ -155,7 +155,7 @@ class Poisson(_Counts):
 
     def terms(self, response: Response, predictors: Predictors) -> Iterator[Any]:
         (events, exposure), (eta,) = response, predictors
-        events = np.maximum(events, self.link.trace * exposure) if 0 in self.link.inequalities else events
+        events = np.maximum(events, self.link.barrier * exposure) if 0 in self.link.edges else events
         log, mean = self.link.log_mean(eta), self.link.inverse(eta)
         yield events * log[0] - exposure * mean[0]
         yield [events * log[1] - exposure * mean[1]]

@@ -23,9 +23,9 @@ class _Dispersion(Family):
     precision_power: ClassVar[int] = 1
     """The precision is the other parameter to this power, times the weight."""
 
-    def set_link(self, link: str) -> None:
-        super().set_link(link)
-        self.concave = self.link_name in {0: ["identity"], 2: ["log", "inverse"], 3: ["inverse"]}[self.power]
+    @property
+    def is_concave(self) -> bool:
+        return self.link.name in {0: ["identity"], 2: ["log", "inverse"], 3: ["inverse"]}[self.power]
 
     @abstractmethod
     def deviance(self, y: Array, mean: Array) -> Array: ...
@@ -79,7 +79,7 @@ class _Dispersion(Family):
 
     def rough_location(self, response: Response) -> Array:
         y = response[0]
-        if self.power == 0 and self.link_name != "identity":
+        if self.power == 0 and self.link.name != "identity":
             y = np.maximum(y, np.abs(y).mean(1, keepdims=True) / 10)
         return self.link(y)
 
@@ -155,7 +155,7 @@ class InverseGaussian(_Dispersion):
     power = 3
 
     def _mean(self, response: Response, predictors: Predictors) -> Jet:
-        if self.link_name != "log":
+        if self.link.name != "log":
             return super()._mean(response, predictors)
         # The likelihood levels off as the mean grows, so a profile may run on to where the mean's cube overflows.
         return self.link.inverse(np.minimum(predictors[0], np.log(response[0].max()) + 100))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rootstar.errors import FitError, NotAvailableError
+from rootstar.errors import FitError, RootstarError
 from rootstar.model.parameters import POSITIVE, WORKING
 from rootstar.models.families.base import Family, Matrix, Observed, Predictors, Response, Vector
 from rootstar.models.families.links import links
@@ -37,13 +37,24 @@ def _closed_information(xi: Array) -> Array:
     )
 
 
+def _irregular_shape(xi: float) -> FitError:
+    if xi < 0:
+        return FitError(
+            f"The shape xi is estimated at {xi:.2g}. From -0.5 down, the largest values pin the end of the support "
+            'and likelihood theory does not apply. Add data, or use family="gumbel", which fixes xi at 0.'
+        )
+    return FitError(
+        f"The shape xi has run to {xi:.2g}, where the likelihood grows without bound around the smallest "
+        'values. Add data, model the logarithm, or use family="gumbel", which fixes xi at 0.'
+    )
+
+
 class GeneralisedExtremeValue(Family):
     name = "gev"
     links = links("identity")
     parameters: ClassVar = {"sigma": POSITIVE, "xi": WORKING}
     # From -1 down, the likelihood is unbounded at the end of the support.
     floors: ClassVar = {"xi": -0.99}
-    _fitted_shape = 0.0
 
     @property
     def description(self) -> str:
@@ -99,28 +110,14 @@ class GeneralisedExtremeValue(Family):
 
     def rough_parameters(self, response: Response, location: Array) -> list[Array]:
         # At xi = 0 the support is the whole line, so it holds every row.
-        (log_scale,) = Gumbel().rough_parameters(response, location)
+        (log_scale,) = Gumbel.of().rough_parameters(response, location)
         return [log_scale, np.zeros_like(log_scale)]
 
-    def check(self, response: Response, predictors: Predictors) -> None:
-        xi = self._fitted_shape = float(predictors[2].max())
-        if xi <= -0.5:
-            raise FitError(
-                f"The shape xi is estimated at {xi:.2g}. From -0.5 down, the largest values pin the end of the support "
-                'and likelihood theory does not apply. Add data, or use family="gumbel", which fixes xi at 0.'
-            )
-        if xi > 4:
-            raise FitError(
-                f"The shape xi has run to {xi:.2g}, where the likelihood grows without bound around the smallest "
-                'values. Add data, model the logarithm, or use family="gumbel", which fixes xi at 0.'
-            )
+    def irregular(self, response: Response, predictors: Predictors) -> dict[int, RootstarError]:
+        xi = predictors[2].max(1)
+        return {row: _irregular_shape(xi[row]) for row in np.flatnonzero((xi <= -0.5) | (xi > 4)).tolist()}
 
     def mean(self, location: Node, parameters: Sequence[Node]) -> Node:
-        if self._fitted_shape >= 1:
-            raise NotAvailableError(
-                f"The shape xi is estimated at {self._fitted_shape:.3g}, and from 1 up the mean is infinite. "
-                "Ask about a quantile, with rs.quantile_at."
-            )
         # (gamma(1 - xi) - 1) / xi is 0/0 at xi = 0, so it is interpolated, once its pole at xi = 1 is taken out.
         smooth = np.polynomial.Chebyshev.interpolate(lambda xi: (special.gamma(2 - xi) - 1 + xi) / xi, 19)
         (sigma, xi), (level, *factors) = parameters, np.polynomial.chebyshev.cheb2poly(smooth.coef)

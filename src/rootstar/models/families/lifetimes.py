@@ -5,19 +5,22 @@ A response is (lower, upper, visits, watched): the logarithms of each row's ends
 
 import functools
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from rootstar.errors import FitError, InputError, check_choice
+from rootstar.errors import FitError, InputError, RootstarError, check_choice
 from rootstar.models.families import censoring as schemes
 from rootstar.models.families import standard
 from rootstar.models.families.averaging import Outcomes, widened
 from rootstar.models.families.base import Matrix, Observed, Predictors, Response, Vector
 from rootstar.models.families.location_scale import LocationScale, Motions, motions_of
 from rootstar.numerics import Array
+from rootstar.numerics.bisection import bisect
 from rootstar.numerics.expression import Node
 
 # With this many failures the scheme moves a limit by about 0.01 standard errors, so the cheaper phi serves for both.
@@ -45,17 +48,42 @@ def _why_sigma_is_unknown(lower: Array, upper: Array) -> str:
     return "Every unit was seen once, at the same time" if is_one_visit else ""
 
 
+@dataclass(frozen=True, eq=False)
 class Lifetime(LocationScale):
+    censoring: str | None = None
+    is_censored: bool = False
+    stages: tuple[Array, Array] | None = None
+    """The removals at each failure, for a test that stopped at a set number of them."""
+    averages_phi: bool = False
     options = ("event", "upper", "censoring")
-    errors: standard.Censorable
 
-    def __init__(self, link: str | None = None, censoring: str | None = None) -> None:
-        super().__init__(link)
-        if censoring is not None:
-            check_choice("censoring", censoring, _NOTES)
-        self.censoring = censoring
-        self._stages: tuple[Array, Array] | None = None
-        self._is_censored = self._averages_phi = False
+    def __post_init__(self) -> None:
+        if self.censoring is not None:
+            check_choice("censoring", self.censoring, _NOTES)
+
+    @property
+    @abstractmethod
+    def errors(self) -> standard.Censorable: ...
+
+    @property
+    def phi_version(self) -> str:
+        return "Skovgaard's" if self.averages_phi else super().phi_version
+
+    def _scheme(self, lower: Array, upper: Array) -> str | None:
+        """How the rows were censored, if any is on the right and every failure is timed exactly."""
+        if (lower == upper).all() or ((upper < np.inf) & (lower != upper)).any():
+            return None
+        return self.censoring or ("failures" if schemes.stopped_at_last_failure(lower, upper) else "time")
+
+    def for_response(self, response: Response) -> Self:
+        lower, upper = response[0][0], response[1][0]
+        stages = schemes.removals(lower, upper) if self._scheme(lower, upper) == "failures" else None
+        is_censored, informative = bool((lower != upper).any()), min((upper < np.inf).sum(), (lower > -np.inf).sum())
+        averages_phi = is_censored and stages is None and informative < _MANY_FAILURES
+        return replace(self, is_censored=is_censored, stages=stages, averages_phi=averages_phi)
+
+    def predictor_unit(self, response: Response) -> float:
+        return 1.0
 
     def _read_ends(self, observed: Observed) -> tuple[Array, Array]:
         times, extras = observed.single(self.name), observed.extras
@@ -63,7 +91,7 @@ class Lifetime(LocationScale):
             raise InputError("Give event= or upper=, not both. With upper=, leave it missing for right-censored rows.")
         upper = np.where(np.isnan(extras["upper"]), np.inf, extras["upper"]) if "upper" in extras else times
         if (event := extras.get("event")) is not None:
-            rule = "event= is 1 for a failure and 0 for a censored row (for codes 1 and 2, write `status == 2`)"
+            rule = "event= is 1 for a failure and 0 for a censored row (or name the failure, as in `status == CODE`)"
             observed.require((event == 0) | (event == 1), event, rule)
             upper = np.where(event == 1, times, np.inf)
         observed.require(upper >= times, upper, "upper= cannot be below the response, which is the lower end")
@@ -77,25 +105,18 @@ class Lifetime(LocationScale):
         failed, exact = upper < np.inf, lower == upper
         if self.parameters and (cause := _why_sigma_is_unknown(lower, upper)):
             raise InputError(f"{cause}, so the data say nothing about sigma. {_FIX_SIGMA}")
-        self._is_censored = not exact.all()
         if (failed & ~exact).any():
             if self.censoring == "failures":
                 raise InputError('censoring="failures" needs the exact time of every failure. Use censoring="time".')
             observed.notes.append("Inspections are taken to be at set times, which are inferred from the intervals.")
-        elif self._is_censored:
-            scheme = self.censoring or ("failures" if schemes.stopped_at_last_failure(lower, upper) else "time")
+        elif scheme := self._scheme(lower, upper):
             if scheme == "failures" and not failed.any():
                 raise InputError('No unit failed, so the test did not stop at a failure. Use censoring="time".')
-            self._stages = schemes.removals(lower, upper) if scheme == "failures" else None
             observed.notes.append(f"{(~failed).sum():,} of {len(failed):,} rows are censored. {_NOTES[scheme]}")
-        informative = min(failed.sum(), (lower > -np.inf).sum())
-        self._averages_phi = self._is_censored and self._stages is None and informative < _MANY_FAILURES
-        if self._averages_phi:
-            self.phi_version = "Skovgaard's"
         return tuple(part[None] for part in (lower, upper, *schemes.schedule(lower, upper)))
 
     def motions(self, response: Response, location: Array, rate: Array) -> tuple[Motions, Any]:
-        if not self._is_censored:
+        if not self.is_censored:
             return super().motions(response, location, rate)
         lower, upper = response[:2]
         z, exact = (lower - location) * rate, lower == upper
@@ -141,14 +162,14 @@ class Lifetime(LocationScale):
 
     def canonical(self, response: Response, fitted: Predictors) -> Callable[[Predictors], tuple[Vector, Matrix]]:
         # A stop at a failure moves with the data, as a pivot does. A set time does not.
-        if self._averages_phi:
+        if self.averages_phi:
             return self._outcomes(response[2], response[3], fitted).canonical()
         return super().canonical(response, fitted)
 
     def expected(self, response: Response, predictors: Predictors) -> Matrix:
-        if not self._is_censored:
+        if not self.is_censored:
             return super().expected(response, predictors)
-        visits = response[2] if self._stages is None else self._expected_stop(response, predictors)
+        visits = response[2] if self.stages is None else self._expected_stop(response, predictors)
         if not (response[3].all() and (visits[..., 0] == -np.inf).all()):
             return self._outcomes(visits, response[3], predictors).information()
         rate, spline = np.exp(-self.log_scale(predictors)), self._information_by_end
@@ -173,16 +194,17 @@ class Lifetime(LocationScale):
         share = np.clip((response[0] == response[1]).mean(1, keepdims=True), 1e-9, 1 - 1e-9)
         alone = location + scale * self.errors.quantile(share)
         low, high = alone.min(1, keepdims=True), alone.max(1, keepdims=True)
-        while (high - low > 1e-13 * (np.abs(low) + np.abs(high) + scale)).any():
-            middle = (low + high) / 2
-            early = np.exp(self.errors.tails.log_mean((middle - location) / scale)[0]).mean(1, keepdims=True) < share
-            low, high = np.where(early, middle, low), np.where(early, high, middle)
+
+        def is_early(end: Array) -> Array:
+            return np.exp(self.errors.tails.log_mean((end - location) / scale)[0]).mean(1, keepdims=True) < share
+
+        low = bisect(is_early, low, high, 1e-13 * (np.abs(low) + np.abs(high) + np.min(scale)))[0]
         return np.stack([np.full_like(low, -np.inf), low], -1)
 
     def sample(self, response: Response, predictors: Predictors, shape: tuple[int, int], rng: Any) -> Response:
         (times,), schedule = super().sample(response, predictors, shape, rng), response[2:]
-        if self._stages is not None:
-            return *schemes.censor_at_failures(times, self._stages, rng), *schedule
+        if self.stages is not None:
+            return *schemes.censor_at_failures(times, self.stages, rng), *schedule
         return *schemes.censor_at_visits(times, *schedule), *schedule
 
     def rough_location(self, response: Response) -> Array:
@@ -204,25 +226,25 @@ class Lifetime(LocationScale):
         failed = max(float(np.mean(response[1] < np.inf)), 1 / len(residuals))
         return super().unit(response, residuals) / math.sqrt(failed) if self.parameters else 1.0
 
-    def check(self, response: Response, predictors: Predictors) -> None:
-        exact = response[0] == response[1]
-        if (
-            self.parameters
-            and exact.any()
-            and np.exp(predictors[1]).max() < 1e-6 * np.ptp(self.rough_location(response))
-        ):
-            raise FitError(
-                "The model fits every failure exactly and no unit outlasts its fit, so the likelihood rises as sigma "
-                f"falls to 0. {_FIX_SIGMA}"
-            )
+    def irregular(self, response: Response, predictors: Predictors) -> dict[int, RootstarError]:
+        if not self.parameters:
+            return {}
+        has_vanished = np.exp(predictors[1]).max(1) < 1e-6 * np.ptp(self.rough_location(response), axis=1)
+        error = FitError(
+            "The model fits every failure exactly and no unit outlasts its fit, so the likelihood rises as sigma "
+            f"falls to 0. {_FIX_SIGMA}"
+        )
+        return dict.fromkeys(np.flatnonzero(has_vanished & (response[0] == response[1]).any(1)).tolist(), error)
 
     def constant(self, response: Response) -> Array:
         return np.where(response[0] == response[1], -response[0], 0)
 
-    def event_variance(self, response: Response, predictors: Predictors) -> Array | None:
+    @property
+    def has_events(self) -> bool:
+        return self.is_censored
+
+    def event_variance(self, response: Response, predictors: Predictors) -> Array:
         """The information on the standardised location, which for a Weibull is the expected count of failures."""
-        if not self._is_censored:
-            return None
         return np.maximum(-self.motions(response, predictors[0], np.exp(-self.log_scale(predictors)))[0][3], 0)
 
     def mean(self, location: Node, parameters: Sequence[Node]) -> Node:

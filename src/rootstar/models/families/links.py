@@ -1,6 +1,7 @@
 """Links: each gives a function of the predictor with its first two derivatives."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,10 +13,10 @@ Jet = tuple[Any, Any, Any]
 _STEEP = 15.0
 
 
-def _walled_log(mean: Jet, trace: float) -> Jet:
+def _log_with_barrier(mean: Jet, barrier: float) -> Jet:
     value, slope, bend = mean
-    inside = np.maximum(value, trace)
-    overshoot = (value - inside) / trace
+    inside = np.maximum(value, barrier)
+    overshoot = (value - inside) / barrier
     first = (1 - overshoot) / inside
     return np.log(inside) + overshoot - overshoot**2 / 2, first * slope, first * bend - (slope / inside) ** 2
 
@@ -29,13 +30,17 @@ def _mirrored(jet: Jet) -> Jet:
     return jet[0], -jet[1], jet[2]
 
 
+@dataclass(frozen=True)
 class Link:
     """The identity. Other links override what differs, or what they can compute more accurately in the tails."""
 
-    inequalities: tuple[float, ...] = (0, 1)
+    name: ClassVar[str] = "identity"
+    has_units: ClassVar[bool] = True
+    """Whether the predictor changes scale with the response."""
+    edges: ClassVar[tuple[float, ...]] = (0, 1)
     """The edges of a mean's range that a finite predictor can reach."""
-    trace = 1e-9
-    """Below this a mean is at its wall. The logarithm continues as a steep parabola, so the solver can slide along."""
+    barrier: float = 1e-9
+    """Below this a mean is at its edge. The logarithm continues as a steep parabola, so the solver can slide along."""
 
     def __call__(self, mean: Array) -> Array:
         return mean
@@ -47,23 +52,23 @@ class Link:
         return eta, 1.0, 0.0
 
     def log_mean(self, eta: Array) -> Jet:
-        return _walled_log(self.inverse(eta), self.trace)
+        return _log_with_barrier(self.inverse(eta), self.barrier)
 
     def log_complement(self, eta: Array) -> Jet:
-        return _walled_log(_complement(self.inverse(eta)), self.trace)
+        return _log_with_barrier(_complement(self.inverse(eta)), self.barrier)
 
     def margin(self, eta: Array, ceiling: float) -> Array | None:
-        """How far each mean is inside the walls that it can reach."""
-        if not (0 in self.inequalities or ceiling in self.inequalities):
+        """How far each mean is inside the edges that it can reach."""
+        if not (0 in self.edges or ceiling in self.edges):
             return None
         mean = self.inverse(eta)[0]
-        return np.minimum(mean if 0 in self.inequalities else np.inf, ceiling - mean)
+        return np.minimum(mean if 0 in self.edges else np.inf, ceiling - mean)
 
 
 class Confined(Link):
     """The identity, for a nonlinear mean that can touch the edges of its range but never cross them."""
 
-    inequalities = ()
+    edges = ()
 
     def log_mean(self, eta: Array) -> Jet:
         mean = np.maximum(eta, 1e-100)
@@ -74,7 +79,8 @@ class Confined(Link):
 
 
 class Log(Link):
-    inequalities = (1,)
+    name, has_units = "log", False
+    edges = (1,)
 
     def __call__(self, mean: Array) -> Array:
         return np.log(mean)
@@ -90,13 +96,15 @@ class Log(Link):
         return eta, 1.0, 0.0
 
     def log_complement(self, eta: Array) -> Jet:
-        # Past the wall the probability goes on in a straight line, which Newton's method comes back from in one step.
+        # Past the edge the probability goes on in a straight line, which Newton's method comes back from in one step.
         inside = np.minimum(eta, 0)
         slope = -np.exp(inside)
-        return _walled_log((inside - eta - np.expm1(inside), slope, slope * (eta < 0)), self.trace)
+        return _log_with_barrier((inside - eta - np.expm1(inside), slope, slope * (eta < 0)), self.barrier)
 
 
 class Inverse(Link):
+    name = "inverse"
+
     def __call__(self, mean: Array) -> Array:
         return 1 / mean
 
@@ -111,7 +119,8 @@ class Inverse(Link):
 class _Probability(Link):
     """A link onto (0, 1). Unless it says otherwise, it is symmetric."""
 
-    inequalities = ()
+    has_units = False
+    edges = ()
 
     def inverse(self, eta: Array) -> Jet:
         log, first, second = self.log_mean(eta)
@@ -123,6 +132,8 @@ class _Probability(Link):
 
 
 class Logit(_Probability):
+    name = "logit"
+
     def __call__(self, mean: Array) -> Array:
         return np.log(mean / (1 - mean))
 
@@ -135,6 +146,8 @@ class Logit(_Probability):
 
 
 class Probit(_Probability):
+    name = "probit"
+
     def __call__(self, mean: Array) -> Array:
         return special.ndtri(mean)
 
@@ -148,6 +161,8 @@ class Probit(_Probability):
 
 
 class ComplementaryLogLog(_Probability):
+    name = "cloglog"
+
     def __call__(self, mean: Array) -> Array:
         return np.log(-np.log1p(-mean))
 
@@ -169,14 +184,7 @@ class ComplementaryLogLog(_Probability):
         return log * (1 + beyond + beyond**2 / 2), log * (1 + beyond), log
 
 
-LINKS = {
-    "identity": Link(),
-    "log": Log(),
-    "inverse": Inverse(),
-    "logit": Logit(),
-    "probit": Probit(),
-    "cloglog": ComplementaryLogLog(),
-}
+LINKS = {link.name: link for link in (Link(), Log(), Inverse(), Logit(), Probit(), ComplementaryLogLog())}
 
 
 def links(*names: str) -> dict[str, Link]:

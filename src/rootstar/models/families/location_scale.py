@@ -1,12 +1,15 @@
 """y = location + sigma * e for a standard error distribution. A response is (y,)."""
 
+import functools
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
 
-from rootstar.errors import FitError, InputError
+from rootstar.errors import FitError, InputError, RootstarError
 from rootstar.model.parameters import POSITIVE
 from rootstar.models.families import standard
 from rootstar.models.families.base import Family, Matrix, Observed, Predictors, Response, Vector
@@ -29,9 +32,12 @@ def motions_of(jet: Jet, z: Array) -> Motions:
 class LocationScale(Family):
     links = links("identity")
     parameters: ClassVar = {"sigma": POSITIVE}
-    errors: standard.Errors
     # The likelihood of log-concave errors is concave in (coefficients / sigma, 1 / sigma), so it has one mode.
-    concave = True
+    is_concave = True
+
+    @property
+    @abstractmethod
+    def errors(self) -> standard.Errors: ...
 
     @property
     def description(self) -> str:
@@ -105,10 +111,10 @@ def _corner(matrix: Matrix, size: int) -> Matrix:
     return [row[:size] for row in matrix[:size]]
 
 
-def _positive(option: str, value: Any, most: float) -> float:
+def _positive(option: str, value: Any, most: float) -> None:
     try:
         if 0 < float(value) <= most:
-            return float(value)
+            return
     except (TypeError, ValueError, OverflowError):
         pass
     raise InputError(f'{option}= must be a number above 0 and up to {most:g}, not {value!r}. Its limit is "normal".')
@@ -124,37 +130,48 @@ class Gumbel(LocationScale):
     errors = standard.MaximumErrors()
 
 
+@dataclass(frozen=True, eq=False)
 class Huber(LocationScale):
+    tuning: Any = 1.345
     name = "huber"
     options = ("tuning",)
-    kinked = True
-    errors: standard.HuberErrors
+    is_smooth = False
 
-    def __init__(self, link: str | None = None, tuning: float = 1.345) -> None:
-        super().__init__(link)
-        self.errors = standard.HuberErrors(_positive("tuning", tuning, 20))
+    def __post_init__(self) -> None:
+        _positive("tuning", self.tuning, 20)
+
+    @functools.cached_property
+    def errors(self) -> standard.HuberErrors:
+        return standard.HuberErrors(float(self.tuning))
 
     @property
     def description(self) -> str:
         return f"huber, tuning {self.errors.tuning:g}"
 
 
+@dataclass(frozen=True, eq=False)
 class StudentT(LocationScale):
+    df: Any = None
     name = "student_t"
     options: ClassVar[tuple[str, ...]] = ("df",)
-    concave = False
-    df: float
+    is_concave = False
 
-    def __init__(self, link: str | None = None, df: float | None = None) -> None:
-        super().__init__(link)
-        if df is None:
+    def __post_init__(self) -> None:
+        if self.df is None:
             raise InputError("The student_t family needs its degrees of freedom. df=4 is a common robust choice.")
-        self.df = _positive("df", df, 1e6)
-        self.errors = standard.StudentErrors(self.df)
+        _positive("df", self.df, 1e6)
+
+    @property
+    def tail_df(self) -> float:
+        return float(self.df)
+
+    @functools.cached_property
+    def errors(self) -> standard.Errors:
+        return standard.StudentErrors(self.tail_df)
 
     @property
     def description(self) -> str:
-        return f"{self.name}, {self.df:g} df"
+        return f"{self.name}, {self.tail_df:g} df"
 
     def rough_parameters(self, response: Response, location: Array) -> list[Array]:
         return [np.log(resistant_scale(response[0] - location))]
@@ -162,23 +179,26 @@ class StudentT(LocationScale):
     def unit(self, response: Response, residuals: Array) -> float:
         return float(resistant_scale(residuals[None], len(residuals) // 2)[0])
 
-    def check(self, response: Response, predictors: Predictors) -> None:
+    def irregular(self, response: Response, predictors: Predictors) -> dict[int, RootstarError]:
         y, sigma = response[0], np.exp(predictors[1])
         misses = np.abs(y - predictors[0])
-        close = misses < 1e-3 * sigma + 1e-13 * np.abs(y).max()
-        if close.sum() >= self.df * (~close).sum() and (close | (misses > 1e3 * sigma)).all():
-            raise FitError(
-                f"The model can fit {close.sum()} of the {y.size} rows exactly. With tails this heavy the likelihood "
+        close = misses < 1e-3 * sigma + 1e-13 * np.abs(y).max(1, keepdims=True)
+        counts, size = close.sum(1), y.shape[1]
+        collapsed = (counts >= self.tail_df * (size - counts)) & (close | (misses > 1e3 * sigma)).all(1)
+        return {
+            row: FitError(
+                f"The model can fit {counts[row]} of the {size} rows exactly. With tails this heavy the likelihood "
                 "then rises as sigma falls to 0, and has no maximum. Drop terms, or use student_t with a larger df."
             )
+            for row in np.flatnonzero(collapsed).tolist()
+        }
 
 
+@dataclass(frozen=True, eq=False)
 class Cauchy(StudentT):
+    df: Any = 1
     name = "cauchy"
     options = ()
-
-    def __init__(self, link: str | None = None) -> None:
-        super().__init__(link, 1)
 
     @property
     def description(self) -> str:

@@ -2,8 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -22,10 +23,17 @@ _TAIL = 1e-10
 _MANY_ROWS = 500
 
 
+@dataclass(frozen=True, eq=False)
 class _Overdispersed(Family):
-    discrete = True
-    phi_version = "Skovgaard's"
-    _has_many_rows = False
+    has_many_rows: bool = False
+    is_discrete = True
+
+    def for_response(self, response: Response) -> Self:
+        return replace(self, has_many_rows=response[0].size > _MANY_ROWS)
+
+    @property
+    def phi_version(self) -> str:
+        return "Severini's" if self.has_many_rows else "Skovgaard's"
 
     @abstractmethod
     def moments(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
@@ -34,12 +42,6 @@ class _Overdispersed(Family):
     @abstractmethod
     def likely_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
         """The least and the greatest count of any weight, and the greatest possible."""
-
-    def _settled(self, response: Response) -> Response:
-        self._has_many_rows = response[0].size > _MANY_ROWS
-        if self._has_many_rows:
-            self.phi_version = "Severini's"
-        return response
 
     def _outcomes(self, response: Response, predictors: Predictors) -> Outcomes:
         counts, widths = count_rule(*self.likely_range(response, predictors))
@@ -59,7 +61,7 @@ class _Overdispersed(Family):
         return Outcomes(self, (np.stack([y, below, below + 1], -1), *widened(response[1:])), [], weights)
 
     def canonical(self, response: Response, fitted: Predictors) -> Callable[[Predictors], tuple[Vector, Matrix]]:
-        return (self._own_outcomes if self._has_many_rows else self._outcomes)(response, fitted).canonical()
+        return (self._own_outcomes if self.has_many_rows else self._outcomes)(response, fitted).canonical()
 
     def expected(self, response: Response, predictors: Predictors) -> Matrix:
         return self._outcomes(response, predictors).information()
@@ -76,7 +78,7 @@ class NegativeBinomial(_Overdispersed):
         counts = observed.counts(observed.single(self.name), rule)
         if not counts.any():
             raise InputError('Every count is 0, which says nothing about alpha. Use family="poisson".')
-        return self._settled((counts[None],))
+        return (counts[None],)
 
     def terms(self, response: Response, predictors: Predictors) -> Iterator[Any]:
         y, (eta, alpha) = response[0], predictors
@@ -84,7 +86,7 @@ class NegativeBinomial(_Overdispersed):
         mean = np.exp(log)
         excess = alpha * mean
         rising, ratio = log_rising(y, alpha), log1p_ratio(excess)
-        traced = np.maximum(y, self.link.trace) if 0 in self.link.inequalities else y
+        traced = np.maximum(y, self.link.barrier) if 0 in self.link.edges else y
         yield next(rising) + traced * log - (y * excess + mean) * next(ratio)
         shrink = 1 / (1 + excess)
         pull, damped, square = (traced - mean) * shrink, mean * shrink, mean**2
@@ -121,7 +123,7 @@ class NegativeBinomial(_Overdispersed):
         return [np.maximum((((y - mean) ** 2 - middle) / middle**2 * weight).sum(1) / weight.sum(1), 0)]
 
     def unit(self, response: Response, residuals: Array) -> float:
-        return 1.0 if self.link_name == "log" else float(np.sqrt(response[0].mean() + np.mean(residuals**2)))
+        return 1.0 if self.link.name == "log" else float(np.sqrt(response[0].mean() + np.mean(residuals**2)))
 
     def constant(self, response: Response) -> Array:
         return -special.gammaln(response[0] + 1)
@@ -148,7 +150,7 @@ class BetaBinomial(_Overdispersed):
                 "No row has both successes and failures, so the precision cannot be estimated. Give counts, as in "
                 '`successes + failures ~ ...`; or, if each row is all or nothing, use family="binomial" on 0 and 1.'
             )
-        return self._settled((successes, trials))
+        return successes, trials
 
     def _side(self, count: Array, trials: Array, log_share: Jet, spread: Array) -> Iterator[Any]:
         """The terms of the successes, or of the failures."""
@@ -156,7 +158,7 @@ class BetaBinomial(_Overdispersed):
         inverse = np.exp(np.minimum(-log, 100))
         step = spread * inverse
         rising = log_rising(count, step)
-        traced = np.maximum(count, self.link.trace * trials) if self.link.inequalities else count
+        traced = np.maximum(count, self.link.barrier * trials) if self.link.edges else count
         yield traced * log + next(rising)
         slope = next(rising)
         pull = traced - step * slope
@@ -217,7 +219,7 @@ class BetaBinomial(_Overdispersed):
         return [np.clip(correlation, 0, 0.7)]
 
     def constant(self, response: Response) -> Array:
-        return Binomial().constant(response)
+        return Binomial.of().constant(response)
 
     def event_variance(self, response: Response, predictors: Predictors) -> Array:
         success, failure, inflation = self._shares(response, predictors)

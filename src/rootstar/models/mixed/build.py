@@ -12,10 +12,9 @@ from rootstar.model.base import Model
 from rootstar.models.families.base import Family, Response
 from rootstar.models.mixed.clusters import distinct_rows
 from rootstar.models.mixed.variances import check_groups
-from rootstar.models.regression.linear import linear_predictor
+from rootstar.models.regression.linear import linear_predictors
 from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array, quietly
-from rootstar.optimum.estimate import estimate
 
 _LINKS = {
     "normal": ("identity",),
@@ -36,7 +35,7 @@ def mixed_model(design: Design, family: Family, response: Response, options: Map
 
 
 def _check_supported(family: Family, options: Mapping[str, Any]) -> None:
-    if refused := sorted(options.keys() & {"start", "bounds", "variance"}):
+    if refused := sorted(options.keys() & {"start", "bounds", "variance", *family.submodels()}):
         raise NotAvailableError(
             f"The option {listed(refused)} cannot be combined with random terms, variances= or correlation=. "
             "Drop it, or write the likelihood for fit_likelihood."
@@ -46,9 +45,9 @@ def _check_supported(family: Family, options: Mapping[str, Any]) -> None:
             f"The {family.name} family takes no random terms. They work for {listed(_LINKS)}. "
             "Transform the response, or make the groups a fixed factor."
         )
-    if family.link_name not in _LINKS[family.name]:
+    if family.link.name not in _LINKS[family.name]:
         raise NotAvailableError(
-            f"A {family.name} mixed model cannot take the {family.link_name} link. Use {listed(_LINKS[family.name])}."
+            f"A {family.name} mixed model cannot take the {family.link.name} link. Use {listed(_LINKS[family.name])}."
         )
 
 
@@ -71,10 +70,10 @@ def _count_model(design: Design, family: Family, response: Response) -> Model:
         raise InputError(
             f"Each {term.group!r} has a single trial, which cannot show how groups vary. Drop the random term."
         )
-    predictor, parameters = linear_predictor(family, merged, design.matrix[rows], design.names, offset[rows])
+    predictor, parameters = linear_predictors(family, merged, design.matrix[rows], design.names, offset[rows])
     check_groups(replace(term, codes=codes, matrix=term.matrix[rows]), predictor.design)
     kinds = distinct_rows(np.column_stack([kinds[rows], *(part[0] for part in merged[1:])]))[1]
-    model = RandomIntercept(Regression(family, predictor, merged, parameters), term.group, codes, kinds, _finite_start)
+    model = RandomIntercept(Regression(family, predictor, merged, parameters), term.group, codes, kinds)
     model.nobs, model.constant = design.nobs, Regression(family, predictor, response, parameters).loglik_constant
     return model
 
@@ -86,8 +85,3 @@ def _merged(family: Family, response: Response, codes: Array, kinds: Array) -> t
         return np.arange(len(codes)), tuple(part[None] for part in whole)
     rows, owners = distinct_rows(np.column_stack([codes, kinds]))
     return rows, tuple(np.bincount(owners, part)[None] for part in whole)
-
-
-def _finite_start(model: Model) -> Array:
-    with quietly():
-        return estimate(model).finite_start[0][0]

@@ -8,14 +8,14 @@ import numpy as np
 from rootstar.errors import FitError, InputError, NotAvailableError, check_choice, listed
 from rootstar.formula.design import Design
 from rootstar.limits import check_size
-from rootstar.model.parameters import Parameters
+from rootstar.model.parameters import Parameters, intercept_role
 from rootstar.models.families.base import Observed, Response
-from rootstar.models.mixed.covariance import Covariance, Role
+from rootstar.models.mixed.covariance import Covariance, Kind
 from rootstar.models.mixed.gaussian import Gaussian
 from rootstar.models.mixed.reduction import Rows, reduce_to_blocks
 from rootstar.models.mixed.series import Series, chain_blocks
 from rootstar.models.mixed.variances import check_groups
-from rootstar.models.regression.linear import orthogonalise
+from rootstar.models.regression.orthogonal import orthogonalise
 from rootstar.numerics import Array
 
 
@@ -39,12 +39,15 @@ def normal_model(design: Design, response: Response, correlation: Any) -> Gaussi
     _check_room(design, covariance, basis.shape[1], unit > 3e-14 * np.abs(target).max())
     rows = Rows(residual / unit, orthogonal, terms, None if known is None else known / unit**2, times, series)
     chain = None if lags is None or terms else [chain_blocks(rows.response, orthogonal, lags)]
+    # In a meta-analysis the intercept is itself an effect.
+    levels = intercept_role(design.names) if known is None else {}
     model = (Series if chain else Gaussian)(
         chain or reduce_to_blocks(rows, covariance.matrix_names),
         covariance,
-        Parameters(design.names, basis * unit, basis @ centre, aliases=aliases),
+        Parameters(design.names, basis * unit, basis @ centre, aliases=aliases, roles=levels),
         float(np.log(roots / (unit * np.sqrt(2 * np.pi))).sum()),
         _description(design, known is not None, times is not None),
+        float(np.std(response[0])),
     )
     if known is None and times is None:
         _check_noise(model)
@@ -98,7 +101,7 @@ def _steps(design: Design, correlation: Any) -> tuple[Array | None, Array]:
 
 def _check_room(design: Design, covariance: Covariance, rank: int, varies: bool) -> None:
     names = [component.name for component in covariance.components]
-    if design.nobs < rank + len(names) or design.nobs < 3 * bool(covariance.indices(Role.SERIAL)):
+    if design.nobs < rank + len(names) or design.nobs < 3 * bool(covariance.indices(Kind.SERIAL)):
         raise InputError(
             f"There are too few rows ({design.nobs}) for {rank} coefficient{'s' * (rank != 1)} and {listed(names)}. "
             "Drop terms or add data."
@@ -126,7 +129,7 @@ def _check_components(model: Gaussian) -> None:
     count = len(model.covariance.components)
     theta = np.zeros((1, model.parameters.basis.shape[1]))
     theta[0, -count:] = np.linspace(0.3, 0.6, count)
-    information = model.expected_information(theta)[0, -count:, -count:]
+    information = model.sampling.expected_information(theta)[0, -count:, -count:]
     scales = np.sqrt(information.diagonal()) + 1e-100
     values, vectors = np.linalg.eigh(information / np.outer(scales, scales))
     if values[0] < 1e-14:

@@ -13,7 +13,7 @@ from itertools import combinations
 import numpy as np
 
 from rootstar.formula.random_terms import RandomTerm
-from rootstar.model.parameters import POSITIVE, WORKING
+from rootstar.model.parameters import POSITIVE, WORKING, Role
 from rootstar.models.mixed.variances import from_variance
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, number, symbol
@@ -25,7 +25,7 @@ _TRACE = 1e-7
 _ROUNDING = 1e-8
 
 
-class Role(Enum):
+class Kind(Enum):
     """What an entry of theta holds."""
 
     LOG_SIGMA = auto()
@@ -38,8 +38,14 @@ class Role(Enum):
 @dataclass(frozen=True)
 class Component:
     name: str
-    role: Role
+    kind: Kind
     transform: Node = WORKING
+
+    @property
+    def role(self) -> Role:
+        if self.kind in (Kind.VARIANCE, Kind.SD):
+            return Role.VARIANCE
+        return Role.SCALE if self.kind is Kind.LOG_SIGMA else Role.CORRELATION
 
 
 def effect_key(term: int, first: int, second: int) -> str:
@@ -84,18 +90,18 @@ class Covariance:
         self._derivatives = Derivatives(total, self._variables)
         self.matrix_names = sorted(total.names - set(self._variables))
 
-    def _add(self, name: str, role: Role, transform: Node = WORKING) -> Node:
-        self.components.append(Component(name, role, transform))
+    def _add(self, name: str, kind: Kind, transform: Node = WORKING) -> Node:
+        self.components.append(Component(name, kind, transform))
         return symbol(f"theta {len(self.components) - 1}")
 
     def _errors(self, is_known: bool, lags: Array | None, is_grouped: bool) -> Node:
         identity = symbol("identity")
         if is_known:
-            return symbol("known") + self._add("tau", Role.VARIANCE, from_variance(self._unit**2)) * identity
-        variance = (self._add("sigma", Role.LOG_SIGMA, POSITIVE * self._unit) * 2).apply("exp")
+            return symbol("known") + self._add("tau", Kind.VARIANCE, from_variance(self._unit**2)) * identity
+        variance = (self._add("sigma", Kind.LOG_SIGMA, POSITIVE * self._unit) * 2).apply("exp")
         if lags is None:
             return variance * identity
-        working = self._add("rho", Role.SERIAL, WORKING.apply("tanh"))
+        working = self._add("rho", Kind.SERIAL, WORKING.apply("tanh"))
         if not is_grouped:
             return variance * _chain_pattern(working, lags)
         rho = working.apply("tanh")
@@ -106,8 +112,8 @@ class Covariance:
         names = [f"sd_{term.group}" + f"[{name}]" * (name != "Intercept") for name in term.names]
         units = (self._unit / effect_scales(term)).tolist()
         if len(names) == 1:
-            return self._add(names[0], Role.VARIANCE, from_variance(units[0] ** 2)) * symbol(effect_key(index, 0, 0))
-        sds = [self._add(name, Role.SD, WORKING * unit) + _TRACE for name, unit in zip(names, units)]
+            return self._add(names[0], Kind.VARIANCE, from_variance(units[0] ** 2)) * symbol(effect_key(index, 0, 0))
+        sds = [self._add(name, Kind.SD, WORKING * unit) + _TRACE for name, unit in zip(names, units)]
         parts = [sd**2 * symbol(effect_key(index, own, own)) for own, sd in enumerate(sds)]
         for (first, second), correlation in self._correlations(term).items():
             parts.append(sds[first] * sds[second] * correlation * symbol(effect_key(index, first, second)))
@@ -118,7 +124,7 @@ class Covariance:
         partial = {}
         for pair in combinations(range(len(term.names)), 2):
             effects = ",".join(term.names[effect] for effect in pair if term.names[effect] != "Intercept")
-            partial[pair] = self._add(f"{'pcor' if pair[0] else 'cor'}_{term.group}[{effects}]", Role.CORRELATION)
+            partial[pair] = self._add(f"{'pcor' if pair[0] else 'cor'}_{term.group}[{effects}]", Kind.CORRELATION)
         correlations = {}
         for (first, second), value in partial.items():
             for given in reversed(range(first)):
@@ -128,8 +134,8 @@ class Covariance:
             correlations[first, second] = value
         return correlations
 
-    def indices(self, *roles: Role) -> list[int]:
-        return [index for index, component in enumerate(self.components) if component.role in roles]
+    def indices(self, *kinds: Kind) -> list[int]:
+        return [index for index, component in enumerate(self.components) if component.kind in kinds]
 
     def _values(self, working: Array, matrices: dict[str, Array]) -> dict[str, Array]:
         return matrices | dict(zip(self._variables, working.T[:, :, None, None, None]))

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
 
-from rootstar.model.base import Canonical, Model
-from rootstar.model.parameters import Parameters
+from rootstar.model.base import Model, Prediction, Sampling, Tangent
+from rootstar.model.likelihood import Numerics
+from rootstar.model.parameters import Parameters, Role
 from rootstar.models.mixed.blocks import Blocks
-from rootstar.models.mixed.covariance import Covariance, Role
-from rootstar.models.mixed.variances import across_zero, with_parameters
+from rootstar.models.mixed.covariance import Covariance, Kind
+from rootstar.models.mixed.variances import across_zero
 from rootstar.numerics import Array
-from rootstar.numerics.expression import Node
+from rootstar.numerics.batching import chunks
 from rootstar.numerics.linalg import rows_of
 
-_CELLS = 2**17
 # A variance this many standard errors from 0 has no rival mode there.
 _CLEAR_OF_ZERO = 4.0
 # A restart from 0 begins at this working value, a large share of the total variance.
@@ -29,28 +31,36 @@ _WIDEST_CORRELATION = 3.0
 class Gaussian(Model):
     """theta holds the coefficients, named by `fixed`, and then the components of the covariance."""
 
-    phi_version = "Skovgaard's"
-    noise = 1e-15
-
     def __init__(
-        self, stacks: list[Blocks], covariance: Covariance, fixed: Parameters, constant: float, description: str
+        self,
+        stacks: list[Blocks],
+        covariance: Covariance,
+        fixed: Parameters,
+        constant: float,
+        description: str,
+        unit: float,
     ) -> None:
         self.stacks, self.covariance, self._constant, self.description = stacks, covariance, constant, description
         self.nobs = round(sum(stack.weights.sum() * stack.design.shape[1] for stack in stacks))
-        self.parameters = with_parameters(fixed, {part.name: part.transform for part in covariance.components})
+        named = fixed.with_scalars({part.name: (part.transform, part.role) for part in covariance.components}, "random")
+        # The coefficients of a normal mean are orthogonal to its covariance as they stand.
+        self.parameters = dataclasses.replace(
+            named, orthogonal_priors=dict.fromkeys(named.with_role(Role.VARIANCE), _flat)
+        )
+        self._unit = unit
         self._size, size = fixed.basis.shape[1], self.parameters.basis.shape[1]
         low, high = np.full(size, -np.inf), np.full(size, np.inf)
-        low[self._indices(Role.VARIANCE, Role.SD)] = 0
-        low[self._indices(Role.CORRELATION)], high[self._indices(Role.CORRELATION)] = -1, 1
+        low[self._indices(Kind.VARIANCE, Kind.SD)] = 0
+        low[self._indices(Kind.CORRELATION)], high[self._indices(Kind.CORRELATION)] = -1, 1
         self.bounds = (low, high) if np.isfinite(low).any() else None
         shapes = [stack.design.shape[:2] for stack in stacks]
         self._cells = sum(count * width * (size + width * (size - self._size)) for count, width in shapes)
-        self.cost = 1.5e-8 * self._cells + 1e-10 * (size - self._size + 2) * sum(n * width**3 for n, width in shapes)
-        self.tolerance = 1e-6 * max(1, self.nobs / 100) ** 0.5
+        cost = 1.5e-8 * self._cells + 1e-10 * (size - self._size + 2) * sum(n * width**3 for n, width in shapes)
+        self.numerics = Numerics(cost, 1e-6 * max(1, self.nobs / 100) ** 0.5, noise=1e-15, is_rugged=True)
         self._is_extended = False
 
-    def _indices(self, *roles: Role) -> list[int]:
-        return [self._size + index for index in self.covariance.indices(*roles)]
+    def _indices(self, *kinds: Kind) -> list[int]:
+        return [self._size + index for index in self.covariance.indices(*kinds)]
 
     def _with_stacks(self, stacks: list[Blocks]) -> Self:
         twin = copy.copy(self)
@@ -60,13 +70,16 @@ class Gaussian(Model):
     def take(self, rows: Array) -> Self:
         return self if len(self.stacks[0].response) == 1 else self._with_stacks([s.take(rows) for s in self.stacks])
 
-    def simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self._simulate, self._expected_information)
+
+    def _simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
         return self._with_stacks([stack.drawn(self.covariance, theta, size, rng) for stack in self.stacks])
 
     def _runs(self, count: int) -> Iterator[slice]:
         """Runs of rows of theta whose work fits the processor's cache."""
-        length = max(1, _CELLS // self._cells)
-        return (slice(first, first + length) for first in range(0, max(count, 1), length))
+        return chunks(max(count, 1), self._cells)
 
     def _total(self, share: Callable[..., tuple[Array, ...]], *thetas: Array) -> Any:
         runs = []
@@ -91,10 +104,11 @@ class Gaussian(Model):
     def loglik_constant(self) -> float:
         return self._constant
 
-    def canonical(self, fitted: Array) -> Canonical:
-        return lambda theta: self._total(Blocks.canonical, fitted, theta)
+    @property
+    def tangent(self) -> Tangent:
+        return Tangent(lambda fitted: functools.partial(self._total, Blocks.canonical, fitted), "Skovgaard's")
 
-    def expected_information(self, theta: Array) -> Array:
+    def _expected_information(self, theta: Array) -> Array:
         return self._total(Blocks.expected_information, theta)[0]
 
     def _residual_squares(self, theta: Array) -> Array:
@@ -120,26 +134,28 @@ class Gaussian(Model):
             weighted = stack.response * stack.weights[:, None]
             theta[:, : self._size] += np.tensordot(weighted, stack.design, 2) / self.nobs
         total, (degrees, squares) = self._residual_squares(theta), self.pure_noise()
-        variances, sds = self._indices(Role.VARIANCE), self._indices(Role.SD)
+        variances, sds = self._indices(Kind.VARIANCE), self._indices(Kind.SD)
         noise = squares / degrees if degrees else total / (1 + bool(variances or sds))
         share = (np.maximum(total - noise, noise / 10) / max(len(variances + sds), 1))[:, None]
         theta[:, variances], theta[:, sds] = share, np.sqrt(share)
-        theta[:, self._indices(Role.LOG_SIGMA)] = np.log(noise)[:, None] / 2
+        theta[:, self._indices(Kind.LOG_SIGMA)] = np.log(noise)[:, None] / 2
         return theta
 
-    def other_starts(self, fitted: Array) -> list[Array]:
-        indices = self._indices(Role.VARIANCE, Role.SD)
+    def restarts(self, fits: Array, is_constrained: bool) -> list[Array]:
+        return ([] if is_constrained else self._across_zero(fits)) + self._from_singular(fits)
+
+    def _across_zero(self, fitted: Array) -> list[Array]:
+        indices = self._indices(Kind.VARIANCE, Kind.SD)
         if self._is_extended or not indices:
             return []
-        information = self.expected_information(fitted).diagonal(0, 1, 2)
+        information = self._expected_information(fitted).diagonal(0, 1, 2)
         near = fitted**2 * information < _CLEAR_OF_ZERO**2
         starts = across_zero(fitted, indices, _INSIDE)
-        starts = [np.where(near[:, [i]], start, np.nan) for i, start in zip(indices, starts) if near[:, i].any()]
-        return starts + self.escapes(fitted)
+        return [np.where(near[:, [i]], start, np.nan) for i, start in zip(indices, starts) if near[:, i].any()]
 
-    def escapes(self, theta: Array) -> list[Array]:
+    def _from_singular(self, theta: Array) -> list[Array]:
         """A singular fit can be trapped with a correlation of the wrong sign, so each is tried both ways round."""
-        sds, correlations = self._indices(Role.SD), self._indices(Role.CORRELATION)
+        sds, correlations = self._indices(Kind.SD), self._indices(Kind.CORRELATION)
         is_singular = (theta[:, sds] <= 0).any(1) | (np.abs(theta[:, correlations]) >= 1).any(1)
         if self._is_extended or not is_singular.any():
             return []
@@ -148,6 +164,7 @@ class Gaussian(Model):
         inside[:, correlations] *= 0.8
         return [inside, *(inside * sign for sign in 1 - 2 * np.eye(theta.shape[1])[correlations])]
 
+    @property
     def extended(self) -> Model | None:
         """A variance may be negative, and a correlation beyond 1, while the responses' covariance stays positive.
 
@@ -159,18 +176,19 @@ class Gaussian(Model):
         if others or len(first.units) == 1 or any(len(matrix) > 1 for matrix in first.matrices.values()):
             return None
         low, high = (edge.copy() for edge in self.bounds)
-        low[self._indices(Role.VARIANCE)] = -np.inf
-        correlations = self._indices(Role.CORRELATION)
-        if 2 * len(correlations) == len(self._indices(Role.SD)):
+        low[self._indices(Kind.VARIANCE)] = -np.inf
+        correlations = self._indices(Kind.CORRELATION)
+        if 2 * len(correlations) == len(self._indices(Kind.SD)):
             low[correlations], high[correlations] = -_WIDEST_CORRELATION, _WIDEST_CORRELATION
         twin = copy.copy(self)
         twin.bounds, twin._is_extended = ((low, high) if np.isfinite(low).any() else None), True
         return twin
 
-    def mean_of(self, predictor: Node) -> Node:
-        """The mean over all groups, which is also that of a group whose random effects are 0."""
-        return predictor
+    @property
+    def prediction(self) -> Prediction:
+        """The mean is that over all groups, which is also that of a group whose random effects are 0."""
+        return Prediction(lambda row: row("mean"), unit=self._unit)
 
-    def orthogonal_log_prior(self, theta: Array) -> Array | None:
-        """The coefficients of a normal mean are orthogonal to its covariance as they stand, so the prior is flat."""
-        return np.zeros(len(theta))
+
+def _flat(theta: Array) -> Array:
+    return np.zeros(len(theta))

@@ -27,7 +27,7 @@ _HIGHEST_LOG_MEAN = 30.0
 
 
 @dataclass(frozen=True)
-class Sampling:
+class OutcomePlan:
     """How to draw the outcomes of clusters that have too many to list."""
 
     draws: int
@@ -43,11 +43,11 @@ class Sampling:
 
 _FAR_AND_WIDE = (0.25, 1, 4, 16), (1, 3, 1, 1)
 # For phi at one estimate, where a limit's digits count.
-AT_ESTIMATE = Sampling(2000, 4, (1, 3), (3, 1), 0.3)
+AT_ESTIMATE = OutcomePlan(2000, 4, (1, 3), (3, 1), 0.3)
 # For phi in a study of many data sets, where the sample's error matters less and its cost more.
-IN_STUDY = Sampling(900, 8, *_FAR_AND_WIDE, 0.3)
+IN_STUDY = OutcomePlan(900, 8, *_FAR_AND_WIDE, 0.3)
 # For the information, which priors need at thousands of points. One rule serves all, so that it can be differenced.
-ANYWHERE = Sampling(900, 16, *_FAR_AND_WIDE, 0.0)
+ANYWHERE = OutcomePlan(900, 16, *_FAR_AND_WIDE, 0.0)
 # The score of a dispersion has a long tail, which totals do not show.
 WITH_DISPERSION = replace(ANYWHERE, draws=3000, thinning=4)
 
@@ -143,18 +143,18 @@ class Patterns:
         return Outcomes(integrals, Pool.of(every, integrals.family.is_canonical), log_base, lengths, self.repeats)
 
     def sampled(
-        self, integrals: Integrals, theta: Array, sampling: Sampling, each: float, blur: float, rng: np.random.Generator
+        self, integrals: Integrals, theta: Array, plan: OutcomePlan, each: float, blur: float, rng: np.random.Generator
     ) -> Outcomes:
         """About `each` outcomes for every cluster, drawn around theta (p,). `blur` is a small variance, in theta."""
-        integrals = replace(integrals, roughness=integrals.roughness * sampling.detail)
-        parts = sum(sampling.parts)
+        integrals = replace(integrals, roughness=integrals.roughness * plan.detail)
+        parts = sum(plan.parts)
         shares = np.ceil(np.maximum(each * self.repeats, _FEWEST_DRAWS) / parts).astype(int)
-        proposals = np.tile(theta, (len(sampling.parts), 1))
-        proposals[:, -1] = np.maximum((theta[-1] + blur) * np.array(sampling.widenings) - blur, 0)
+        proposals = np.tile(theta, (len(plan.parts), 1))
+        proposals[:, -1] = np.maximum((theta[-1] + blur) * np.array(plan.widenings) - blur, 0)
         sds = np.sqrt(integrals.unit * proposals[:, -1])
         # Where the number of clusters has already made the sample large, thinning would add only cost.
-        thinning = math.ceil(sampling.thinning * min(1, 2 * sampling.draws / (parts * shares.sum())))
-        levels = [sd * _normal_scores(n * part) for n in shares * thinning for sd, part in zip(sds, sampling.parts)]
+        thinning = math.ceil(plan.thinning * min(1, 2 * plan.draws / (parts * shares.sum())))
+        levels = [sd * _normal_scores(n * part) for n in shares * thinning for sd, part in zip(sds, plan.parts)]
         owners = np.arange(len(shares)).repeat(shares * parts * thinning)
         counts = self._counts(integrals.family, theta, owners, np.concatenate(levels), rng)
         totals = (counts * self.clusters.present[:, owners]).sum(0)
@@ -163,7 +163,7 @@ class Patterns:
         drawn = self.clusters.pick(owners[kept]).with_counts(counts[:, None, kept])
         pool = Pool.of(drawn, integrals.family.is_canonical)
         heights = pool.logliks(integrals.logliks(pool.distinct, proposals), proposals)
-        log_base = -np.logaddexp.reduce(heights + np.log(sampling.parts)[:, None])
+        log_base = -np.logaddexp.reduce(heights + np.log(plan.parts)[:, None])
         return Outcomes(integrals, pool, log_base, shares * parts, self.repeats)
 
     def _counts(self, family: Family, theta: Array, owners: Array, levels: Array, rng: np.random.Generator) -> Array:

@@ -39,7 +39,7 @@ def chain_blocks(response: Array, design: Array, lags: Array) -> Blocks:
 
 
 class Series(Gaussian):
-    def simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
+    def _simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
         (chain,) = self.stacks
         variances = self.covariance.value(chain.working(theta[None]), chain.matrices).ravel()
         sums, differences = variances[: 2 * self.nobs - 2].reshape(2, -1)

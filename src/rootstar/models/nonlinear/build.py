@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,29 +22,23 @@ from rootstar.models.nonlinear.start import (
     natural_scale,
     searched,
 )
-from rootstar.models.regression.linear import linear_predictor, named_parameters
+from rootstar.models.regression.linear import coefficients, linear_predictors, with_constants
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.expression import Node, symbol
+from rootstar.optimum.modes import Ascent, ascents
 from rootstar.optimum.result import Status
 from rootstar.optimum.solver import maximise
 
 _OFFSET = "`offset`"
 _MOST_RESTARTS = 4
-
-
-class _Climb(NamedTuple):
-    start: Array
-    end: Array
-    loglik: float
-    converged: bool
+# After so many steps the scales that were taken at the start are out of date.
+_MOST_STEPS = 30
 
 
 def nonlinear_model(
     design: Design, family: Family, response: Response, options: Mapping[str, Any]
 ) -> NonlinearRegression:
     start = _read_start(design, family, options)
-    if design.mean is not None and family.has_default_link:
-        family.set_link("identity")
     limits = _read_bounds(options.get("bounds", {}), start)
     with quietly():
         model = _Builder(design, family, response, start, limits, {}).build()
@@ -56,7 +50,6 @@ def nonlinear_model(
         # On its logarithm the ridge of the likelihood is straight.
         value = model.parameters.natural(model.start()[0])[index]
         limits[:, index], start[amplitude] = (-np.inf, np.inf), np.log(abs(start[amplitude] or value))
-        family.set_link(family.link_name)
         transform = POSITIVE if value > 0 else -POSITIVE
         return _Builder(design, family, response, start, limits, {amplitude: transform}).build()
 
@@ -113,7 +106,7 @@ class _Builder:
         self.variance, self.names = design.expressions.get("variance"), tuple(start)
         location, columns, linear, self.coefficients = design.mean, dict(design.columns), None, None
         if location is None:
-            linear, self.coefficients = linear_predictor(family, response, design.matrix, design.names, design.offset)
+            linear, self.coefficients = linear_predictors(family, response, design.matrix, design.names, design.offset)
         elif design.offset is not None:
             location, columns[_OFFSET] = location + symbol(_OFFSET), design.offset
         location, variance = (tree and tree.substitute(natural) for tree in (location, self.variance))
@@ -125,7 +118,7 @@ class _Builder:
         )
         self.plain = self._model(self.predictor)
         self.given = np.concatenate([np.zeros(self.predictor.named.start), list(start.values())])
-        if family.discrete and family.link_name == "identity":
+        if family.is_discrete and family.link.name == "identity":
             self._confine()
 
     def _confine(self) -> None:
@@ -133,7 +126,8 @@ class _Builder:
         self.limits = implied_limits(self.plain, self.given, self.limits)
         self.given = np.clip(self.given, *self.limits)
         if is_confined(self.plain, self.given, self.limits):
-            self.family.link = Confined()
+            self.family = dataclasses.replace(self.family, link=Confined())
+            self.plain = self._model(self.predictor)
 
     def _model(self, predictor: NonlinearPredictor) -> NonlinearRegression:
         names, basis, origin, aliases = self.names, np.diag(predictor.scale), predictor.origin, None
@@ -142,8 +136,8 @@ class _Builder:
             basis = np.pad(linear.basis[:-1, :-1], (0, len(basis)))
             basis[len(self.design.names) :, predictor.named] = np.diag(predictor.scale)
             aliases = None if linear.aliases is None else np.pad(linear.aliases[:-1], ((0, len(self.names)), (0, 0)))
-        parameters = named_parameters(self.family, names, basis, origin, aliases)
-        parameters = dataclasses.replace(parameters, transforms={**self.transforms, **parameters.transforms})
+        named = dataclasses.replace(coefficients(names, basis, origin, aliases), transforms=self.transforms)
+        parameters = with_constants(named, self.family)
         return NonlinearRegression(self.family, predictor, self.response, parameters, self.limits, self.variance)
 
     def _scaled(self, heads: list[Array], is_rough: bool) -> NonlinearRegression:
@@ -159,15 +153,14 @@ class _Builder:
         starts = [np.concatenate([head[: named.start], (head[named] - origin) / scale]) for head in heads]
         return self._model(dataclasses.replace(self.predictor, origin=origin, scale=scale, starts=starts))
 
-    def _climb(self, head: Array) -> _Climb:
+    def _climb(self, head: Array) -> Ascent:
         model, named = self._scaled([head], is_rough=True), self.predictor.named
-        scoring = Scoring(model)
-        top = maximise(scoring, model.start())
+        top = maximise(Scoring(model), model.start(), iterations=_MOST_STEPS)
         end, loglik = top.theta[0, : named.stop].copy(), float(np.fmax(model.loglik(top.theta)[0], -np.inf))
         end[named] = model.predictor.origin + model.predictor.scale * end[named]
-        return _Climb(head, end, loglik, top.status[0] == Status.CONVERGED and scoring.steps_left > 0)
+        return Ascent(head, end, loglik, top.status[0] == Status.CONVERGED)
 
-    def _climbs(self) -> list[_Climb]:
+    def _climbs(self) -> list[Ascent]:
         climbs = [self._climb(self.given)]
         if (linear := self.predictor.linear) is not None and climbs[0].loglik == -np.inf:
             # A straight line may dip below 0 where the variance needs a positive mean. A level one does not.
@@ -179,15 +172,11 @@ class _Builder:
             first[named] = np.clip(first[named] + (first[named] == 0), *self.limits)
         if not np.array_equal(first := searched(self.plain, first, self.limits, self.periodic), climbs[0].start):
             climbs.append(self._climb(first))
-        for _ in range(_MOST_RESTARTS):
-            best = max(climbs, key=lambda climb: climb.loglik)
-            better = searched(self.plain, best.end, self.limits, self.periodic)
-            if better is best.end and best.converged:
-                break
-            climbs.append(self._climb(better)._replace(start=best.start))
-            if not climbs[-1].loglik > best.loglik + 0.01:
-                break
-        return climbs
+        return ascents(climbs, self._climb_again, _MOST_RESTARTS)
+
+    def _climb_again(self, best: Ascent) -> Ascent | None:
+        better = searched(self.plain, best.end, self.limits, self.periodic)
+        return None if better is best.end and best.converged else self._climb(better)._replace(start=best.start)
 
     def build(self) -> NonlinearRegression:
         climbs = self._climbs()

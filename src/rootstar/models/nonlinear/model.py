@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
-from rootstar.errors import FitError, NotAvailableError
+from rootstar.errors import FitError, NotAvailableError, RootstarError
+from rootstar.model.base import Row
 from rootstar.model.parameters import Parameters
 from rootstar.models.families.base import Family, Matrix, Response, Vector
 from rootstar.models.nonlinear.curves import LINEAR
-from rootstar.models.regression.linear import LinearPredictor
+from rootstar.models.regression.linear import LinearPredictors
 from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node
 from rootstar.numerics.symbolic import Derivatives
 
-_NEAR_WALL = 1e-6
+_NEAR_EDGE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class NonlinearPredictor:
     """The location and, with a variance function, what it adds to log sigma. Their variables are `names`, LINEAR."""
     columns: Mapping[str, Array]
     names: Sequence[str]
-    linear: LinearPredictor | None
+    linear: LinearPredictors | None
     nobs: int
     origin: Array
     scale: Array
@@ -41,6 +42,7 @@ class NonlinearPredictor:
     """The coefficients and named parameters from which to look for the estimate, and then for other modes."""
 
     is_linear = False
+    modelled: ClassVar[Mapping[str, Any]] = {}
 
     @functools.cached_property
     def named(self) -> slice:
@@ -74,7 +76,7 @@ class NonlinearPredictor:
     def start(self, family: Family, response: Response) -> Array:
         return self.completed(family, response, np.tile(self.starts[0], (len(response[0]), 1)))
 
-    def other_starts(self, family: Family, response: Response, fitted: Array) -> list[Array]:
+    def restarts(self, family: Family, response: Response, fitted: Array) -> list[Array]:
         return [self.completed(family, response, np.tile(head, (len(fitted), 1))) for head in self.starts[1:]]
 
 
@@ -167,43 +169,40 @@ class NonlinearRegression(Regression):
         """`limits` holds the lower and the upper bound of each named parameter, as two rows."""
         super().__init__(family, predictor, response, parameters)
         self._variance = variance
-        self.cost += self.nobs * 9e-9 * self._size**2
+        self.numerics = replace(self.numerics, cost=self.numerics.cost + self.nobs * 9e-9 * self._size**2)
         self.description = f"{family.name}, {'linear' if predictor.linear else 'nonlinear'} predictor"
-        self.description += f", {family.link_name} link" * (family.link_name != "identity")
+        self.description += f", {family.link.name} link" * (family.link.name != "identity")
         self.description += ", with a variance function" * (variance is not None)
         if np.isfinite(limits).any():
             low, high = self.bounds or np.outer([-np.inf, np.inf], np.ones(self._size))
             low[predictor.named], high[predictor.named] = (limits - predictor.origin) / predictor.scale
             self.bounds = low, high
 
-    def margin(self, theta: Array) -> Array | None:
-        """A curve that only levels off towards a wall, or that no parameter moves from it, is not held there."""
-        inequalities = self.inequalities(theta)
-        if inequalities is None or not (inequalities < _NEAR_WALL).any():
-            return super().margin(theta)
-        speed = np.linalg.norm(self.predictor.at(theta, slice(None)).jacobians[0], axis=1)
-        return np.where(
-            inequalities > -1e-12, (np.abs(inequalities) + 1e-15) / np.minimum(1e2 * speed, 1), inequalities
-        ).min(1)
+    def _margin(self, theta: Array) -> Array:
+        """A curve that only levels off towards an edge, or that no parameter moves from it, is not held there."""
+        margins = self._row_margins(theta)
+        if (margins < _NEAR_EDGE).any():
+            speed = np.linalg.norm(self.predictor.at(theta, slice(None)).jacobians[0], axis=1)
+            margins = np.where(margins > -1e-12, (np.abs(margins) + 1e-15) / np.minimum(1e2 * speed, 1), margins)
+        return margins.min(1)
 
-    def check(self, fitted: Array) -> None:
-        super().check(fitted)
-        if self.family.parameters and not self.discrete:
-            with np.errstate(all="ignore"):
-                target, location = self.family.rough_location(self.response), self.predictors(fitted[None])[0]
-            if np.abs(target - location).max() < 1e-12 * np.abs(target).max():
-                raise FitError(
-                    "The model fits every response exactly, so nothing is left to estimate "
-                    f"{next(iter(self.family.parameters))} from, and the likelihood is unbounded. "
-                    "Drop terms or add data."
-                )
+    def irregular(self, fitted: Array) -> dict[int, RootstarError]:
+        if not self.family.parameters or self.is_discrete:
+            return super().irregular(fitted)
+        target, location = self.family.rough_location(self.response), self.predictors(fitted)[0]
+        is_exact = np.abs(target - location).max(1) < 1e-12 * np.abs(target).max(1)
+        error = FitError(
+            f"The model fits every response exactly, so nothing is left to estimate {self._constants[0]} from, and "
+            "the likelihood is unbounded. Drop terms or add data."
+        )
+        return dict.fromkeys(np.flatnonzero(is_exact).tolist(), error) | super().irregular(fitted)
 
-    def parameters_at(self, predictor: Node) -> Sequence[Node]:
-        others = super().parameters_at(predictor)
+    def _symbols_in(self, row: Row) -> Sequence[Node]:
+        others = self._symbols()
         if self._variance is None:
             return others
         if self._variance.names & self.predictor.columns.keys():
             raise NotAvailableError(
                 "With a variance that depends on columns, write a quantile or a survival probability as an expression."
             )
-        return [others[0] * self._variance.substitute({"mu": self.mean_of(predictor)}).apply("sqrt")]
+        return [others[0] * self._variance.substitute({"mu": self.family.link.mean(row("mean"))}).apply("sqrt")]

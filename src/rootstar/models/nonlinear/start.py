@@ -7,47 +7,36 @@ from typing import Self
 
 import numpy as np
 
-from rootstar.model.base import Objective
+from rootstar.model.likelihood import Likelihood, Numerics
 from rootstar.models.nonlinear.model import NonlinearRegression
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import positive_inverse, spectrum
 
 _FACTORS = 10 ** np.arange(-9, 9.1, 0.5)
 _SEARCHED_ROWS = 200
-_MOST_STEPS = 30
 _PROBES = 200
 _NUDGE = 0.003
 
 
-class Scoring(Objective):
+class Scoring(Likelihood):
     """The likelihood with Levenberg and Marquardt's matrix for its information. Far from a maximum that is safer."""
 
-    tolerance = 0.05
-    concave = True
+    numerics = Numerics(tolerance=0.05, is_concave=True)
 
     def __init__(self, model: NonlinearRegression) -> None:
         self._model, self.bounds = model, model.bounds
-        self.steps_left = _MOST_STEPS
-        """When these run out the slope is given as 0, which stops the solver so that the caller can rescale."""
 
     def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
-        self.steps_left -= 1
         local = self._model.predictor.at(theta, slice(None))
         loglik, first, second = self._model.family.terms(self._model.response, local.values)
         diagonal = [[np.abs(entry) if k == j else 0.0 for k, entry in enumerate(row)] for j, row in enumerate(second)]
         score = local.gradient(first)
         ridge = np.abs(score).max(1) / (10 + 3 * np.abs(theta).max(1)) + 1e-12
         matrix = local.information(diagonal) + ridge[:, None, None] * np.eye(theta.shape[1])
-        return loglik.sum(1), score * (self.steps_left > 0), matrix
+        return loglik.sum(1), score, matrix
 
     def loglik(self, theta: Array) -> Array:
         return self._model.loglik(theta)
-
-    def inequalities(self, theta: Array) -> Array | None:
-        return self._model.inequalities(theta)
-
-    def margin(self, theta: Array) -> None:
-        return None
 
     def take(self, rows: Array) -> Self:
         return self

@@ -1,73 +1,65 @@
-"""A linear predictor on an orthogonalised design, so that no answer depends on the units of a column."""
+"""Linear predictors: one for the location, and one for each other parameter that is given a formula."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rootstar.errors import FitError, InputError
+from rootstar.formula.design import PredictorDesign
 from rootstar.limits import check_size
-from rootstar.model.parameters import Parameters
-from rootstar.models.families.base import Family, Matrix, Response, Vector
+from rootstar.model.parameters import WORKING, Parameters, Role, intercept_role, slope_and_bend
+from rootstar.models.families.base import Family, Matrix, Response, Submodel, Vector
 from rootstar.models.families.resistant import resistant_fit, rival_starts
+from rootstar.models.regression.model import constant_parameters
+from rootstar.models.regression.orthogonal import orthogonalise
 from rootstar.numerics import Array
+from rootstar.numerics.expression import Node, solve_for, symbol
 
-_ALIASED = 1e-11
 _MOST_PAIRS = 2**19
 
 
-def orthogonalise(design: Array) -> tuple[Array, Array | None]:
-    """A basis that gives `design @ basis` orthogonal columns of mean square 1, and any aliased directions."""
-    rows, size = design.shape
-    gram = design.T @ design
-    lengths = np.sqrt(gram.diagonal())
-    if not np.isfinite(lengths).all():
-        raise InputError("The design holds a missing, infinite or astronomically large value. Remove or rescale it.")
-    try:
-        triangle = np.linalg.cholesky(gram, upper=True)
-        # Squaring the design squares its condition number, so the quick route is trusted only far from collinearity.
-        if (triangle.diagonal() > 1e-4 * lengths).all():
-            return np.linalg.inv(triangle) * np.sqrt(rows), None
-    except np.linalg.LinAlgError:
-        pass
-    lengths = np.where(lengths > 0, lengths, 1)
-    scaled: Any = np.zeros((0, size))
-    for first in range(0, rows, 20_000):
-        scaled = np.linalg.qr(np.vstack([scaled, design[first : first + 20_000] / lengths]), mode="r")
-    kept = _independent_columns(scaled)
-    orthonormal, triangle = np.linalg.qr(scaled[:, kept])
-    basis = np.zeros((size, len(kept)))
-    basis[kept] = np.linalg.inv(triangle)
-    dropped = np.setdiff1d(np.arange(size), kept)
-    aliases = np.eye(size)[:, dropped] - basis @ orthonormal.T @ scaled[:, dropped]
-    aliases[np.abs(aliases) < 1e-9] = 0
-    return basis * np.sqrt(rows) / lengths[:, None], aliases / lengths[:, None] if dropped.size else None
+@dataclass(frozen=True, eq=False)
+class Further:
+    """The predictor of one of the family's other parameters, on an orthogonal design."""
+
+    position: int
+    """Among the family's predictors, of which the location is the first."""
+    columns: slice
+    """Its coefficients in theta."""
+    design: Array
+    offset: Array
+    working: Node
+    """The parameter's working value, in terms of this predictor as WORKING."""
+
+    def jet(self, theta: Array, rows: slice) -> tuple[Array, Any, Any]:
+        """The working value in each row, with two derivatives in the predictor unless it is the predictor itself."""
+        eta = theta[:, self.columns] @ self.design[rows].T + self.offset[rows]
+        if self.working == WORKING:
+            return eta, None, None
+        return self.working.evaluate({WORKING.value: eta}), *slope_and_bend(self.working, eta)
+
+    def start(self, working: Array) -> Array:
+        """The coefficients that come closest to one working value for each data set."""
+        if self.working != WORKING:
+            # The edge of the range is at infinity on this scale, so the start is moved off it.
+            inverse = solve_for(WORKING.value, self.working, symbol("value"))
+            assert inverse is not None
+            working = inverse.evaluate({"value": np.maximum(working, 0.05)})
+        return (working[:, None] - self.offset) @ self.design / len(self.design)
 
 
-def _independent_columns(matrix: Array) -> list[int]:
-    """From left to right, so that a later column is the one called aliased."""
-    kept: list[int] = []
-    spanned = np.zeros((len(matrix), 0))
-    for index, column in enumerate(matrix.T):
-        for _ in range(2):
-            column = column - spanned @ (column @ spanned)
-        if (length := np.linalg.norm(column)) > _ALIASED:
-            kept.append(index)
-            spanned = np.column_stack([spanned, column / length])
-    return kept
+class LinearPredictors:
+    """The location is `offset + design @ theta[:size]`. The coefficients of `modelled` follow, then constants."""
 
-
-class LinearPredictor:
-    """The location is `offset + design @ theta[:size]`. Each later entry of theta is a predictor by itself."""
-
-    is_linear = True
-
-    def __init__(self, design: Array, offset: Array | None, unit: float) -> None:
-        self.design, self.offset, self.unit = design, offset, unit
+    def __init__(self, design: Array, offset: Array | None, unit: float, modelled: Mapping[str, Further] = {}) -> None:
+        self.design, self.offset, self.unit, self.modelled = design, offset, unit, dict(modelled)
+        self.is_linear = not modelled
         rows, size = design.shape
+        self._first_constant = max((further.columns.stop for further in modelled.values()), default=size)
         # With every product of two columns at hand, a whole batch of informations is one matrix product.
         small = rows * size**2 <= _MOST_PAIRS
         self.pairs = (design[:, :, None] * design[:, None]).reshape(rows, size**2) if small else None
@@ -78,8 +70,15 @@ class LinearPredictor:
         location = theta[:, :size] @ design.T
         if self.offset is not None:
             location += self.offset[rows]
-        others = [theta[:, index, None] for index in range(size, theta.shape[1])]
-        return _Local([location, *others], design, None if self.pairs is None else self.pairs[rows])
+        values, blocks = [location], [_Block(slice(size), design)]
+        for index in range(self._first_constant, theta.shape[1]):
+            values.append(theta[:, index, None])
+            blocks.append(_Block(slice(index, index + 1)))
+        for further in self.modelled.values() if theta.shape[1] > size else ():
+            value, slope, bend = further.jet(theta, rows)
+            values.insert(further.position, value)
+            blocks.insert(further.position, _Block(further.columns, further.design[rows], slope, bend))
+        return _Local(values, blocks, theta.shape[1], None if self.pairs is None else self.pairs[rows])
 
     def project(self, location: Array) -> Array:
         """The coefficients that come closest to a location."""
@@ -88,7 +87,7 @@ class LinearPredictor:
 
     def start(self, family: Family, response: Response) -> Array:
         rough = family.rough_location(response)
-        if family.df is not None:
+        if family.tail_df is not None:
             return self._with_parameters(family, response, resistant_fit(self.design, rough - self.offset))
         coefficients = self.project(rough)
         if not family.parameters:
@@ -100,46 +99,84 @@ class LinearPredictor:
             theta = np.where(outside, self._with_parameters(family, response, level), theta)
         return theta
 
-    def other_starts(self, family: Family, response: Response, fitted: Array) -> list[Array]:
+    def restarts(self, family: Family, response: Response, fitted: Array) -> list[Array]:
         size = self.design.shape[1]
         # A constant location with a free scale has one mode, unless the tails are heavier than the Cauchy's.
-        if family.df is None or size == 0 or (family.df >= 1 and np.allclose(self.design, self.design[0, 0], atol=0)):
+        if (
+            family.tail_df is None
+            or size == 0
+            or (family.tail_df >= 1 and np.allclose(self.design, self.design[0, 0], atol=0))
+        ):
             return []
-        return rival_starts(self.design, response[0] - self.offset, fitted, family.df)
+        if self.modelled:
+            flat = np.column_stack([fitted[:, :size], np.mean(self.at(fitted, slice(None)).values[1], 1)])
+            starts = rival_starts(self.design, response[0] - self.offset, flat, family.tail_df)
+            return [self._with_parameters(family, response, start[:, :size]) for start in starts]
+        return rival_starts(self.design, response[0] - self.offset, fitted, family.tail_df)
 
     def _with_parameters(self, family: Family, response: Response, coefficients: Array) -> Array:
         (location,) = self.at(coefficients, slice(None)).values
-        return np.column_stack([coefficients, *family.rough_parameters(response, location)])
+        rough = dict(enumerate(family.rough_parameters(response, location), 1))
+        modelled = [further.start(rough.pop(further.position)) for further in self.modelled.values()]
+        return np.column_stack([coefficients, *modelled, *rough.values()])
+
+
+class _Block(NamedTuple):
+    """How one predictor depends on theta. A constant has no design, and a plain predictor no slope or bend."""
+
+    columns: slice
+    design: Array | None = None
+    slope: Any = None
+    bend: Any = None
 
 
 @dataclass
 class _Local:
     values: Sequence[Array]
-    design: Array
+    blocks: Sequence[_Block]
+    size: int
     pairs: Array | None
 
     def gradient(self, first: Vector) -> Array:
-        coefficients = first[0] @ self.design
         if len(first) == 1:
-            return coefficients
-        return np.column_stack([coefficients, *(self._spread(entry).sum(1) for entry in first[1:])])
+            return first[0] @ self.blocks[0].design
+        parts = [self._summed(_scaled(entry, block.slope), block.design) for entry, block in zip(first, self.blocks)]
+        gradient = np.empty((max(map(len, parts)), self.size))
+        for part, block in zip(parts, self.blocks):
+            gradient[:, block.columns] = part
+        return gradient
 
     def information(self, second: Matrix, first: Vector | None = None, left: Any = None) -> Array:
         corner = self._weighted_gram(self._spread(second[0][0]))
         if len(second) == 1:
             return corner
-        size = corner.shape[1]
-        matrix = np.empty((len(corner), size + len(second) - 1, size + len(second) - 1))
-        matrix[:, :size, :size] = corner
-        for row in range(1, len(second)):
-            matrix[:, size + row - 1, :size] = self._spread(second[row][0]) @ self.design
-            matrix[:, :size, size + row - 1] = self._spread(second[0][row]) @ self.design
-            for column in range(1, len(second)):
-                matrix[:, size + row - 1, size + column - 1] = self._spread(second[row][column]).sum(1)
+        matrix = np.empty((len(corner), self.size, self.size))
+        for j, (entries, above) in enumerate(zip(second, (left or self).blocks)):
+            for k, (entry, beside) in enumerate(zip(entries, self.blocks)):
+                weights = _scaled(_scaled(entry, above.slope), beside.slope)
+                if j == k and first is not None and beside.bend is not None:
+                    weights = weights - first[k] * beside.bend
+                block = self._crossed(above.design, weights, beside.design) if j or k else corner
+                matrix[:, above.columns, beside.columns] = block
         return matrix
 
+    def _summed(self, entry: Any, design: Array | None) -> Array:
+        return self._spread(entry).sum(1, keepdims=True) if design is None else self._spread(entry) @ design
+
+    def _crossed(self, left: Array | None, weights: Any, right: Array | None) -> Array:
+        if left is None:
+            return self._summed(weights, right)[:, None]
+        if right is None:
+            return self._summed(weights, left)[:, :, None]
+        return (left.T * self._spread(weights)[:, None]) @ right
+
+    @property
+    def design(self) -> Array:
+        return self.blocks[0].design  # type: ignore[return-value]
+
     def location_gradient(self) -> Array:
-        return np.pad(self.design, ((0, 0), (0, len(self.values) - 1)))
+        extra = self.size - self.design.shape[1]
+        return np.pad(self.design, ((0, 0), (0, extra))) if extra else self.design
 
     def _spread(self, entry: Any) -> Array:
         shape = self.values[0].shape
@@ -162,10 +199,19 @@ class _Local:
         return grams
 
 
-def linear_predictor(
-    family: Family, response: Response, design: Array, names: Sequence[str], offset: Array | None
-) -> tuple[LinearPredictor, Parameters]:
-    """The predictor in the solver's coordinates, and the map back to the named coefficients."""
+def _scaled(entry: Any, slope: Any) -> Any:
+    return entry if slope is None else entry * slope
+
+
+def linear_predictors(
+    family: Family,
+    response: Response,
+    design: Array,
+    names: Sequence[str],
+    offset: Array | None,
+    formulas: Mapping[str, PredictorDesign] = {},
+) -> tuple[LinearPredictors, Parameters]:
+    """The predictors in the solver's coordinates, and the map back to the named coefficients."""
     rows, size = design.shape
     check_size(rows, size)
     basis, aliases = orthogonalise(design)
@@ -174,18 +220,40 @@ def linear_predictor(
     rough = np.broadcast_to(family.rough_location(response)[0], rows)
     target = rough if offset is None else rough - offset
     centre = target @ orthogonal / rows
-    if family.df is not None:
+    if family.tail_df is not None:
         centre += resistant_fit(orthogonal, (target - orthogonal @ centre)[None])[0]
     fitted = orthogonal @ centre
     unit = family.unit(response, target - fitted)
     origin = np.zeros(size)
-    if not family.discrete:
+    if not family.is_discrete:
         # Measuring from the least-squares fit keeps the digits of a response that has a large mean.
         origin, offset = basis @ centre, fitted if offset is None else offset + fitted
         unit = _checked_unit(family, unit, rough, basis.shape[1], np.abs(origin) @ np.abs(design).max(0, initial=0))
     if unit != 1:
         orthogonal *= unit
-    return LinearPredictor(orthogonal, offset, unit), named_parameters(family, names, basis * unit, origin, aliases)
+    parameters, modelled = coefficients(names, basis * unit, origin, aliases), {}
+    for key, submodel in family.submodels().items():
+        if key in formulas:
+            modelled[key], own = _further(family, submodel, formulas[key], parameters.basis.shape[1])
+            parameters = parameters.joined(own)
+    check_size(rows, len(parameters.names))
+    return LinearPredictors(orthogonal, offset, unit, modelled), with_constants(parameters, family, modelled)
+
+
+def _further(family: Family, submodel: Submodel, design: PredictorDesign, first: int) -> tuple[Further, Parameters]:
+    basis, aliases = orthogonalise(design.matrix)
+    transform = family.parameters[submodel.parameter]
+    working = WORKING if transform == submodel.natural else solve_for(WORKING.value, transform, submodel.natural)
+    assert working is not None
+    further = Further(
+        1 + list(family.parameters).index(submodel.parameter),
+        slice(first, first + basis.shape[1]),
+        design.matrix @ basis,
+        np.zeros(len(design.matrix)) if design.offset is None else design.offset,
+        working,
+    )
+    levels = {name: Role.LEVEL for name, own in zip(design.parameters, design.names) if own == "Intercept"}
+    return further, Parameters(tuple(design.parameters), basis, np.zeros(len(basis)), aliases=aliases, roles=levels)
 
 
 def _checked_unit(family: Family, unit: float, rough: Array, rank: int, magnitude: float) -> float:
@@ -204,16 +272,13 @@ def _checked_unit(family: Family, unit: float, rough: Array, rank: int, magnitud
     )
 
 
-def named_parameters(
-    family: Family, names: Sequence[str], basis: Array, origin: Array, aliases: Array | None
-) -> Parameters:
-    # A column keeps its name. A family's parameter of the same name steps aside, as in normal_sigma.
-    others = {f"{family.name}_{name}" if name in names else name: node for name, node in family.parameters.items()}
-    count, (size, rank) = len(others), basis.shape
-    if rank + count == 0:
+def coefficients(names: Sequence[str], basis: Array, origin: Array, aliases: Array | None) -> Parameters:
+    return Parameters(tuple(names), basis, origin, aliases=aliases, roles=intercept_role(names))
+
+
+def with_constants(parameters: Parameters, family: Family, modelled: Mapping[str, Further] = {}) -> Parameters:
+    """With those of the family's own parameters that have no predictor."""
+    added = {name: (family.parameters[name], family.roles[name]) for name in constant_parameters(family, modelled)}
+    if not parameters.basis.shape[1] + len(added):
         raise InputError("The model has no parameters. Add a term to it.")
-    full = np.zeros((size + count, rank + count))
-    full[:size, :rank] = basis
-    full[size:, rank:] = np.eye(count)
-    aliases = None if aliases is None else np.pad(aliases, ((0, count), (0, 0)))
-    return Parameters((*names, *others), full, np.concatenate([origin, np.zeros(count)]), others, aliases=aliases)
+    return parameters.with_scalars(added, family.name)

@@ -2,16 +2,19 @@
 
 import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Protocol, Self
 
 import numpy as np
 
-from rootstar.model.base import Canonical, Model
-from rootstar.model.parameters import Parameters
+from rootstar.errors import RootstarError
+from rootstar.model.base import Canonical, Lattice, Model, Prediction, Row, Sampling, Tangent
+from rootstar.model.likelihood import Inequalities, Numerics
+from rootstar.model.parameters import WORKING, Parameters
 from rootstar.models.families.base import Family, Matrix, Predictors, Response, Vector
 from rootstar.models.families.enumeration import NEGLIGIBLE, enumerate_counts
-from rootstar.numerics import Array, quietly
+from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, symbol
 from rootstar.numerics.linalg import rows_of
 
@@ -37,28 +40,40 @@ class Local(Protocol):
 
 class Predictor(Protocol):
     @property
-    def is_linear(self) -> bool: ...
+    def is_linear(self) -> bool:
+        """Whether the location is linear in theta, and the family's other parameters are constants."""
+
+    @property
+    def modelled(self) -> Mapping[str, Any]:
+        """By keyword, the family's submodels that are in use. Its other parameters end theta."""
 
     def at(self, theta: Array, rows: slice) -> Local: ...
 
     def start(self, family: Family, response: Response) -> Array: ...
 
-    def other_starts(self, family: Family, response: Response, fitted: Array) -> list[Array]: ...
+    def restarts(self, family: Family, response: Response, fitted: Array) -> list[Array]: ...
 
 
 class Regression(Model):
     def __init__(self, family: Family, predictor: Predictor, response: Response, parameters: Parameters) -> None:
         self.family, self.predictor, self.response, self.parameters = family, predictor, response, parameters
         self.nobs = max(part.shape[1] for part in response)
-        self.description, self.phi_version, self.discrete = family.description, family.phi_version, family.discrete
-        self.concave, self.kinked = family.concave and predictor.is_linear, family.kinked
-        self.is_full_exponential = family.is_canonical and predictor.is_linear
+        self.description, self.is_discrete = family.description, family.is_discrete
+        self._is_full_exponential = family.is_canonical and predictor.is_linear
         self._size = size = parameters.basis.shape[1]
-        self.cost = self.nobs * (2e-8 * (1 + 2 * len(family.parameters)) + 1e-10 * size**2) + 1e-9 * size**3
-        # With more rows the information changes less over a standard error, so the solver can stop further out.
-        self.tolerance = 1e-6 * max(1, self.nobs / 100) ** 0.5
-        if family.floors:
-            floors = [family.floors.get(name, -np.inf) for name in family.parameters]
+        self._has_edges = not self._is_full_exponential and family.margin(response, [np.zeros((1, 1))]) is not None
+        is_concave = family.is_concave and predictor.is_linear
+        self.numerics = Numerics(
+            cost=self.nobs * (2e-8 * (1 + 2 * len(family.parameters)) + 1e-10 * size**2) + 1e-9 * size**3,
+            # With more rows the information changes less over a standard error, so the solver can stop further out.
+            tolerance=1e-6 * max(1, self.nobs / 100) ** 0.5,
+            is_concave=is_concave,
+            is_smooth=family.is_smooth,
+            is_rugged=not is_concave or self._has_edges,
+        )
+        self._constants = constant_parameters(family, predictor.modelled)
+        if family.floors.keys() & set(self._constants):
+            floors = [family.floors.get(name, -np.inf) for name in self._constants]
             self.bounds = np.array([-np.inf] * (size - len(floors)) + floors), np.full(size, np.inf)
 
     def with_response(self, response: Response) -> Self:
@@ -90,12 +105,11 @@ class Regression(Model):
     def start(self) -> Array:
         return self.predictor.start(self.family, self.response)
 
-    def other_starts(self, fitted: Array) -> list[Array]:
-        return self.predictor.other_starts(self.family, self.response, fitted)
+    def restarts(self, fits: Array, is_constrained: bool) -> list[Array]:
+        return [] if is_constrained else self.predictor.restarts(self.family, self.response, fits)
 
-    def check(self, fitted: Array) -> None:
-        with quietly():
-            self.family.check(self.response, self.predictors(fitted[None]))
+    def irregular(self, fitted: Array) -> dict[int, RootstarError]:
+        return self.family.irregular(self.response, self.predictors(fitted)) if self.family.parameters else {}
 
     def unit_logliks(self, theta: Array) -> Array:
         return next(self.family.terms(self.response, self.predictors(theta)))
@@ -118,15 +132,23 @@ class Regression(Model):
 
         return _total(itertools.starmap(block, self._blocks(len(theta))))
 
-    def expected_information(self, theta: Array) -> Array:
+    @property
+    def tangent(self) -> Tangent:
+        return Tangent(self._canonical, self.family.phi_version, self._is_full_exponential)
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self._simulate, self._expected_information, self._outcomes)
+
+    def _expected_information(self, theta: Array) -> Array:
         def block(rows: slice, response: Response) -> tuple[Array]:
             local = self.predictor.at(theta, rows)
             return (local.information(self.family.expected(response, local.values)),)
 
         return _total(block(*part) for part in self._blocks(len(theta)))[0]
 
-    def canonical(self, fitted: Array) -> Canonical:
-        if self.is_full_exponential:
+    def _canonical(self, fitted: Array) -> Canonical:
+        if self._is_full_exponential:
             identity = np.eye(self._size)[None]
             return lambda theta: (theta, identity)
         frozen = []
@@ -141,11 +163,11 @@ class Regression(Model):
 
         return lambda theta: _total(block(theta, *part) for part in frozen)
 
-    def simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
+    def _simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
         predictors = self.predictors(theta[None])
         return self.with_response(self.family.sample(self.response, predictors, (size, self.nobs), rng))
 
-    def outcomes(self, theta: Array, most: int) -> tuple[Self, Array] | None:
+    def _outcomes(self, theta: Array, most: int) -> tuple[Self, Array] | None:
         if self.nobs > _MOST_ENUMERATED_ROWS:
             return None
         predictors = self.predictors(theta[None])
@@ -169,35 +191,39 @@ class Regression(Model):
         rng = np.random.default_rng(0)
         direction = rng.standard_normal(self._size)
         local = self.predictor.at(theta[None] + 1e-3 * direction, slice(None))
-        if self.is_full_exponential:
+        if self._is_full_exponential:
             return local.location_gradient() @ direction
         location = local.values[0][0]
         _, groups = np.unique(np.round(location / np.abs(location).max(), 13), return_inverse=True)
         return rng.random(self.nobs)[groups]
 
-    def with_barrier(self, trace: float) -> Self | None:
-        if self.is_full_exponential or self.family.margin(self.response, [np.zeros((1, 1))]) is None:
-            return None
+    @property
+    def inequalities(self) -> Inequalities | None:
+        return Inequalities(self._margin, self._with_barrier) if self._has_edges else None
+
+    def _margin(self, theta: Array) -> Array:
+        return self._row_margins(theta).min(1)
+
+    def _row_margins(self, theta: Array) -> Array:
+        margins = self.family.margin(self.response, self.predictors(theta))
+        assert margins is not None
+        return margins
+
+    def _with_barrier(self, width: float) -> Self:
         twin = copy.copy(self)
-        twin.family = copy.copy(self.family)
-        twin.family.link = copy.copy(self.family.link)
-        twin.family.link.trace = trace
+        twin.family = replace(self.family, link=replace(self.family.link, barrier=width))
         return twin
 
     @property
-    def rugged(self) -> bool:
-        return not self.concave or self.with_barrier(1) is not None
+    def lattice(self) -> Lattice | None:
+        return Lattice(self._events, self._half_steps) if self.family.has_events else None
 
-    def inequalities(self, theta: Array) -> Array | None:
-        return None if self.is_full_exponential else self.family.margin(self.response, self.predictors(theta))
-
-    def lattice(self, theta: Array) -> tuple[Array, Array] | None:
+    def _events(self, theta: Array) -> tuple[Array, Array]:
         local = self.predictor.at(theta, slice(None))
-        variance = self.family.event_variance(self.response, local.values)
-        return None if variance is None else (variance, local.location_gradient())
+        return self.family.event_variance(self.response, local.values), local.location_gradient()
 
-    def half_steps(self, direction: Array) -> tuple[Model, Model] | None:
-        if not self.is_full_exponential or self.parameters.aliases is not None:
+    def _half_steps(self, direction: Array) -> tuple[Model, Model] | None:
+        if not self._is_full_exponential or self.parameters.aliases is not None:
             return None
         design = self.predictor.at(np.zeros((1, self._size)), slice(None)).location_gradient()
         inverse = np.linalg.inv(self.parameters.basis)
@@ -211,24 +237,41 @@ class Regression(Model):
         counts, *rest = self.response
         return self.with_response((counts - change, *rest)), self.with_response((counts + change, *rest))
 
-    def mean_of(self, predictor: Node) -> Node:
-        return self.family.mean(predictor, self._others()) or super().mean_of(predictor)
+    @property
+    def prediction(self) -> Prediction:
+        family = self.family
+        return Prediction(
+            lambda row: self._feature(row, family.mean, self._symbols()),
+            lambda row, probability: self._feature(row, family.quantile, self._symbols_in(row), probability),
+            lambda row, value: self._feature(row, family.survival, self._symbols_in(row), value),
+            family.predictor_unit(self.response),
+        )
 
-    def quantile_of(self, predictor: Node, probability: float) -> Node:
-        quantile = self.family.quantile(predictor, self.parameters_at(predictor), probability)
-        return quantile or super().quantile_of(predictor, probability)
+    def _feature(self, row: Row, feature: Callable[..., Node | None], *arguments: Any) -> Node | None:
+        """A submodel's columns are asked for only if the feature depends on its parameter."""
+        node, submodels = feature(row("mean"), *arguments), self.family.submodels()
+        for key in self.predictor.modelled:
+            if node is not None and (name := _placeholder(submodels[key].parameter)) in node.names:
+                node = node.substitute({name: submodels[key].natural.substitute({WORKING.value: row(key)})})
+        return node
 
-    def survival_of(self, predictor: Node, value: float) -> Node:
-        survival = self.family.survival(predictor, self.parameters_at(predictor), value)
-        return survival or super().survival_of(predictor, value)
+    def _symbols(self) -> Sequence[Node]:
+        """The family's other parameters."""
+        names = dict(zip(reversed(self._constants), reversed(self.parameters.names)))
+        return [symbol(names.get(name, _placeholder(name))) for name in self.family.parameters]
 
-    def parameters_at(self, predictor: Node) -> Sequence[Node]:
-        """The family's other parameters for a row with this predictor."""
-        return self._others()
+    def _symbols_in(self, row: Row) -> Sequence[Node]:
+        return self._symbols()
 
-    def _others(self) -> Sequence[Node]:
-        names = self.parameters.names
-        return [symbol(name) for name in names[len(names) - len(self.family.parameters) :]]
+
+def constant_parameters(family: Family, modelled: Mapping[str, Any]) -> list[str]:
+    submodels = family.submodels() if modelled else {}
+    return [name for name in family.parameters if all(submodels[key].parameter != name for key in modelled)]
+
+
+def _placeholder(name: str) -> str:
+    """No expression can spell it, since backticks are what quote a name."""
+    return f"`{name}`"
 
 
 def _total(blocks: Iterator[tuple[Array, ...]]) -> Any:

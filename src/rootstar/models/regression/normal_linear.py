@@ -1,26 +1,28 @@
 """The normal linear model, which has sufficient statistics and exact pivots."""
 
 import functools
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
+from rootstar.model.base import Exact
 from rootstar.model.parameters import Parameters
 from rootstar.models.families.base import Family, Response
-from rootstar.models.regression.linear import LinearPredictor
+from rootstar.models.regression.linear import LinearPredictors
 from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array, special
 from rootstar.numerics.linalg import rows_of
 
 
 class NormalLinear(Regression):
-    predictor: LinearPredictor
+    predictor: LinearPredictors
 
-    def __init__(self, family: Family, predictor: LinearPredictor, response: Response, parameters: Parameters) -> None:
+    def __init__(self, family: Family, predictor: LinearPredictors, response: Response, parameters: Parameters) -> None:
         super().__init__(family, predictor, response, parameters)
         self._gram = (predictor.design.T * response[1]) @ predictor.design
         self._log_weight = float(np.log(response[1]).mean()) * self.nobs / 2
-        self.cost = 1e-9 * len(self._gram) ** 3
+        self.numerics = replace(self.numerics, cost=1e-9 * len(self._gram) ** 3)
 
     @functools.cached_property
     def _least_squares(self) -> tuple[Array, Array]:
@@ -63,7 +65,11 @@ class NormalLinear(Regression):
         information[:, -1, -1] = 2 * misfit
         return loglik, np.column_stack([pull, misfit - self.nobs]), information
 
-    def exact_score(self, fitted: Array, constrained: Array, gradient: Array, root: Array) -> Array | None:
+    @property
+    def exact(self) -> Exact:
+        return Exact(self._pivot)
+
+    def _pivot(self, fitted: Array, constrained: Array, gradient: Array, root: Array) -> Array | None:
         df, gradient = self.nobs - len(self._gram), np.nan_to_num(gradient)
         if not gradient[:, -1].any():
             student = np.sqrt(df * np.expm1(root**2 / self.nobs))

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
 from abc import abstractmethod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rootstar.model.base import Canonical, Model
+from rootstar.model.base import Canonical, Model, Tangent
+from rootstar.model.likelihood import Numerics
 from rootstar.models.user.calculus import WORKSPACE_CELLS, Calculus
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.numerics import Array
@@ -35,7 +37,8 @@ class UserModel(Model):
     modes: tuple[Array, ...] = ()
     """Other maxima that the observed data were found to have."""
     notes: tuple[str, ...] = ()
-    vanishing_gain = 2e-8
+    numerics = Numerics(vanishing_gain=2e-8, is_rugged=True)
+    phi_version: str
     contrast_size = 1
     """Roughly how many data sets a Contrast holds for each row."""
 
@@ -47,12 +50,14 @@ class UserModel(Model):
         vars(twin).update(attributes)
         return twin
 
+    def with_numerics(self, **changes: Any) -> Self:
+        return self.changed(numerics=dataclasses.replace(self.numerics, **changes))
+
     def rescaled(self, calculus: Calculus, anchor: Array) -> Self:
         """The same model in other coordinates, starting from `anchor` (p,)."""
         cost = self.function.cost * (len(anchor) if self.function.is_exact else calculus.points)
-        return self.changed(
-            calculus=calculus, parameters=calculus.parameters, bounds=calculus.bounds, anchor=anchor, cost=cost
-        )
+        twin = self.changed(calculus=calculus, parameters=calculus.parameters, bounds=calculus.bounds, anchor=anchor)
+        return twin.with_numerics(cost=cost)
 
     def completed(self) -> Self:
         """The model ready for inference, once its coordinates are centred on the estimate."""
@@ -104,7 +109,11 @@ class UserModel(Model):
         """Runs of rows whose scores on so many data sets each fit in memory."""
         return list(chunks(count, sets * self.nobs * len(self.anchor), WORKSPACE_CELLS))
 
-    def canonical(self, fitted: Array) -> Canonical:
+    @property
+    def tangent(self) -> Tangent | None:
+        return Tangent(self._canonical, self.phi_version)
+
+    def _canonical(self, fitted: Array) -> Canonical:
         fitted = np.where(np.isfinite(fitted).all(1, keepdims=True), fitted, self.anchor)
 
         @functools.lru_cache(maxsize=8)
@@ -126,7 +135,10 @@ class UserModel(Model):
 
         return canonical
 
-    def other_starts(self, fitted: Array) -> list[Array]:
+    def restarts(self, fits: Array, is_constrained: bool) -> list[Array]:
+        return [] if is_constrained else self._other_hills(fits)
+
+    def _other_hills(self, fitted: Array) -> list[Array]:
         starts = [np.tile(mode, (len(fitted), 1)) for mode in self.modes]
         if not np.isfinite(fitted).any():
             return starts
@@ -155,7 +167,7 @@ def centred(scores: Array, probabilities: Array) -> Array:
 
 
 def event_steps(outcomes: Array, scores: Array, probabilities: Array) -> tuple[Array, Array]:
-    """As `Model.lattice`: the variance of each count, and the regression of its score on it."""
+    """As `Lattice.events`: the variance of each count, and the regression of its score on it."""
     deviations = centred(outcomes[..., None], probabilities)
     variance = (deviations[..., 0] * outcomes).sum(1)
     covariance = (deviations * np.where(probabilities[..., None] > 0, scores, 0)).sum(1)

@@ -8,7 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from rootstar.errors import InputError, NotAvailableError
+from rootstar.errors import InputError, NotAvailableError, RootstarError
+from rootstar.model.base import Lattice, Sampling
 from rootstar.models.user.base import Contrast, UserModel, centred, event_steps, score_covariance
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.numerics import Array
@@ -81,13 +82,17 @@ class _Distribution(UserModel):
         """Outcomes of each unit, with their scores and the weights that give a mean."""
         raise NotImplementedError
 
-    def simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self._simulate, self._expected_information)
+
+    def _simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
         distribution, shape = self._build(self.parameters.grouped(self.calculus.natural(theta))), (size, *self._shape)
         if hasattr(distribution, "rvs"):
             return self.changed(data=DataSets(distribution.rvs(size=shape, random_state=rng).astype(float)))
         return self.changed(data=DataSets(distribution.icdf(rng.random(shape))))
 
-    def expected_information(self, theta: Array) -> Array:
+    def _expected_information(self, theta: Array) -> Array:
         runs = self.runs(len(theta), max(_NODES, self.contrast_size))
         return np.concatenate([score_covariance(*self._expectation(theta[rows])[1:]) for rows in runs])
 
@@ -119,29 +124,29 @@ class Continuous(_Distribution):
         weights = weights[kept, None] * np.isfinite(scores).all(3)
         return outcomes, scores, weights / weights.sum(1, keepdims=True)
 
-    def check(self, fitted: Array) -> None:
+    def irregular(self, fitted: Array) -> dict[int, RootstarError]:
         """Theory allows a support that moves only if the density meets its end more flatly than a straight line."""
-        ends = self._support(
-            self.calculus.inside(np.vstack([fitted, fitted + self.calculus.steps * np.eye(len(fitted))]))
-        )
-        moves = np.isfinite(ends[:, 0]) & (ends[:, 1:] != ends[:, :1]).any(1)
-        if not moves.any():
-            return
+        ends, steps = self._support(self.calculus.inside(fitted)), np.diag(self.calculus.steps)
+        moves = np.any([self._support(self.calculus.inside(fitted + step)) != ends for step in steps], axis=0)
+        if not (moves := moves & np.isfinite(ends)).any():
+            return {}
         near, far = 1e-8, 1e-6
-        gaps = np.abs(
-            self._quantiles(fitted[None], np.array([near, far, 1 - near, 1 - far])).reshape(2, 2, -1) - ends[:, :1]
-        )
-        if (moves & ~(np.log(far / near) > 2.001 * np.log(gaps[:, 1] / gaps[:, 0]))).any():
-            raise NotAvailableError(
+        quantiles = self._quantiles(fitted, np.array([near, far, 1 - near, 1 - far])).reshape(len(fitted), 2, 2, -1)
+        gaps = np.abs(quantiles.transpose(2, 1, 0, 3) - ends)
+        is_abrupt = moves & ~(np.log(far / near) > 2.001 * np.log(gaps[1] / gaps[0]))
+        return {
+            row: NotAvailableError(
                 "The support of the distribution moves with a parameter, and the density does not fade out at its end "
-                f"(at {self.calculus.space.shown(self.calculus.natural(fitted))}). Likelihood theory does not apply. "
-                "Fix the end of the support at a known value, or choose a distribution whose support stays put."
+                f"(at {self.calculus.space.shown(self.calculus.natural(fitted[row]))}). Likelihood theory does not "
+                "apply. Fix the end of the support at a known value, or choose a distribution whose support stays put."
             )
+            for row in np.flatnonzero(is_abrupt.any((0, 2))).tolist()
+        }
 
 
 class Discrete(_Distribution):
     phi_version = "Skovgaard's"
-    discrete = True
+    is_discrete = True
 
     def completed(self) -> Self:
         return self.changed(contrast_size=self._outcomes(self.anchor[None])[0].shape[1])
@@ -169,6 +174,10 @@ class Discrete(_Distribution):
         outcomes, scores, weights = self._expectation(fitted)
         return Contrast(outcomes, centred(scores, weights))
 
-    def lattice(self, theta: Array) -> tuple[Array, Array]:
+    @property
+    def lattice(self) -> Lattice:
+        return Lattice(self._events)
+
+    def _events(self, theta: Array) -> tuple[Array, Array]:
         outcomes, scores, weights = self._expectation(np.nan_to_num(theta))
         return event_steps(outcomes.tree.reshape(weights.shape), scores, weights)

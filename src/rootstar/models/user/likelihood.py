@@ -8,7 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from rootstar.errors import InputError, NotAvailableError
+from rootstar.errors import InputError
+from rootstar.model.base import Lattice, Sampling, Tangent
 from rootstar.models.user.base import Contrast, UserModel, centred, event_steps, score_covariance
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.models.user.scaling import STEP
@@ -43,14 +44,14 @@ class Empirical(UserModel):
         "r* is Severini's, from the observed units alone. With simulate= it would be Skovgaard's, which is better.",
     )
 
+    @property
+    def tangent(self) -> Tangent | None:
+        return super().tangent if self.nobs >= fewest_units(len(self.anchor)) else None
+
+    def completed(self) -> Self:
+        return self if self.tangent else self.changed(notes=())
+
     def contrast(self, fitted: Array) -> Contrast:
-        size = fitted.shape[1]
-        if self.nobs < (needed := fewest_units(size)):
-            raise NotAvailableError(
-                f"Without a simulator r* is Severini's, which needs at least {needed} independent units for "
-                f"{size} parameter{'s' * (size > 1)}, and the log-likelihood returns {self.nobs}. Return one value for "
-                'each unit, pass simulate=, use fit_distribution, or ask for method="profile".'
-            )
         return Contrast(self.data, self.scores(fitted, self.data)[1])
 
 
@@ -62,7 +63,7 @@ class Simulated(UserModel):
 
     def __init__(self, function: UnitFunction, data: DataSets, simulator: Callable[..., Any], discrete: bool) -> None:
         super().__init__(function, data)
-        self._simulator, self.discrete = simulator, discrete
+        self._simulator, self.is_discrete = simulator, discrete
 
     def _draws(self, theta: Array, size: int, rng: np.random.Generator) -> list[Any]:
         natural = self.calculus.natural(theta)
@@ -75,7 +76,11 @@ class Simulated(UserModel):
                 "It must return a new y, using the NumPy generator rng."
             ) from error
 
-    def simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self._simulate, self._expected_information)
+
+    def _simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
         draws = min(self.contrast_size, _MOST_DRAWS_IN_A_STUDY)
         return self.changed(data=DataSets.of(self._draws(theta, size, rng)), contrast_size=draws)
 
@@ -169,14 +174,17 @@ class Simulated(UserModel):
         weights = np.exp(ratios - ratios.max(1, keepdims=True))
         return scores, weights / weights.sum(1, keepdims=True)
 
-    def expected_information(self, theta: Array) -> Array:
+    def _expected_information(self, theta: Array) -> Array:
         runs = self.runs(len(theta), len(self._pool[0]))
         return np.concatenate([score_covariance(*self._reweighted(theta[rows])) for rows in runs])
 
-    def lattice(self, theta: Array) -> tuple[Array, Array] | None:
+    @property
+    def lattice(self) -> Lattice | None:
+        is_counts = self.is_discrete and getattr(self._pool[0].tree, "shape", ())[1:] == (self.nobs,)
+        return Lattice(self._events) if is_counts else None
+
+    def _events(self, theta: Array) -> tuple[Array, Array]:
         counts = self._pool[0].tree
-        if not self.discrete or getattr(counts, "shape", ())[1:] != (self.nobs,):
-            return None
         parts = [
             event_steps(counts[None], *self._reweighted(theta[rows])) for rows in self.runs(len(theta), len(counts))
         ]
@@ -210,7 +218,7 @@ class Pivotal(Simulated):
     def completed(self) -> Any:
         pivot = self.calculus.values(self._log_odds, self.anchor[None], self.data)
         # A censored response has no density on one side, and so no finite phi.
-        phi = self.canonical(self.anchor[None])(self.anchor[None])[0]
+        phi = self._canonical(self.anchor[None])(self.anchor[None])[0]
         if (np.abs(pivot) < _RELIABLE_LOG_ODDS).all() and np.isfinite(phi).all():
             return self.changed(contrast_size=2)
         plain = Simulated.__new__(Simulated)

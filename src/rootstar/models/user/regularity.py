@@ -58,16 +58,22 @@ def _keeps_rank(model: UserModel, index: int, bound: float) -> bool:
     return bool(ranks[1] >= ranks[0])
 
 
-def check_smooth(model: UserModel, theta: Array, converged: bool) -> None:
-    """Refuse a peak that stands on a cliff, or within about a standard error of a corner."""
+def check_bounded(model: UserModel, theta: Array) -> None:
+    """For a climb that did not converge."""
     calculus = model.calculus
     natural = calculus.natural(theta)
     moves = np.abs(calculus.natural(theta + np.diag(calculus.steps)) - natural).max(0)
-    if not converged and (moves < 1e-13 * np.abs(natural)).any():
+    # Differences that small are lost in rounding, which stops the climb before a scale has reached 0.
+    if (moves < 1e-9 * np.abs(natural)).any():
         raise FitError(
             f"The likelihood is unbounded: the model fits some data exactly at {_where(model, theta)}. "
             "Simplify the model, add data, or keep its scale away from 0 with bounds=."
         )
+
+
+def check_smooth(model: UserModel, theta: Array, converged: bool) -> None:
+    """Refuse a peak that stands on a cliff, or within about a standard error of a corner."""
+    calculus = model.calculus
     near = calculus.inside(theta + 3 * np.vstack([np.diag(calculus.steps), -np.diag(calculus.steps)]))
     heights = model.loglik(near)
     if np.isneginf(heights).any():
@@ -102,7 +108,7 @@ def _corner(model: UserModel, centre: Array, reach: Array) -> Array | None:
         second = np.nan_to_num(np.abs(np.diff(heights, 2)), posinf=0)
         bends.append(second.max())
         centre, reach = points[second.argmax() + 1], reach / 8
-        is_noise = bends[-1] < 300 * model.noise * (np.abs(heights[second.argmax() + 1]) + 100)
+        is_noise = bends[-1] < 300 * model.numerics.noise * (np.abs(heights[second.argmax() + 1]) + 100)
         if is_noise or (len(bends) > 1 and bends[-1] < bends[-2] / 24):
             return None
     return centre

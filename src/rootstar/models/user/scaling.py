@@ -132,8 +132,7 @@ def with_measured_noise(model: UserModel) -> UserModel:
         np.std(heights - heights[0] - np.polynomial.Polynomial.fit(positions, heights - heights[0], 4)(positions))
     )
     step = float(np.clip(2 * error ** (1 / 6), STEP, 0.3))
-    return model.changed(
-        calculus=model.calculus.with_steps(steps * step / STEP),
-        noise=max(model.noise, error / max(1, abs(heights[0]))),
+    return model.changed(calculus=model.calculus.with_steps(steps * step / STEP)).with_numerics(
+        noise=max(model.numerics.noise, error / max(1, abs(heights[0]))),
         tolerance=max(1e-6, 10 * np.sqrt(len(steps)) * error / step),
     )

@@ -3,16 +3,18 @@
 import numpy as np
 
 from rootstar.errors import InputError
+from rootstar.model.likelihood import Numerics
 from rootstar.models.user.base import UserModel
-from rootstar.models.user.regularity import check_smooth, reachable_space
+from rootstar.models.user.regularity import check_bounded, check_smooth, reachable_space
 from rootstar.models.user.scaling import STEP, whitened, with_measured_noise
 from rootstar.models.user.space import Space
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import spectrum
+from rootstar.optimum.modes import Ascent, ascents
 from rootstar.optimum.result import Optimum, Status
 from rootstar.optimum.solver import maximise
 
-_MOST_STAGES = 8
+_MOST_STAGES = 7
 _ROUGH_TOLERANCE = 1e-3
 _FLAT = 1e-5
 _SCATTERED_STARTS = 8
@@ -33,7 +35,10 @@ def settled(model: UserModel, space: Space, start: Array) -> UserModel:
     if top.found[0]:
         model, top = _highest_mode(model, top)
     theta = top.theta[0] if np.isfinite(top.theta).all() else model.anchor
-    model.check(theta)
+    for error in model.irregular(theta[None]).values():
+        raise error
+    if top.status[0] != Status.CONVERGED:
+        check_bounded(model, theta)
     if top.status[0] != Status.UNFINISHED:
         check_smooth(model, theta, top.status[0] == Status.CONVERGED)
     return model.completed() if top.found[0] else model
@@ -41,20 +46,22 @@ def settled(model: UserModel, space: Space, start: Array) -> UserModel:
 
 def _climb(model: UserModel, space: Space, start: Array) -> tuple[UserModel, Optimum]:
     """Rescale and maximise in turn, until the maximum lies where the scale was taken, or stops rising."""
-    working, loglik = space.working(start), -np.inf
-    for _ in range(_MOST_STAGES):
-        scaled = with_measured_noise(whitened(model.changed(noise=UserModel.noise), space, working))
-        top = maximise(scaled.changed(tolerance=max(scaled.tolerance, _ROUGH_TOLERANCE)), scaled.start())
+
+    def stage(working: Array) -> Ascent:
+        scaled = with_measured_noise(whitened(model.with_numerics(noise=Numerics.noise), space, working))
+        top = maximise(scaled, scaled.start(), tolerance=_ROUGH_TOLERANCE)
         if not np.isfinite(top.theta).all():
-            break
-        point, previous, loglik = _finite_start(scaled, top), loglik, scaled.loglik(top.theta)[0]
+            return Ascent(working, working, -np.inf, False, (scaled, top, True))
+        point = _finite_start(scaled, top)
         is_regular = top.status[0] == Status.CONVERGED and (point == top.theta[0]).all()
-        if is_regular and (np.abs(point - scaled.anchor) < 10 * scaled.calculus.steps).all():
-            return scaled.changed(anchor=point), top
-        if not is_regular and loglik < previous + 1e-3:
-            break
-        working = scaled.parameters.working(point)
-    return scaled, top
+        is_final = is_regular and (np.abs(point - scaled.anchor) < 10 * scaled.calculus.steps).all()
+        state = scaled.changed(anchor=point) if is_final else scaled, top, is_final
+        return Ascent(working, scaled.parameters.working(point), scaled.loglik(top.theta)[0], is_regular, state)
+
+    climbs = ascents(
+        [stage(space.working(start))], lambda last: None if last.state[2] else stage(last.end), _MOST_STAGES
+    )
+    return climbs[-1].state[:2]
 
 
 def _finite_start(model: UserModel, top: Optimum) -> Array:
@@ -72,14 +79,14 @@ def _finite_start(model: UserModel, top: Optimum) -> Array:
 
 def _highest_mode(model: UserModel, top: Optimum) -> tuple[UserModel, Optimum]:
     size = len(model.anchor)
-    starts = model.other_starts(top.theta)
-    if model.cost < _DEAR:
+    starts = model.restarts(top.theta, False)
+    if model.numerics.cost < _DEAR:
         moves = np.random.default_rng(0).normal(size=(_SCATTERED_STARTS // 2, size))
         moves *= np.geomspace(3, 12, len(moves))[:, None] / np.linalg.norm(moves, axis=1, keepdims=True)
         starts.append(model.anchor + np.vstack([moves, -moves]) * model.calculus.steps / STEP)
     if not starts:
         return model, top
-    found = maximise(model.changed(tolerance=max(model.tolerance, _ROUGH_TOLERANCE)), np.vstack(starts))
+    found = maximise(model, np.vstack(starts), tolerance=_ROUGH_TOLERANCE)
     distinct = np.abs(found.theta - top.theta).max(1) > model.calculus.steps.max()
     rivals = np.flatnonzero((found.status == Status.CONVERGED) & distinct & (np.abs(found.loglik - top.loglik) > 1e-5))
     twins = np.flatnonzero((found.status == Status.CONVERGED) & distinct)

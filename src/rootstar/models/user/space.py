@@ -11,7 +11,7 @@ import numpy as np
 
 from rootstar.errors import InputError, listed
 from rootstar.limits import check_size
-from rootstar.model.parameters import WORKING, Parameters, element_names
+from rootstar.model.parameters import WORKING, Parameters, element_names, intercept_role
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, number
 
@@ -51,7 +51,9 @@ class Space:
         size = len(self.names)
         scales = {self.names[index]: self._scale(index)[0] for index in np.flatnonzero(np.isfinite(self.limits).any(0))}
         transforms = {name: scale for name, scale in scales.items() if scale is not WORKING}
-        return Parameters(self.names, np.eye(size), np.zeros(size), transforms, self.arrays)
+        return Parameters(
+            self.names, np.eye(size), np.zeros(size), transforms, self.arrays, roles=intercept_role(self.names)
+        )
 
     def box(self) -> Array:
         """The bounds of the working values, (2, p)."""

@@ -35,7 +35,7 @@ def render(
             omissions.append(f"{what} is left out. {prose.for_readers(error)}")
             return None
 
-    is_costly = inference.fit.model.cost > _COSTLY
+    is_costly = inference.fit.estimate.model.numerics.cost > _COSTLY
     replicates = (400 if is_costly else 2_000) if replicates is None else replicates
     comparison = inference.compare(level=level, value=value)
     kinds = ("profile", "modified") if is_costly else ("profile", "modified", "cox_reid")

@@ -1,0 +1,28 @@
+"""Several interests held at once, as the hypothesis of a joint test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rootstar.interest.base import Interest
+from rootstar.numerics import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """Its positions are shaped (m, k)."""
+
+    interests: tuple[Interest, ...]
+
+    @property
+    def is_flat(self) -> bool:
+        return all(interest.is_flat for interest in self.interests)
+
+    def equations(self, theta: Array, positions: Array, order: int) -> tuple[Array, Array, Array | None]:
+        parts = [interest.constraint(theta, own, order) for interest, own in zip(self.interests, positions.T)]
+        values, gradients, hessians = zip(*parts)
+        stacked = np.stack(np.broadcast_arrays(*values), 1), np.stack(np.broadcast_arrays(*gradients), 1)
+        if all(hessian is None for hessian in hessians):
+            return *stacked, None
+        flat = np.zeros((1, theta.shape[1], theta.shape[1]))
+        return *stacked, np.stack(np.broadcast_arrays(*(flat if part is None else part for part in hessians)), 1)
