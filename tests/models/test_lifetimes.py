@@ -138,7 +138,7 @@ def test_inspections_that_barely_bound_sigma_give_an_open_interval():
     ("times", "options", "message"),
     [
         ([1, 0, 3], {}, "row 2 has 0"),
-        ([1, 2, 3], {"event": [1, 2, 2]}, "status == 2"),
+        ([1, 2, 3], {"event": [1, 2, 2]}, "status == CODE"),
         ([1, 2, 3], {"event": [0, 0, 0]}, "No unit failed"),
         ([1, 2, 3], {"event": [0, 0, 1]}, "every failure exactly"),
         ([3, 3, 3], {"event": [0, 0, 1]}, "every failure exactly"),

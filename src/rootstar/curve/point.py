@@ -83,7 +83,7 @@ class Point:
     @functools.cached_property
     def root(self) -> Array:
         """r: infinite beyond the interest's range, and NaN where a fit failed."""
-        root = roots.likelihood_root(self.profile.estimate.best.loglik, self.fits.loglik, self.side, self.profile.slack)
+        root = roots.r(self.profile.estimate.best.loglik, self.fits.loglik, self.side, self.profile.slack)
         if self.fits.status.any():
             outside = (self.fits.status == Status.OUT_OF_RANGE) & self.profile.estimate.best.found
             root[outside] = self.side[outside] * np.inf
@@ -104,11 +104,11 @@ class Point:
         profile, top = self.profile, self.profile.derived(_tangent_at_estimate)[1]
         variance = np.vecdot(profile.gradient, times(profile.estimate.covariance, profile.gradient))
         at_estimate = -(top.log_information + np.log(variance)) / 2
-        return roots.modification(top, self._canonical[1], self.fits.gradient, self.log_nuisance) - at_estimate
+        return roots.modified_profile(top, self._canonical[1], self.fits.gradient, self.log_nuisance) - at_estimate
 
     def _raw_correction(self) -> Array:
         top = self.profile.derived(_tangent_at_estimate)[1]
-        sign, log_q = roots.frequentist_q(top, *self._canonical, self.fits.gradient, self.log_nuisance)
+        sign, log_q = roots.q(top, *self._canonical, self.fits.gradient, self.log_nuisance)
         return roots.correction(self.root, self.side if self.profile.interest.circular else sign, log_q)
 
     @functools.cached_property

@@ -36,7 +36,7 @@ class Path:
         information = self.information[:1]
         top = roots.at_estimate(information, np.linalg.inv(information), gradient, phi[:1], jacobian[:1])
         log_nuisance = roots.log_nuisance_information(self.information, gradient)
-        root = roots.likelihood_root(self.loglik[0], self.loglik, np.sign(self.position[0] - self.position), 1e-3)
-        correction = roots.correction(root, *roots.frequentist_q(top, phi, jacobian, gradient, log_nuisance))
-        modification = roots.modification(top, jacobian, gradient, log_nuisance)
+        root = roots.r(self.loglik[0], self.loglik, np.sign(self.position[0] - self.position), 1e-3)
+        correction = roots.correction(root, *roots.q(top, phi, jacobian, gradient, log_nuisance))
+        modification = roots.modified_profile(top, jacobian, gradient, log_nuisance)
         return modification[1:], np.where(np.abs(root) > _LEAST_ROOT, correction, np.nan)[1:]

@@ -31,7 +31,7 @@ def edge_score(point: Point, at_bound: Array, involved: Array) -> Array:
     phi, jacobian = canonical(fits.theta)
     top = roots.at_estimate(expected, covariance, gradient, top_phi, top_jacobian)
     log_nuisance = roots.log_nuisance_information(there, fits.gradient)
-    sign, log_q = roots.frequentist_q(top, phi, jacobian, fits.gradient, log_nuisance)
+    sign, log_q = roots.q(top, phi, jacobian, fits.gradient, log_nuisance)
 
     # A nuisance parameter on its bound: the usual formula, with q scaled to agree with r beside the estimate.
     pinned = positive_inverse(

@@ -38,7 +38,7 @@ class Formula:
     def _correction(self, point: Point) -> Array:
         fits, log_information = point.fits, log_det(point.profile.estimate.information)
         ratio = log_prior_ratio(self.density, point)
-        sign, log_q = roots.bayesian_q(log_information, fits.multiplier, point.log_nuisance, ratio)
+        sign, log_q = roots.q_bayes(log_information, fits.multiplier, point.log_nuisance, ratio)
         return roots.correction(point.root, point.side if point.profile.interest.circular else sign, log_q)
 
     def __call__(self, point: Point) -> Scores:

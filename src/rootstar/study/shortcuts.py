@@ -55,9 +55,9 @@ def _about_the_mode(point: Point, target: Target) -> tuple[Array, Array]:
     joint, interest = _Joint(target, 0.02 * errors), point.profile.interest
     free = maximise(joint, start)
     constrained = maximise(joint, free.theta, LevelSet(interest, point.positions, covariance))
-    root = roots.likelihood_root(free.loglik, constrained.loglik, np.sign(constrained.multiplier), 0)
+    root = roots.r(free.loglik, constrained.loglik, np.sign(constrained.multiplier), 0)
     log_nuisance = roots.log_nuisance_information(constrained.information, constrained.gradient)
-    sign, log_q = roots.bayesian_q(log_det(free.information), constrained.multiplier, log_nuisance, np.zeros(len(root)))
+    sign, log_q = roots.q_bayes(log_det(free.information), constrained.multiplier, log_nuisance, np.zeros(len(root)))
     is_regular = (np.abs(root) > _LEAST_ROOT) & (free.status + constrained.status == 0)
     correction = np.where(is_regular, roots.correction(root, sign, log_q), np.nan)
     return root + correction, correction

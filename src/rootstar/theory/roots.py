@@ -32,7 +32,7 @@ def at_estimate(information: Array, covariance: Array, gradient: Array, phi: Arr
     return AtEstimate(phi, log_information / 2 - log_jacobian, orientation, direction, log_information)
 
 
-def likelihood_root(highest: Array, constrained: Array, sign: Array, slack: Array | float) -> Array:
+def r(highest: Array, constrained: Array, sign: Array, slack: Array | float) -> Array:
     """r. A constrained fit that is higher by more than `slack` shows that `highest` is not the maximum."""
     drop = highest - constrained
     return sign * np.sqrt(2 * np.where((drop < 0) & (drop > -slack), 0, drop))
@@ -44,15 +44,13 @@ def log_nuisance_information(information: Array, gradient: Array) -> Array:
     return np.where(sign > 0, size, np.nan)
 
 
-def frequentist_q(
-    top: AtEstimate, phi: Array, jacobian: Array, gradient: Array, log_nuisance: Array
-) -> tuple[Array, Array]:
+def q(top: AtEstimate, phi: Array, jacobian: Array, gradient: Array, log_nuisance: Array) -> tuple[Array, Array]:
     """The sign of q, and the log of its size."""
     sign, size = bordered(jacobian, top.phi - phi, gradient)
     return sign * top.orientation, size + top.log_scale - log_nuisance / 2
 
 
-def bayesian_q(
+def q_bayes(
     log_information: Array, multiplier: Array, log_nuisance: Array, log_prior_ratio: Array
 ) -> tuple[Array, Array]:
     """The same for a posterior tail area. The ratio is of the prior at the free fit to that at the constrained one."""
@@ -64,7 +62,7 @@ def correction(root: Array, sign: Array, log_q: Array) -> Array:
     return np.where(sign * root > 0, (log_q - np.log(np.abs(root))) / root, np.nan)
 
 
-def modification(top: AtEstimate, jacobian: Array, gradient: Array, log_nuisance: Array) -> Array:
+def modified_profile(top: AtEstimate, jacobian: Array, gradient: Array, log_nuisance: Array) -> Array:
     """The modified profile log-likelihood less the profile, up to a constant."""
     _, size = bordered(jacobian, top.direction, gradient)
     return log_nuisance / 2 - size - top.log_scale - top.log_information / 2
