@@ -2,13 +2,13 @@
 
 import dataclasses
 import math
-import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError, listed
+from rootstar.formula.syntax import respell
 from rootstar.interest.base import Interest, Linear, Ratio, Smooth
 from rootstar.interest.functions import Differenced, read_function
 from rootstar.interest.index import single_index
@@ -108,15 +108,6 @@ def _check_identified(name: str, source: Node | Differenced, parameters: Paramet
         )
 
 
-def _quoted(text: str, names: tuple[str, ...]) -> str:
-    """With backticks around each odd name that is written out in full, such as log(dose) or x:g[T.b]."""
-    odd = sorted((name for name in names if not name.isidentifier() and name in text), key=len, reverse=True)
-    pattern = "|".join(
-        ["`[^`]*`", *(rf"(?<![\w.:])({re.escape(name)})(?![\w.:])" for name in odd if "(" in name or ":" in name)]
-    )
-    return re.sub(pattern, lambda match: f"`{match[0]}`" if match.lastindex else match[0], text)
-
-
 def build_interest(
     name: str, source: str | Node | Callable[..., Any], model: Model, theta: Array, errors: Array
 ) -> Interest:
@@ -124,7 +115,8 @@ def build_interest(
     parameters = model.parameters
     read: Node | Differenced
     if isinstance(source, str):
-        read = symbol(source) if source in parameters.names else parse(_quoted(source, parameters.names))
+        source = respell(source, parameters.names)
+        read = symbol(source) if source in parameters.names else parse(source, parameters.names)
     else:
         read = source if isinstance(source, Node) else read_function(source, parameters, theta, errors)
     if isinstance(read, Node):

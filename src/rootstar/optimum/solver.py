@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rootstar.model.likelihood import Likelihood, margin_of
-from rootstar.numerics import Array
+from rootstar.numerics import Array, keep_temporaries
 from rootstar.numerics.linalg import all_finite, rows_of, times
 from rootstar.optimum.direction import multipliers_of, newton_step
 from rootstar.optimum.level_set import LevelSet, clipped
@@ -67,6 +67,7 @@ def maximise(
     `tolerance` applies if it is looser than the objective's own. A row that needs more `iterations` is left where it
     stands, as UNFINISHED.
     """
+    keep_temporaries()
     tolerance = max(tolerance, objective.numerics.tolerance)
     if objective.inequalities is None:
         return _iterate(objective, start, level, tolerance, iterations)

@@ -8,6 +8,7 @@ import numpy as np
 
 from rootstar.models.families.base import Family, Matrix, Predictors, Response, Vector
 from rootstar.numerics import Array
+from rootstar.theory.skovgaard import score_covariance, skovgaard_phi, weighted_scores
 
 _MOST_COUNTS = 40
 
@@ -18,28 +19,35 @@ class Outcomes:
 
     family: Family
     response: Response
-    scores: Vector
-    weights: Vector
-    """The scores times the probabilities, so that a weighted sum is a covariance with the score."""
+    scores: Array
+    weights: Array
+    """As `weighted_scores` gives them."""
 
     @staticmethod
     def of(family: Family, response: Response, scores: Vector, probabilities: Array) -> "Outcomes":
-        """The probabilities need not sum to 1. Centring the scores cancels most of the error of a quadrature."""
-        probabilities = probabilities / probabilities.sum(-1, keepdims=True)
-        scores = [np.where(probabilities > 0, score, 0) for score in scores]
-        scores = [score - np.vecdot(score, probabilities)[..., None] for score in scores]
-        return Outcomes(family, response, scores, [score * probabilities for score in scores])
+        """The probabilities need not sum to 1."""
+        stacked = np.where(probabilities[..., None] > 0, _stacked(scores), 0)
+        weights = weighted_scores(probabilities / probabilities.sum(-1, keepdims=True), stacked)
+        return Outcomes(family, response, stacked, weights)
 
     def information(self) -> Matrix:
-        return [[np.vecdot(weight, score) for score in self.scores] for weight in self.weights]
+        return _entries(score_covariance(self.weights, self.scores))
 
     def canonical(self) -> Callable[[Predictors], tuple[Vector, Matrix]]:
         def share(predictors: Predictors) -> tuple[Vector, Matrix]:
             loglik, scores = islice(self.family.terms(self.response, widened(predictors)), 2)
-            phi = [np.vecdot(weight, loglik) for weight in self.weights]
-            return phi, [[np.vecdot(weight, score) for score in scores] for weight in self.weights]
+            phi, jacobian = skovgaard_phi(self.weights, loglik, _stacked(scores))
+            return list(np.moveaxis(phi, -1, 0)), _entries(jacobian)
 
         return share
+
+
+def _stacked(scores: Vector) -> Array:
+    return np.stack(np.broadcast_arrays(*scores), -2).mT
+
+
+def _entries(matrices: Array) -> Matrix:
+    return [list(row) for row in np.moveaxis(matrices, (-2, -1), (0, 1))]
 
 
 def widened(arrays: Predictors) -> list[Array]:

@@ -58,7 +58,9 @@ class _Overdispersed(Family):
         for score, covariance in zip(scores, (slope, 0)):
             above = covariance - score * (y - below)
             weights.append(np.stack([score, -score - above, above], -1))
-        return Outcomes(self, (np.stack([y, below, below + 1], -1), *widened(response[1:])), [], weights)
+        return Outcomes(
+            self, (np.stack([y, below, below + 1], -1), *widened(response[1:])), np.zeros(0), np.stack(weights, -2)
+        )
 
     def canonical(self, response: Response, fitted: Predictors) -> Callable[[Predictors], tuple[Vector, Matrix]]:
         return (self._own_outcomes if self.has_many_rows else self._outcomes)(response, fitted).canonical()

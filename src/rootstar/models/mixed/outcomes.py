@@ -19,6 +19,7 @@ from rootstar.models.families.base import Family
 from rootstar.models.mixed.clusters import Clusters, Pool
 from rootstar.models.mixed.integrals import Integrals
 from rootstar.numerics import Array
+from rootstar.theory.skovgaard import skovgaard_phi
 
 _FEWEST_DRAWS = 12
 _CELLS = 2**18
@@ -105,10 +106,9 @@ class Outcomes:
         size = slopes.shape[2]
 
         def canonical(theta: Array) -> tuple[Array, Array]:
-            logliks, scores = self.integrals.scores(self.pool.distinct, theta)
-            jacobian = weights @ scores
+            phi, jacobian = skovgaard_phi(weights, *self.integrals.scores(self.pool.distinct, theta))
             jacobian[..., :size] += slopes
-            return (weights @ logliks[..., None] + slopes @ theta[:, :size, None])[..., 0], jacobian
+            return phi + (slopes @ theta[:, :size, None])[..., 0], jacobian
 
         return canonical
 
