@@ -34,6 +34,14 @@ def _no_moment(interest: Interest, power: int) -> NotAvailableError:
     )
 
 
+def wrapped(interest: Interest, distribution: Tabulated | ByFormula, upper: bool) -> float:
+    """The probability of the positions below (or above) the one where a reciprocal passes through infinity."""
+    if not interest.scale.has_pole:
+        return 0.0
+    pole = interest.position_of([interest.extent[0]])
+    return 0.0 if np.isnan(pole[0]) else float(distribution.tail(pole, upper)[0]) % 1
+
+
 @dataclass(frozen=True, eq=False)
 class Tabulated:
     interest: Interest

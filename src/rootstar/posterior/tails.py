@@ -16,7 +16,7 @@ from rootstar.numerics import Array, special
 from rootstar.numerics.batching import chunks
 from rootstar.numerics.linalg import times
 from rootstar.posterior.conditional_modes import climb, skew
-from rootstar.posterior.distributions import Tabulated
+from rootstar.posterior.distributions import Tabulated, wrapped
 from rootstar.posterior.formula import Formula
 from rootstar.posterior.modes import Anchor, feasible, square_root
 from rootstar.posterior.proposal import Proposals, Shape, efficiency, mirrored, relative
@@ -26,7 +26,6 @@ from rootstar.posterior.target import Target
 from rootstar.priors.density import Binder, Density
 from rootstar.priors.matching import MatchingPath
 from rootstar.priors.named import Prior, read_prior
-from rootstar.results.posterior import Posterior
 
 # The points in each round, and how many standard errors from a threshold settle it. Quasi-random points beat these
 # errors, which are those of independent ones.
@@ -82,8 +81,9 @@ def _alone(point: Point, row: int, prior: Prior) -> tuple[float, Reason]:
         marginal = solver.solve(solver.bind(prior), looseness=6).marginal
     except RootstarError as error:
         return np.nan, Reason.IMPROPER if isinstance(error, ImproperError) else Reason.NOT_INTEGRATED
-    area = Posterior(interest, Tabulated(interest, marginal), prior, "auto").sf(interest.value_at(point.positions[row]))
-    return interest.scale.direction * special.ndtri(np.clip(area, 1e-12, 1 - 1e-12)), Reason.POSTERIOR
+    distribution = Tabulated(interest, marginal)
+    area = (distribution.tail(point.positions[row], True) + wrapped(interest, distribution, False)) % (1 + 1e-12)
+    return special.ndtri(np.clip(area, 1e-12, 1 - 1e-12)), Reason.POSTERIOR
 
 
 class _Sampler:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -12,19 +12,9 @@ from rootstar.curve.results import ConfidenceSet, score_range
 from rootstar.errors import InputError
 from rootstar.interest.base import Interest
 from rootstar.numerics import Array, quietly
+from rootstar.posterior.distributions import ByFormula, Tabulated, wrapped
 from rootstar.priors.named import Prior
 from rootstar.text import Readable, digits
-
-
-class OnPositions(Protocol):
-    """A distribution of the interest's position. `upper` chooses the tail that probabilities are measured from."""
-
-    def tail(self, positions: Array, upper: bool) -> Array: ...
-    def quantile(self, probabilities: Array, upper: bool) -> Array: ...
-    def log_density(self, positions: Array) -> Array: ...
-    def moment(self, power: int, about: float) -> float: ...
-    def draw(self, probabilities: Array) -> Array: ...
-    def limits(self, level: float, side: str) -> ConfidenceSet | None: ...
 
 
 def _numbers(values: Any, what: str) -> Array:
@@ -42,7 +32,7 @@ class Posterior(Readable):
     """The marginal posterior of an interest. It behaves as a frozen SciPy distribution."""
 
     interest: Interest
-    distribution: OnPositions
+    distribution: Tabulated | ByFormula
     prior: Prior
     method: str
     error: float | None = None
@@ -58,11 +48,7 @@ class Posterior(Readable):
 
     @functools.cached_property
     def _wrapped(self) -> float:
-        """The probability of the positions before the one where a reciprocal passes through infinity."""
-        if not self.interest.scale.has_pole:
-            return 0.0
-        pole = self.interest.position_of([self._range[0]])
-        return 0.0 if np.isnan(pole[0]) else float(self.distribution.tail(pole, self._falls)[0]) % 1
+        return wrapped(self.interest, self.distribution, self._falls)
 
     @functools.cached_property
     def _falls(self) -> bool:
