@@ -14,10 +14,37 @@ _COLUMN_OPTIONS = {
     "event": "1 for an observed time, 0 for a right-censored one",
     "upper": "the upper end of an interval-censored time",
     "variances": "known variances, for a meta-analysis",
+    "entry": "the time at which a unit came under observation",
+    "strata": "matched sets, or groups with a baseline hazard each",
+    "time": "the steps of an AR(1) series",
 }
-MODEL_OPTIONS = (*_COLUMN_OPTIONS, "censoring", "df", "tuning", "start", "bounds", "variance", "correlation")
-FILE_OPTIONS = ("sheet", "decimal", "header_line", "encoding")
+MODEL_OPTIONS: tuple[str, ...] = (*_COLUMN_OPTIONS, "censoring", "df", "tuning", "start", "bounds", "by")
+MODEL_OPTIONS += ("variance", "correlation", "dispersion", "zero_inflation")
+FILE_OPTIONS = ("sheet", "decimal", "header_line", "last_line", "row_names", "encoding")
 _TAKES_TEXT = {"--interest", "--value", "--offset", "--variance", "--weights", "--prior", "--where", "--values"}
+
+
+class _Once(argparse.Action):
+    """A flag that takes one value. By itself, argparse would keep the last of several."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, flag: str | None = None) -> None:
+        given = vars(namespace).setdefault("_given", set())
+        if self.dest in given:
+            raise argparse.ArgumentError(self, "was given twice, but takes one value. Keep one, or run once for each")
+        given.add(self.dest)
+        setattr(namespace, self.dest, values)
+
+
+class _Assignments(argparse.Action):
+    """NAME=VALUE pairs, from any number of uses of a flag, as a dict."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, flag: str | None = None) -> None:
+        pairs = getattr(namespace, self.dest) or {}
+        for name, value in values:
+            if name in pairs:
+                raise argparse.ArgumentError(self, f"gives {name!r} twice. Keep one")
+            pairs[name] = value
+        setattr(namespace, self.dest, pairs)
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -51,6 +78,12 @@ def _numbers(text: str) -> list[float]:
         raise argparse.ArgumentTypeError(f"write numbers with commas between them, not {text!r}") from None
 
 
+def _yes_or_no(text: str) -> bool:
+    if text not in ("yes", "no"):
+        raise argparse.ArgumentTypeError(f"write yes or no, not {text!r}")
+    return text == "yes"
+
+
 def _add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", help="a CSV, TSV, Excel or Parquet file, or - for standard input")
     parser.add_argument("formula", help='such as "dead ~ log(dose) + sex"')
@@ -62,11 +95,14 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     model.add_argument("--censoring", help="whether the test stopped at a fixed count of failures or a fixed time")
     model.add_argument("--df", type=float, help="degrees of freedom of student_t")
     model.add_argument("--tuning", type=float, help="the tuning constant of huber")
-    many: dict[str, Any] = {"action": "extend", "nargs": "+"}
+    many: dict[str, Any] = {"action": _Assignments, "nargs": "+"}
     model.add_argument("--start", type=_named_number, metavar="NAME=NUMBER", help="makes the mean nonlinear", **many)
     model.add_argument("--bounds", type=_named_range, metavar="NAME=LOW:HIGH", help="for those parameters", **many)
     model.add_argument("--variance", metavar="EXPRESSION", help='multiplies sigma**2, such as "mu**g"')
     model.add_argument("--correlation", help="ar1, for autocorrelated errors")
+    model.add_argument("--dispersion", metavar="FORMULA", help='a log-linear model for the spread, such as "~ group"')
+    model.add_argument("--zero-inflation", metavar="FORMULA", help='a logistic model for extra zeros, such as "~ 1"')
+    model.add_argument("--by", type=_assignment, metavar="NAME=COLUMN", help="a parameter for each level", **many)
 
     interest = parser.add_argument_group("interest")
     one = interest.add_mutually_exclusive_group()
@@ -82,6 +118,9 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     file.add_argument("--sheet", help="a worksheet's name, or its number from 1")
     file.add_argument("--decimal", metavar="MARK", help="the decimal mark: . or ,")
     file.add_argument("--header-line", type=int, metavar="N", help="the line that names the columns")
+    file.add_argument("--last-line", type=int, metavar="N", help="the line of the last observation")
+    meaning = "whether a column that the header lacks is the first or the last"
+    file.add_argument("--row-names", type=_yes_or_no, metavar="yes|no", help=meaning)
     file.add_argument("--encoding", help="such as cp1250")
 
 
@@ -109,7 +148,9 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, meaning: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=meaning, description=f"{meaning[0].upper()}{meaning[1:]}.")
+        each = commands.add_parser(name, help=meaning, description=f"{meaning[0].upper()}{meaning[1:]}.")
+        each.register("action", None, _Once)
+        return each
 
     demo = command("demo", "analyse the urine data that come with rootstar")
     demo.add_argument("--json", action="store_true", help="print one JSON object")
@@ -133,7 +174,7 @@ def _parser() -> argparse.ArgumentParser:
     infer.add_argument("--continuity", action="store_true", help="correct r* for continuity")
     sensitivity.add_argument("--coverage", action="store_true", help="add each prior's coverage, by simulation")
     coverage.add_argument(
-        "--at", type=_named_number, action="extend", nargs="+", metavar="NAME=NUMBER", help="the truth"
+        "--at", type=_named_number, action=_Assignments, nargs="+", metavar="NAME=NUMBER", help="the truth"
     )
     coverage.add_argument("--values", type=_numbers, metavar="A,B,...", help="true values of the interest, as a grid")
     coverage.add_argument("--posterior-method", default="auto", help="auto (the true posterior) or rstar")

@@ -14,10 +14,13 @@ from rootstar.data.files import read_table
 from rootstar.errors import InputError, listed
 
 
+def _given(options: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
+
+
 def _model(options: Namespace) -> dict[str, Any]:
-    table = read_table(options.data, **{name: getattr(options, name) for name in FILE_OPTIONS})
-    given = {name: value for name in MODEL_OPTIONS if (value := getattr(options, name)) is not None}
-    settings = {name: dict(value) if isinstance(value, list) else value for name, value in given.items()}
+    table = read_table(options.data, **_given(options, FILE_OPTIONS))
+    settings = _given(options, MODEL_OPTIONS)
     return {"formula": options.formula, "data": table, "family": options.family, "link": options.link, **settings}
 
 
@@ -26,7 +29,7 @@ def _fit(options: Namespace) -> Fit:
 
 
 def _interest(options: Namespace) -> Any:
-    where = dict(options.where or ())
+    where = options.where or {}
     if options.effective_dose:
         mean, column = options.effective_dose
         return rs.effective_dose(mean, column, where)
@@ -80,14 +83,13 @@ def sensitivity(options: Namespace) -> None:
 
 
 def coverage(options: Namespace) -> None:
-    at = dict(options.at) if options.at else None
     is_planned = options.formula.strip().startswith("~")
     stops: dict[str, Any] = {"stop_time": options.stop_time, "stop_failures": options.stop_failures}
     if not is_planned and any(stop is not None for stop in stops.values()):
         raise InputError(
             '--stop-time and --stop-failures describe a planned test. Leave out the response, as in "~ 1".'
         )
-    source = rs.plan(**_model(options), at=at, **stops) if is_planned else _fit(options)
+    source = rs.plan(**_model(options), at=options.at, **stops) if is_planned else _fit(options)
     inference = _inference(options, source)
     cluster: Any = contextlib.nullcontext()
     if options.scheduler:
@@ -100,7 +102,7 @@ def coverage(options: Namespace) -> None:
             _priors(options) if options.prior else None,
             options.posterior_method,
             options.replicates,
-            None if is_planned else at,
+            None if is_planned else options.at,
             options.level,
             options.seed,
             executor,

@@ -1,10 +1,14 @@
 """Printing a result as text or JSON, and saving its table."""
 
+import contextlib
 import json
 import math
+import os
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from typing import Any
+
+from rootstar.errors import InputError
 
 
 def _plain(value: Any) -> Any:
@@ -20,6 +24,17 @@ def _plain(value: Any) -> Any:
 
 def records(table: Any) -> list[dict[str, Any]]:
     return table.reset_index().to_dict("records")
+
+
+def protect_inputs(options: Namespace) -> None:
+    """Refuse to write to a file that the command reads, whatever link or redirection leads to it."""
+    target = getattr(options, "csv", None) or getattr(options, "output", None)
+    for source in getattr(options, "files", None) or [options.data] if target else ():
+        with contextlib.suppress(OSError):
+            written = os.path.expanduser(str(target))
+            read = os.stat(0 if source == "-" else os.path.expanduser(source))
+            if os.path.isfile(written) and os.path.samestat(read, os.stat(written)):
+                raise InputError(f"Writing to {target!r} would replace the data. Choose another name for the output.")
 
 
 def show(options: Namespace, text: object, facts: Callable[[], Mapping[str, Any]], table: Callable[[], Any]) -> None:

@@ -6,9 +6,11 @@ import contextlib
 import contextvars
 import functools
 import multiprocessing
+import os
 import pickle
 import signal
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -107,7 +109,9 @@ def _on_cores(tasks: Iterator[Task], example: Shared) -> Finished:
     if (cores := loky.cpu_count()) == 1:
         return
     # Unlike the standard library's pools, loky's does not run the user's script again in each worker.
-    pool = loky.get_reusable_executor(cores, timeout=10, initializer=_ignore_interrupts, env=_ONE_THREAD)
+    pool = loky.get_reusable_executor(
+        cores, timeout=10, initializer=_serve, initargs=(_lifeline()[0],), env=_ONE_THREAD
+    )
     flying: Flying = deque()
     try:
         yield from _submitted(tasks, pool, 2 * cores, flying)
@@ -115,9 +119,22 @@ def _on_cores(tasks: Iterator[Task], example: Shared) -> Finished:
         yield from ((task, _call(task.shared, task.rows)) for task, _ in flying)
 
 
-def _ignore_interrupts() -> None:
-    """A terminal sends Ctrl-C to the workers too, but it is for the study to act on."""
+@functools.cache
+def _lifeline() -> tuple[Any, Any]:
+    """A pipe on which nothing is sent. It closes when this process ends, however that happens."""
+    return multiprocessing.Pipe(duplex=False)
+
+
+def _serve(lifeline: Any) -> None:
+    """A worker ends with its parent. A terminal sends it Ctrl-C too, but that is for the study to act on."""
+
+    def watch() -> None:
+        with contextlib.suppress(EOFError, OSError):
+            lifeline.recv_bytes()
+        os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _submitted(tasks: Iterator[Task], executor: Executor, most: int, flying: Flying) -> Finished:
