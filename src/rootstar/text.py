@@ -1,11 +1,16 @@
 """Formatting, as text and as HTML, shared by every result."""
 
+from __future__ import annotations
+
 import ast
 import html
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Readable:
@@ -18,25 +23,79 @@ class Readable:
         return f"<pre>{html.escape(str(self))}</pre>"
 
 
+def cell(value: Any) -> str:
+    return "-" if value is None else digits(value) if isinstance(value, float) else str(value)
+
+
+def pvalue_text(value: float | None) -> str:
+    return "-" if value is None else "< 1e-30" if value < 1e-30 else f"{value:.3g}"
+
+
+class Field(NamedTuple):
+    """One column of a result. A value is None where it has no meaning."""
+
+    key: str | None
+    """Its name in `.table` and in JSON, or None if it is only printed."""
+    values: Sequence[Any]
+    heading: str | None = None
+    """Its heading in print, or None if it is not printed."""
+    show: Callable[[Any], str] = cell
+    is_left: bool = False
+    is_nested: bool = False
+    """Whether its values are lists, which JSON holds and a data frame does not."""
+
+
 class Tabular(Readable):
-    """A result that shows as a title, a table, perhaps a verdict, and notes."""
+    """A result that shows as a `title`, a table, perhaps a `verdict`, and `notes`. It lists its columns once."""
 
-    left_columns: ClassVar[Sequence[int]] = (0,)
+    def fields(self) -> Sequence[Field]:
+        """The first labels the rows."""
+        return ()
 
-    def _parts(self) -> tuple[str, Sequence[Sequence[str]], str, Iterable[str]]:
+    @property
+    def table(self) -> pd.DataFrame:
+        """As a data frame."""
+        import pandas as pd
+
+        index, *fields = (field for field in self.fields() if field.key and not field.is_nested)
+        labels = pd.Index(list(index.values), name=index.key, tupleize_cols=False)
+        return pd.DataFrame({field.key: _with_gaps(field.values) for field in fields}, labels)
+
+    @property
+    def cells(self) -> list[list[str]]:
+        """As text, headings first."""
+        printed = [[field.heading, *map(field.show, field.values)] for field in self.fields() if field.heading is not None]
+        return [list(row) for row in zip(*printed)]
+
+    def records(self) -> list[dict[str, Any]]:
+        """A dict for each row."""
+        keyed = {field.key: field.values for field in self.fields() if field.key}
+        return [dict(zip(keyed, row)) for row in zip(*keyed.values())]
+
+    def as_dict(self) -> dict[str, Any]:
+        """What the command line prints as JSON."""
+        return {"table": self.records(), "notes": self._parts()[2]}
+
+    def _parts(self) -> tuple[str, str, Sequence[str]]:
         parts: Any = self
-        return parts.title, parts.cells, getattr(self, "verdict", ""), parts.notes
+        return parts.title, getattr(self, "verdict", ""), parts.notes
 
     def __str__(self) -> str:
-        title, cells, verdict, notes = self._parts()
+        title, verdict, notes = self._parts()
         closing = f"\n\n{textwrap.fill(verdict, 100)}" if verdict else ""
-        return f"{title}\n\n{columns(cells, self.left_columns)}{closing}{bullets(notes)}"
+        printed = [field for field in self.fields() if field.heading is not None]
+        left = [0, *(index for index, field in enumerate(printed) if field.is_left)]
+        return f"{title}\n\n{columns(self.cells, left)}{closing}{bullets(notes)}"
 
     def _repr_html_(self) -> str:
-        title, cells, verdict, notes = self._parts()
+        title, verdict, notes = self._parts()
         heading = html.escape(title).replace("\n", "<br>")
         items = "".join(f"<li>{html.escape(note)}</li>" for note in notes)
-        return f"<p><b>{heading}</b></p>{html_table(cells)}<p>{html.escape(verdict)}</p><ul>{items}</ul>"
+        return f"<p><b>{heading}</b></p>{html_table(self.cells)}<p>{html.escape(verdict)}</p><ul>{items}</ul>"
+
+
+def _with_gaps(values: Sequence[Any]) -> list[Any]:
+    return [math.nan if value is None else value for value in values]
 
 
 def html_table(cells: Sequence[Sequence[str]]) -> str:

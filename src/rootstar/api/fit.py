@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,13 +15,14 @@ from rootstar.api.inference import Inference
 from rootstar.api.targets import Target
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.interest.build import build_interest
+from rootstar.methods.subject import Subject
 from rootstar.model.base import Model
 from rootstar.numerics import quietly
 from rootstar.numerics.expression import Node
 from rootstar.optimum.checked import checked_estimate
 from rootstar.optimum.estimate import Estimate
 from rootstar.results.summary import Summary, summarise
-from rootstar.text import Tabular, digits
+from rootstar.text import Field, Tabular
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +39,8 @@ class Fit(Tabular):
     data_notes: tuple[str, ...] = ()
     call: str = "...  # your model"
     """How it was made, for a report."""
+    prior: Any = None
+    """The model's own prior, if it came from NumPyro or PyMC."""
 
     @staticmethod
     def of(model: Model, design: Design | None = None, notes: tuple[str, ...] = (), call: str = call) -> Fit:
@@ -71,13 +75,14 @@ class Fit(Tabular):
         parameters = self.model.parameters
         if parameters.aliases is None and not self.estimate.is_infinite[0]:
             return dict(zip(self.names, parameters.natural(self.estimate.best.theta[0]).tolist()))
-        estimates = {}
+        estimates = {subject.name: subject.estimate_and_error()[0] for subject in self._identified()}
+        return {name: value for name, value in estimates.items() if value is not None}
+
+    def _identified(self) -> Iterator[Subject]:
+        """Each parameter that is not aliased."""
         for name in self.names:
-            try:
-                estimates[name] = self.infer(name).estimate
-            except NotAvailableError:
-                continue
-        return estimates
+            with contextlib.suppress(NotAvailableError):
+                yield self.infer(name).subject
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -123,17 +128,18 @@ class Fit(Tabular):
 
     def summary(self, level: float = 0.95, method: str = "auto") -> Summary:
         """Every parameter with its limits and p-value. Print it, or take its `.table`."""
-        return summarise(self, level, method, with_tests=True)
+        return summarise(self._identified(), self.title, self.notes, level, method, with_tests=True)
 
     def conf_int(self, level: float = 0.95, method: str = "auto") -> pd.DataFrame:
         """The `lower` and `upper` limit of each parameter that the data identify."""
-        return summarise(self, level, method, with_tests=False).table[["lower", "upper"]]
+        return summarise(self._identified(), "", (), level, method, with_tests=False).table[["lower", "upper"]]
 
     @property
     def title(self) -> str:
         formula = f"{self.design.formula}: " if self.design and self.design.formula else ""
-        return f"{formula}{self.model.description}, {self.nobs:,} row{'s' * (self.nobs != 1)}"
+        levels = [response.levels for response in self.design.responses] if self.design else []
+        success = "".join(f", success is {pair[1]!r}" for pair in levels if pair and pair != (False, True))
+        return f"{formula}{self.model.description}{success}, {self.nobs:,} row{'s' * (self.nobs != 1)}"
 
-    @property
-    def cells(self) -> list[list[str]]:
-        return [["", "estimate"], *([name, digits(value)] for name, value in self._estimates.items())]
+    def fields(self) -> list[Field]:
+        return [Field("parameter", list(self._estimates), ""), Field("estimate", [*self._estimates.values()], "estimate")]

@@ -15,7 +15,7 @@ from rootstar.curve.results import ConfidenceSet, TestResult
 from rootstar.errors import InputError, NotAvailableError, check_level
 from rootstar.formula.design import Design
 from rootstar.interest.base import Interest
-from rootstar.methods.subject import Subject, method_named
+from rootstar.methods.subject import Subject
 from rootstar.optimum.estimate import Estimate
 from rootstar.results.comparison import Comparison, compare
 from rootstar.text import Readable, bullets, call_text, digits
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
-    from rootstar.api.likelihoods import Likelihoods
+    from rootstar.results.likelihoods import Likelihoods
     from rootstar.curve.likelihood import LikelihoodCurve
     from rootstar.results.posterior import Posterior
     from rootstar.results.sensitivity import Sensitivity
@@ -42,6 +42,8 @@ class Fitted(Protocol):
     def design(self) -> Design | None: ...
     @property
     def call(self) -> str: ...
+    @property
+    def prior(self) -> Any: ...
     @property
     def title(self) -> str: ...
     @property
@@ -132,11 +134,9 @@ class Inference(Readable):
 
     def plot(self, methods: Sequence[str] = ("wald", "profile", "auto"), level: float = 0.95, ax: Any = None) -> Any:
         """Draw each method's two-sided p-value against the value tested. Returns the matplotlib Axes."""
-        from rootstar.results.pvalue_plots import draw_pvalues, pvalue_functions
+        from rootstar.results.pvalue_plots import plot_pvalues
 
-        chosen = {name: method_named(name) for name in methods}
-        curves = self.subject.answer(lambda profile: pvalue_functions(profile, chosen, level))
-        return draw_pvalues(self.interest, *curves, level, ax)
+        return plot_pvalues(self.subject, methods, level, ax)
 
     def adjustments(self, values: Any) -> pd.DataFrame:
         """For each value, `r`, `q` and `rstar`, and the `nuisance` and `information` parts of r* - r."""
@@ -165,7 +165,7 @@ class Inference(Readable):
         level: float = 0.95,
     ) -> Likelihoods:
         """Several likelihoods, to print, tabulate or overlay with `.plot()`. `kinds` may map labels to curves."""
-        from rootstar.api.likelihoods import Likelihoods
+        from rootstar.results.likelihoods import Likelihoods
 
         check_level(level)
         if not kinds or isinstance(kinds, str):
@@ -189,7 +189,7 @@ class Inference(Readable):
 
     def sensitivity(
         self,
-        priors: Mapping[Any, Any] | Sequence[Any] = ("flat", "jeffreys", "matching"),
+        priors: Mapping[Any, Any] | Sequence[Any] | None = None,
         level: float = 0.95,
         value: float | None = None,
         *,
@@ -202,6 +202,7 @@ class Inference(Readable):
 
         Args:
             priors: A name for each prior, as in `{"flat": "flat", "sceptical": {"dose": stats.norm(0, 1)}}`, or a list.
+                By default the model's own, if it has one, then flat, Jeffreys' and matching.
             level: Of the limits.
             value: The table gives the probability of exceeding this. It is 0 for a coefficient unless given.
             coverage: Whether to add how often each row's limits hold the true value, at the fitted parameters.
@@ -211,6 +212,8 @@ class Inference(Readable):
         """
         from rootstar.api import bayesian
 
+        if priors is None:
+            priors, skip_improper = self._usual_priors(), skip_improper or self.fit.prior is not None
         return bayesian.sensitivity(
             self.subject, self.fit.design, priors, level, value, coverage, replicates, rng, skip_improper
         )
@@ -239,6 +242,9 @@ class Inference(Readable):
 
         named = self._named(priors)
         return self.subject.answer(lambda profile: log_ratios(profile, named, values))
+
+    def _usual_priors(self, names: Sequence[str] = ("flat", "jeffreys", "matching")) -> dict[str, Any]:
+        return ({} if self.fit.prior is None else {"own": self.fit.prior}) | {name: name for name in names}
 
     def _named(self, priors: Any) -> dict[Any, Any]:
         from rootstar.api import bayesian
@@ -305,14 +311,16 @@ class Inference(Readable):
             rng: For the coverage.
             command: What the page shows as the way to reproduce it, by default the calls that led here.
         """
+        from rootstar.api.report import is_costly, report
         from rootstar.data.files import write_text
-        from rootstar.results.report import render
 
         if command is None:
             options = {"priors": priors, "value": value, "replicates": replicates}
             call = call_text("report", Path(path).name, **options, level=level, rng=rng)
             command = f"fit = {self.fit.call}\nfit.infer({self.asked}).{call}"
-        write_text(path, render(self, priors, level, value, replicates, rng, command))
+        priors = priors or (self._usual_priors(["flat"]) if is_costly(self.subject) else self._usual_priors())
+        comparison = self.compare(level=level, value=value)
+        write_text(path, report(self.subject, self.fit.design, comparison, priors, replicates, rng, command))
 
     def __str__(self) -> str:
         estimate, error = self.estimate_and_error()

@@ -1,10 +1,7 @@
-"""Likelihoods for the interest alone: choosing one by name, and setting several side by side."""
+"""A likelihood for the interest alone, chosen by name."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +11,8 @@ from rootstar.errors import InputError, check_choice, listed
 from rootstar.formula.design import Design
 from rootstar.methods.subject import Subject
 from rootstar.numerics import Array, differences, quietly
-from rootstar.plotting import axes
-from rootstar.text import Tabular, digits
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 KINDS = ("profile", "modified", "cox_reid", "integrated")
-_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (9, 2)))
 
 
 def likelihood(subject: Subject, design: Design | None, kind: str, nuisance: Any, prior: Any) -> LikelihoodCurve:
@@ -83,41 +74,3 @@ def _nuisance_gradients(subject: Subject, nuisance: Any) -> tuple[adjusted.Nuisa
 
     steps = 1e-3 * np.sqrt(covariance[0].diagonal())
     return lambda points: differences.jacobian(function, points, steps)[1], names
-
-
-@dataclass(frozen=True, repr=False)
-class Likelihoods(Tabular):
-    """Several curves for one interest. Index it by kind for one of them."""
-
-    curves: Mapping[str, LikelihoodCurve]
-    level: float
-
-    def __getitem__(self, kind: str) -> LikelihoodCurve:
-        return self.curves[kind]
-
-    @property
-    def title(self) -> str:
-        return f"Likelihoods for {next(iter(self.curves.values())).name}"
-
-    @property
-    def notes(self) -> Sequence[str]:
-        return [f"{kind}: {note}" for kind, curve in self.curves.items() for note in curve.notes]
-
-    @property
-    def cells(self) -> list[list[str]]:
-        rows = [[kind, digits(curve.estimate), curve.interval(self.level).text] for kind, curve in self.curves.items()]
-        return [["", "maximum", f"{100 * self.level:g}% likelihood limits"], *rows]
-
-    @property
-    def table(self) -> pd.DataFrame:
-        import pandas as pd
-
-        rows = [[curve.estimate, *curve.interval(self.level)] for curve in self.curves.values()]
-        return pd.DataFrame(rows, index=pd.Index(self.curves, name="kind"), columns=["estimate", "lower", "upper"])
-
-    def plot(self, ax: Any = None) -> Any:
-        """Overlay the curves. Each has its own dashes, since two often coincide. Returns the matplotlib Axes."""
-        ax = axes(ax)
-        for index, (kind, curve) in enumerate(self.curves.items()):
-            curve.plot(ax, label=kind.replace("cox_reid", "Cox-Reid"), linestyle=_DASHES[index % len(_DASHES)])
-        return ax

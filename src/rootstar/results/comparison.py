@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rootstar.curve.results import ConfidenceSet, TestResult
 from rootstar.errors import FitError, NotAvailableError
 from rootstar.methods.subject import Subject
-from rootstar.text import Tabular, digits
-
-if TYPE_CHECKING:
-    import pandas as pd
+from rootstar.results.summary import limit_fields
+from rootstar.text import Field, Tabular, digits
 
 _TITLES = {"wald": "Wald", "profile": "profile", "rstar": "r*", "lugannani_rice": "Lugannani-Rice"}
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Tabular):
+    """Its table has a row for each method that has an answer."""
+
     name: str
     model: str
     estimate: float | None
@@ -36,15 +36,26 @@ class Comparison(Tabular):
         error = "" if self.standard_error is None else f" (standard error {digits(self.standard_error)})"
         return f"{self.model}\n{self.name}: {value}{error}"
 
+    def fields(self) -> list[Field]:
+        sets, tests = list(self.intervals.values()), [self.tests.get(method) for method in self.intervals]
+        labels = [f"auto ({limits.method})" if name == "auto" else name for name, limits in self.intervals.items()]
+        fields = [
+            Field("method", list(self.intervals)),
+            Field(None, labels, "method"),
+            Field("estimate", [self.estimate] * len(sets)),
+            *limit_fields(sets, self.intervals["auto"].heading),
+            Field("used", [limits.method for limits in sets]),
+        ]
+        if self.tests:
+            heading = f"p-value for {next(iter(self.tests.values())).value:g}"
+            fields.append(Field("pvalue", [test and test.pvalue for test in tests]))
+            fields.append(Field(None, [test and test.pvalue_text for test in tests], heading))
+        return fields
+
     @property
     def cells(self) -> list[list[str]]:
-        best, test = self.intervals["auto"], self.tests.get("auto")
-        rows = [["method", best.heading, f"p-value for {test.value:g}" if test else ""]]
-        for method, limits in self.intervals.items():
-            label = f"auto ({limits.method})" if method == "auto" else method
-            rows.append([label, limits.text, self.tests[method].pvalue_text if method in self.tests else "-"])
-        rows += [[method, "not available", "-"] for method in self.unavailable]
-        return rows if test else [row[:2] for row in rows]
+        cells = super().cells
+        return cells + [[method, "not available", "-"][: len(cells[0])] for method in self.unavailable]
 
     @property
     def verdict(self) -> str:
@@ -65,30 +76,16 @@ class Comparison(Tabular):
     def notes(self) -> tuple[str, ...]:
         return (*self.fit_notes, *self.intervals["auto"].notes)
 
-    @property
-    def table(self) -> pd.DataFrame:
-        """A row for each method that has an answer."""
-        import pandas as pd
-
-        table = pd.DataFrame.from_dict(self._rows(), orient="index").drop(columns=["pieces", "notes"])
-        table.insert(0, "estimate", self.estimate)
-        return table.rename(columns={"method": "used"}).rename_axis("method")
-
-    def _rows(self) -> dict[str, dict[str, Any]]:
-        return {
-            method: {**limits.as_dict(), **({"pvalue": self.tests[method].pvalue} if method in self.tests else {})}
-            for method, limits in self.intervals.items()
-        }
-
     def as_dict(self) -> dict[str, Any]:
         tests = {"tested_value": self.tests["auto"].value} if "auto" in self.tests else {}
+        pvalues = {method: {"pvalue": test.pvalue} for method, test in self.tests.items()}
         return {
             "interest": self.name,
             "estimate": self.estimate,
             "standard_error": self.standard_error,
             "level": self.intervals["auto"].level,
             **tests,
-            "intervals": self._rows(),
+            "intervals": {name: limits.as_dict() | pvalues.get(name, {}) for name, limits in self.intervals.items()},
             "unavailable": self.unavailable,
             "verdict": self.verdict,
             "notes": self.notes,

@@ -1,6 +1,6 @@
 """The p-value function."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from rootstar.curve.limits import Method, axis_of, positions_of
 from rootstar.curve.point import Point
 from rootstar.curve.results import score_range
 from rootstar.errors import NotAvailableError
-from rootstar.interest.base import Interest
 from rootstar.methods.default import auto
+from rootstar.methods.subject import Subject, method_named
 from rootstar.numerics import Array, special
 from rootstar.optimum.profile import Profile
 from rootstar.plotting import axes
@@ -23,7 +23,20 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def pvalue_functions(profile: Profile, methods: Mapping[str, Method], level: float) -> tuple[Array, dict[str, Array]]:
+def plot_pvalues(subject: Subject, names: Sequence[str], level: float, ax: Any = None) -> Any:
+    methods = {name: method_named(name) for name in names}
+    values, curves = subject.answer(lambda profile: _pvalue_functions(profile, methods, level))
+    ax = axes(ax)
+    for name, scores in curves.items():
+        ax.plot(values, 2 * special.ndtr(-np.abs(scores)), label=name, **_STYLES.get(name, {}))
+    ax.axhline(1 - level, color="0.6", linewidth=0.8, linestyle=":")
+    label_axis(ax, subject.interest, values)
+    ax.set(ylabel="two-sided p-value", ylim=(0, 1.03))
+    ax.legend(frameon=False)
+    return ax
+
+
+def _pvalue_functions(profile: Profile, methods: Mapping[str, Method], level: float) -> tuple[Array, dict[str, Array]]:
     """Values that span the limits, and each method's scores there."""
     interest, axis = profile.interest, axis_of(profile)
     reach = score_range(level)[1] + 0.9
@@ -37,14 +50,3 @@ def pvalue_functions(profile: Profile, methods: Mapping[str, Method], level: flo
     return values, {
         name: method(Point(profile, positions_of(interest, values))).values for name, method in methods.items()
     }
-
-
-def draw_pvalues(interest: Interest, values: Array, curves: Mapping[str, Array], level: float, ax: Any) -> Any:
-    ax = axes(ax)
-    for name, scores in curves.items():
-        ax.plot(values, 2 * special.ndtr(-np.abs(scores)), label=name, **_STYLES.get(name, {}))
-    ax.axhline(1 - level, color="0.6", linewidth=0.8, linestyle=":")
-    label_axis(ax, interest, values)
-    ax.set(ylabel="two-sided p-value", ylim=(0, 1.03))
-    ax.legend(frameon=False)
-    return ax

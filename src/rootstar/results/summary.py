@@ -1,22 +1,18 @@
-"""Limits and p-values for every parameter of a fit."""
+"""Limits and p-values for several interests of one fit."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from rootstar.curve.results import ConfidenceSet
 from rootstar.errors import FitError, NotAvailableError
-from rootstar.text import Tabular, digits
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from rootstar.api.fit import Fit
-    from rootstar.api.inference import Inference
+from rootstar.methods.subject import Subject
+from rootstar.text import Field, Tabular, pvalue_text
 
 
-class Row(NamedTuple):
+class SummaryRow(NamedTuple):
     """An entry is None where it has no meaning, as a test that a scale is 0 has none."""
 
     estimate: float | None
@@ -25,63 +21,58 @@ class Row(NamedTuple):
     pvalue: float | None
 
 
+def limit_fields(sets: Sequence[ConfidenceSet], heading: str) -> list[Field]:
+    """A set is printed whole. A data frame holds its hull, and JSON its pieces as well."""
+    return [
+        Field(None, [limits.text for limits in sets], heading),
+        Field("lower", [limits.lower for limits in sets]),
+        Field("upper", [limits.upper for limits in sets]),
+        Field("pieces", [limits.pieces for limits in sets], is_nested=True),
+        Field("notes", [limits.notes for limits in sets], is_nested=True),
+    ]
+
+
 @dataclass(frozen=True, repr=False)
 class Summary(Tabular):
-    left_columns = (0, 5)
+    """A row for each parameter. `pvalue` is for a value of 0, and is empty where 0 is impossible."""
 
     title: str
     level: float
-    rows: dict[str, Row]
+    rows: dict[str, SummaryRow]
     notes: tuple[str, ...]
 
-    @property
-    def table(self) -> pd.DataFrame:
-        """A row for each parameter. `pvalue` is two-sided, for a value of 0; it is empty where 0 is impossible."""
-        import pandas as pd
-
-        cells = [[*row[:2], *row.limits, row.pvalue, row.limits.method] for row in self.rows.values()]
-        headings = ["estimate", "standard_error", "lower", "upper", "pvalue", "method"]
-        return pd.DataFrame(cells, index=pd.Index(self.rows, name="parameter"), columns=headings)
-
-    @property
-    def cells(self) -> list[list[str]]:
-        def shown(value: float | None) -> str:
-            return "-" if value is None else digits(value)
-
-        def chance(value: float | None) -> str:
-            return "-" if value is None else "< 1e-30" if value < 1e-30 else f"{value:.3g}"
-
-        return [["", "estimate", "std. error", f"{100 * self.level:g}% limits", "p-value", "method"]] + [
-            [name, *map(shown, row[:2]), row.limits.text, chance(row.pvalue), row.limits.method]
-            for name, row in self.rows.items()
+    def fields(self) -> list[Field]:
+        rows = self.rows.values()
+        return [
+            Field("parameter", list(self.rows), ""),
+            Field("estimate", [row.estimate for row in rows], "estimate"),
+            Field("standard_error", [row.standard_error for row in rows], "std. error"),
+            *limit_fields([row.limits for row in rows], f"{100 * self.level:g}% limits"),
+            Field("pvalue", [row.pvalue for row in rows], "p-value", pvalue_text),
+            Field("method", [row.limits.method for row in rows], "method", is_left=True),
         ]
 
     def as_dict(self) -> dict[str, Any]:
-        parameters = {name: {**row._asdict(), **row.limits.as_dict()} for name, row in self.rows.items()}
-        for entries in parameters.values():
-            del entries["limits"]
+        parameters = {record.pop("parameter"): record for record in self.records()}
         return {"level": self.level, "parameters": parameters, "notes": self.notes}
 
 
-def _pvalue(inference: Inference, method: str) -> float | None:
-    hypothesis = inference.null_hypothesis()
+def _pvalue(subject: Subject, method: str) -> float | None:
+    hypothesis = subject.null_hypothesis()
     if hypothesis is None or hypothesis[0] != 0:
         return None
     try:
-        return inference.test(0, method, hypothesis[1]).pvalue
+        return subject.test(0, method, hypothesis[1]).pvalue
     except (FitError, NotAvailableError):
         return None
 
 
-def summarise(fit: Fit, level: float, method: str, with_tests: bool) -> Summary:
-    rows, notes = {}, dict.fromkeys(fit.notes)
-    for name in fit.names:
-        try:
-            inference = fit.infer(name)
-        except NotAvailableError:
-            continue  # it is aliased, and the fit's notes say so
-        limits = inference.interval(level, method)
-        pvalue = _pvalue(inference, method) if with_tests else None
-        rows[name] = Row(*inference.estimate_and_error(), limits, pvalue)
-        notes.update(dict.fromkeys(limits.notes))
-    return Summary(fit.title, level, rows, tuple(notes))
+def summarise(
+    subjects: Iterable[Subject], title: str, notes: Sequence[str], level: float, method: str, with_tests: bool
+) -> Summary:
+    rows = {}
+    for subject in subjects:
+        limits, pvalue = subject.interval(level, method), _pvalue(subject, method) if with_tests else None
+        rows[subject.name] = SummaryRow(*subject.estimate_and_error(), limits, pvalue)
+    notes = [*notes, *(note for row in rows.values() for note in row.limits.notes)]
+    return Summary(title, level, rows, tuple(dict.fromkeys(notes)))

@@ -19,8 +19,8 @@ from rootstar.interest.base import Interest
 from rootstar.model.base import Model
 from rootstar.simulation.samples import Samples, irregular_rows, scored
 from rootstar.simulation.workers import Task, run
-from rootstar.study.coverage import Coverage, CoverageRow
-from rootstar.study.tally import Tally
+from rootstar.study.coverage import Coverage
+from rootstar.study.tally import CoverageRow, Tally
 from rootstar.study.truths import Truth
 
 

@@ -2,53 +2,25 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
+from rootstar.study.figures import plot_grid, plot_tails
+from rootstar.study.tally import CoverageRow
 from rootstar.study.truths import setting_text
-from rootstar.text import Tabular, digits
-
-if TYPE_CHECKING:
-    import pandas as pd
+from rootstar.text import Field, Tabular, digits
 
 RATES = ("coverage", "too_high", "too_low")
 
 
-class CoverageRow(NamedTuple):
-    """One method or prior at one true value. Its rates are None if it answered no replicate."""
-
-    name: str
-    method: str
-    truth: float
-    at: dict[str, float]
-    coverage: float | None
-    too_high: float | None
-    too_low: float | None
-    replicates: int
-    exact: bool
-    """Whether every outcome was enumerated. Counts are then those expected in `replicates`."""
-    causes: dict[str, float]
-    """The number of replicates with no answer, by cause."""
-    formulas: dict[str, float]
-    """The share of the answers that each formula gave."""
-    note: str
-
-    @property
-    def unanswered(self) -> int:
-        return round(sum(self.causes.values()))
-
-    def error(self, rate: float | None) -> float | None:
-        """The Monte Carlo standard error of one of the rates."""
-        if rate is None:
-            return None
-        return 0.0 if self.exact else math.sqrt(rate * (1 - rate) / (self.replicates - self.unanswered))
-
-
 @dataclass(frozen=True, repr=False)
 class Coverage(Tabular):
-    """How often limits hold the true value, and on which side they miss it."""
+    """How often limits hold the true value, and on which side they miss it.
+
+    Its table is indexed by method or prior, and on a grid each has a row for every true value. `too_high` is the share
+    of the answered replicates whose set lies above the truth, and `too_low` below it.
+    """
 
     name: str
     level: float
@@ -72,23 +44,25 @@ class Coverage(Tabular):
         names = dict.fromkeys(name for row in self.rows for name in row.at)
         return [name for name in names if len({row.at.get(name) for row in self.rows}) > 1]
 
-    @property
-    def table(self) -> pd.DataFrame:
-        """Indexed by method or prior. On a grid each has a row for every true value.
+    def fields(self) -> list[Field]:
+        """Rates are printed as percentages, with any Monte Carlo errors in brackets."""
+        rows = self.rows
 
-        `too_high` is the share of the answered replicates whose set lies above the truth, and `too_low` below it.
-        """
-        import pandas as pd
+        def of(key: str) -> list[Any]:
+            return [getattr(row, key) for row in rows]
 
-        varied = self.varied
-        records = [
-            {rate: getattr(row, rate) for rate in RATES}
-            | {f"{rate}_error": row.error(getattr(row, rate)) for rate in RATES}
-            | {key: getattr(row, key) for key in ("unanswered", "replicates", "exact", "method", "truth")}
-            | {f"true_{name}": row.at.get(name) for name in varied}
-            for row in self.rows
+        stated = {name: [row.at.get(name) for row in rows] for name in self.varied}
+        places = {"truth": of("truth")} | {name: values for name, values in stated.items() if name != self.name}
+        return [
+            Field("procedure", of("name"), ""),
+            *(Field(None, values, name) for name, values in places.items() if self.is_grid),
+            *(Field(None, [_percent(row, rate) for row in rows], f"{rate.replace('_', ' ')} %") for rate in RATES),
+            *(Field(rate, of(rate)) for rate in RATES),
+            *(Field(f"{rate}_error", [row.error(getattr(row, rate)) for row in rows]) for rate in RATES),
+            Field("unanswered", of("unanswered"), "unanswered", "{:,}".format),
+            *(Field(key, of(key)) for key in ("replicates", "exact", "method", "truth")),
+            *(Field(f"true_{name}", values) for name, values in stated.items()),
         ]
-        return pd.DataFrame(records, index=pd.Index([row.name for row in self.rows], name="procedure"))
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -115,26 +89,11 @@ class Coverage(Tabular):
         fixed = setting_text({name: value for name, value in self.rows[0].at.items() if name not in varied})
         return f"{self.subject}{truth} ({' or '.join(sources)})" + f"\nat {fixed}" * bool(fixed)
 
-    @property
-    def cells(self) -> list[list[str]]:
-        """The table as text, headings first. Rates are percentages, with any Monte Carlo errors in brackets."""
-        varied, is_grid = self.varied, self.is_grid
-
-        def where(row: CoverageRow) -> list[str]:
-            stated = [digits(row.at[name]) if name in row.at else "" for name in varied if name != self.name]
-            return [digits(row.truth), *stated] * is_grid
-
-        places = ["truth", *(name for name in varied if name != self.name)] * is_grid
-        return [["", *places, "coverage %", "too high %", "too low %", "unanswered"]] + [
-            [row.name, *where(row), *(_percent(row, rate) for rate in RATES), f"{row.unanswered:,}"]
-            for row in self.rows
-        ]
-
     def plot(self, ax: Any = None) -> Any:
         """Each tail's misses beside the nominal rate; for a grid, coverage against the truth. Returns the Axes."""
-        from rootstar.study.figures import plot_grid, plot_tails
-
-        return (plot_grid if self.is_grid else plot_tails)(self, ax)
+        if self.is_grid:
+            return plot_grid(self.rows, self.varied, self.name, self.subject, "coverage", self.level, ax)
+        return plot_tails(self.rows, self.nominal, self.subject, ax)
 
 
 def _percent(row: CoverageRow, name: str) -> str:

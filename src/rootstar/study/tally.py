@@ -1,9 +1,11 @@
-"""What a study keeps of its replicates: a few sums, however many there are."""
+"""What a study keeps of its replicates: a few sums, however many there are, and the rates that they give."""
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,3 +48,33 @@ class Tally:
 def _by_basis(reasons: Array, weights: Array) -> Counter[Reason]:
     sums = np.bincount(reasons, weights)
     return Counter({Reason(int(reason)): sums[reason].item() for reason in np.flatnonzero(sums)})
+
+
+class CoverageRow(NamedTuple):
+    """One method or prior at one true value. Its rates are None if it answered no replicate."""
+
+    name: str
+    method: str
+    truth: float
+    at: dict[str, float]
+    coverage: float | None
+    too_high: float | None
+    too_low: float | None
+    replicates: int
+    exact: bool
+    """Whether every outcome was enumerated. Counts are then those expected in `replicates`."""
+    causes: dict[str, float]
+    """The number of replicates with no answer, by cause."""
+    formulas: dict[str, float]
+    """The share of the answers that each formula gave."""
+    note: str
+
+    @property
+    def unanswered(self) -> int:
+        return round(sum(self.causes.values()))
+
+    def error(self, rate: float | None) -> float | None:
+        """The Monte Carlo standard error of one of the rates."""
+        if rate is None:
+            return None
+        return 0.0 if self.exact else math.sqrt(rate * (1 - rate) / (self.replicates - self.unanswered))

@@ -1,74 +1,64 @@
 """The whole analysis of one interest as a self-contained HTML page."""
 
-from __future__ import annotations
-
 import importlib.metadata
 import platform
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import jinja2
 from markupsafe import Markup
 
 from rootstar import __version__
 from rootstar.errors import FitError, NotAvailableError
-from rootstar.results.report import figures, prose
+from rootstar.methods.subject import Subject
+from rootstar.results.comparison import Comparison
+from rootstar.results.likelihoods import Likelihoods
+from rootstar.results.pvalue_plots import plot_pvalues
+from rootstar.results.report import prose
+from rootstar.results.report.figures import drawn
+from rootstar.results.sensitivity import Sensitivity
+from rootstar.study.coverage import Coverage
 from rootstar.text import html_table
 
-if TYPE_CHECKING:
-    from rootstar.api.inference import Inference
+T = TypeVar("T")
 
-# A model that takes longer than this for one evaluation gets fewer priors and replicates by default.
-_COSTLY = 2e-5
+
+class Omissions(list[str]):
+    """A part that has no answer is left out, and the page says why."""
+
+    def add(self, what: str, refusal: object) -> None:
+        self.append(f"{what} is left out. {prose.for_readers(refusal)}")
+
+    def attempt(self, what: str, job: Callable[..., T], *arguments: Any, **options: Any) -> T | None:
+        try:
+            return job(*arguments, **options)
+        except (FitError, NotAvailableError) as error:
+            self.add(what, error)
+            return None
 
 
 def render(
-    inference: Inference, priors: Any, level: float, value: float | None, replicates: int | None, rng: Any, command: str
+    subject: Subject,
+    comparison: Comparison,
+    likelihoods: Likelihoods | None,
+    sensitivity: Sensitivity | None,
+    audit: Coverage | None,
+    omissions: Omissions,
+    command: str,
 ) -> str:
-    omissions: list[str] = []
-
-    def attempt(what: str, job: Callable[[], Any]) -> Any:
-        """A part that has no answer is left out, and the page says why."""
-        try:
-            return job()
-        except (FitError, NotAvailableError) as error:
-            omissions.append(f"{what} is left out. {prose.for_readers(error)}")
-            return None
-
-    is_costly = inference.fit.estimate.model.numerics.cost > _COSTLY
-    replicates = (400 if is_costly else 2_000) if replicates is None else replicates
-    comparison = inference.compare(level=level, value=value)
-    kinds = ("profile", "modified") if is_costly else ("profile", "modified", "cox_reid")
-    curves = {kind: attempt(f"The {kind} likelihood", lambda kind=kind: _usable(inference, kind)) for kind in kinds}  # type: ignore[misc]
-    curves = {kind: curve for kind, curve in curves.items() if curve is not None}
-    likelihoods = inference.likelihoods(curves, level) if curves else None
-
-    named = inference._named(priors or (("flat",) if is_costly else ("flat", "jeffreys", "matching")))
-    named = {
-        name: prior
-        for name, prior in named.items()
-        if attempt(f"The prior “{name}”", lambda prior=prior: inference.posterior(prior)) is not None  # type: ignore[misc]
-    }
-    audit = attempt("The coverage study", lambda: inference.coverage(replicates=replicates, level=level, rng=rng))
-    tested = comparison.tests["auto"].value if "auto" in comparison.tests else None
-    sensitivity = None
-    if named and audit:
-        options = {"coverage": True, "replicates": replicates, "rng": rng}
-        sensitivity = attempt("The priors' coverage", lambda: inference.sensitivity(named, level, tested, **options))
-    if named and sensitivity is None:
-        sensitivity = attempt("The table of priors", lambda: inference.sensitivity(named, level, tested))
-
-    paragraph, references = prose.methods(inference, comparison, audit, sensitivity)
+    attempt, level = omissions.attempt, comparison.intervals["auto"].level
+    methods = [method for method in ("wald", "profile", "auto") if method in comparison.intervals]
+    paragraph, references = prose.methods(comparison, audit, sensitivity, __version__)
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__, "."), autoescape=True)
     return environment.get_template("page.html").render(
         table=lambda result: Markup(html_table(result.cells)),
         comparison=comparison,
         answer=prose.answer(comparison),
-        pvalue_figure=attempt("The p-value function", lambda: figures.pvalues(inference, comparison)),
-        likelihoods=likelihoods and attempt("The table of likelihoods", lambda: likelihoods.cells and likelihoods),
-        likelihood_figure=likelihoods and attempt("The plot of likelihoods", lambda: figures.drawn(likelihoods.plot)),
+        pvalue_figure=attempt("The p-value function", drawn, lambda ax: plot_pvalues(subject, methods, level, ax)),
+        likelihoods=likelihoods and attempt("The table of likelihoods", likelihoods.fields) and likelihoods,
+        likelihood_figure=likelihoods and attempt("The plot of likelihoods", drawn, likelihoods.plot),
         sensitivity=sensitivity,
-        forest_figure=sensitivity and attempt("The plot of priors", lambda: figures.drawn(sensitivity.plot)),
+        forest_figure=sensitivity and attempt("The plot of priors", drawn, sensitivity.plot),
         audit=audit,
         notes=[*comparison.notes, *map(prose.for_readers, comparison.unavailable.values())],
         omissions=omissions,
@@ -79,12 +69,6 @@ def render(
     )
 
 
-def _usable(inference: Inference, kind: str) -> Any:
-    curve = inference.likelihood(kind)
-    curve.table()
-    return curve
-
-
 def _versions() -> str:
-    libraries = [f"{name} {importlib.metadata.version(name)}" for name in ("numpy", "scipy", "formulaic", "symengine")]
+    libraries = [f"{name} {importlib.metadata.version(name)}" for name in ("numpy", "scipy", "symengine")]
     return ", ".join([f"rootstar {__version__}", f"Python {platform.python_version()}", *libraries])

@@ -1,20 +1,13 @@
 """The report's pictures, as data addresses."""
 
-from __future__ import annotations
-
 import base64
 import io
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
-
-from rootstar.results.comparison import Comparison
-
-if TYPE_CHECKING:
-    from rootstar.api.inference import Inference
 
 # The browser draws the text, so names in any script show. A fixed salt makes the page the same on every run.
 _STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "rootstar", "font.size": 10, "text.parse_math": False}
@@ -29,8 +22,3 @@ def drawn(plot: Callable[..., Any]) -> str:
         plot(ax=ax)
         figure.savefig(picture := io.BytesIO(), format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"
-
-
-def pvalues(inference: Inference, comparison: Comparison) -> str:
-    methods = [method for method in ("wald", "profile", "auto") if method in comparison.intervals]
-    return drawn(lambda ax: inference.plot(methods, comparison.intervals["auto"].level, ax))

@@ -1,16 +1,10 @@
 """The report's sentences: the answer, and a methods paragraph to paste into a paper."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rootstar import __version__
 from rootstar.results.comparison import Comparison
 from rootstar.text import digits
-
-if TYPE_CHECKING:
-    from rootstar.api.inference import Inference
 
 _REFERENCES = {
     "Barndorff-Nielsen, 1986": "Barndorff-Nielsen, O. E. (1986). Inference on full or partial parameters based on the "
@@ -48,12 +42,12 @@ def _sides(alternative: str) -> str:
     return alternative if alternative == "two-sided" else "one-sided"
 
 
-def methods(inference: Inference, comparison: Comparison, audit: Any, sensitivity: Any) -> tuple[str, list[str]]:
+def methods(comparison: Comparison, audit: Any, sensitivity: Any, version: str) -> tuple[str, list[str]]:
     """The paragraph, and the references that it cites."""
     limits = comparison.intervals["auto"]
     sources = " and from ".join(_SOURCES[method] for method in limits.method.split(" and "))
     sentences = [
-        f"The model ({inference.fit.title}) was fitted by maximum likelihood.",
+        f"The model ({comparison.model}) was fitted by maximum likelihood.",
         f"The {100 * limits.level:g}% confidence limits for {comparison.name}, with a nominal error of "
         f"{50 * (1 - limits.level):g}% in each tail, and the "
         f"p-values were obtained from {sources}.",
@@ -69,7 +63,7 @@ def methods(inference: Inference, comparison: Comparison, audit: Any, sensitivit
             f"Sensitivity to the prior was assessed as in Reid and Sun, 2010, comparing marginal posteriors, found by "
             f"numerical integration, under these priors: {'; '.join(map(str, sensitivity.priors))}."
         )
-    paragraph = " ".join([*sentences, f"The computations used rootstar {__version__}."])
+    paragraph = " ".join([*sentences, f"The computations used rootstar {version}."])
     references = [reference for key, reference in _REFERENCES.items() if key in paragraph]
     return paragraph.replace("in Reid and Sun, 2010,", "in Reid and Sun (2010),"), references
 
