@@ -64,7 +64,9 @@ class Tabular(Readable):
     @property
     def cells(self) -> list[list[str]]:
         """As text, headings first."""
-        printed = [[field.heading, *map(field.show, field.values)] for field in self.fields() if field.heading is not None]
+        printed = [
+            [field.heading, *map(field.show, field.values)] for field in self.fields() if field.heading is not None
+        ]
         return [list(row) for row in zip(*printed)]
 
     def records(self) -> list[dict[str, Any]]:

@@ -27,6 +27,7 @@ def columns():
         "dead": rng.binomial(6, special.expit(x - 1.8 + shared)),
         "share": rng.beta(3 * x, 4),
         "v": rng.uniform(0.1, 0.4, ROWS),
+        "flood": x + rng.gumbel(size=ROWS),
     }
 
 
@@ -37,7 +38,9 @@ def regression(formula, family="normal", **options):
 def own_distribution(data):
     x = data["x"]
     start = {"a": data["y"].mean(), "x": 0.0, "s": data["y"].std()}
-    return rs.fit_distribution(lambda p: stats.logistic(p["a"] + p["x"] * x, p["s"]), data["y"], start, {"s": (0, None)})
+    return rs.fit_distribution(
+        lambda p: stats.logistic(p["a"] + p["x"] * x, p["s"]), data["y"], start, {"s": (0, None)}
+    )
 
 
 def own_likelihood(data):
@@ -62,7 +65,7 @@ IN_UNITS = {
 MODELS = IN_UNITS | {
     "cauchy": regression("y ~ x", "cauchy"),
     "huber": regression("y ~ x", "huber"),
-    "gev": regression("y ~ x", "gev"),
+    "gev": regression("flood ~ x", "gev"),
     "own distribution": own_distribution,
     "own likelihood": own_likelihood,
     "binomial": regression("dead ~ x", "binomial", trials=6),
@@ -83,7 +86,13 @@ HAS_UNITS = {*IN_UNITS, "cauchy", "huber", "gev", "own distribution"}
 
 def rescaled(x=1.0, y=1.0):
     data = columns()
-    return data | {"x": x * data["x"], "y": y * data["y"], "life": y * data["life"], "v": y**2 * data["v"]}
+    return data | {
+        "x": x * data["x"],
+        "y": y * data["y"],
+        "life": y * data["life"],
+        "v": y**2 * data["v"],
+        "flood": y * data["flood"],
+    }
 
 
 @pytest.mark.parametrize("kind", MODELS)
@@ -91,7 +100,9 @@ def test_limits_follow_the_units(kind):
     plain, other = (MODELS[kind](data).infer("x") for data in (columns(), rescaled(x=-0.02, y=300)))
     factor = (300 if kind in HAS_UNITS else 1) / -0.02
     expected = sorted(factor * limit for limit in plain.interval())
-    assert list(other.interval()) == approx(expected, abs=2e-3 * abs(factor) * plain.standard_error)
+    # Large clusters' outcomes are sampled, and the sample follows the order of the rows.
+    slack = 1e-2 if kind == "mixed counts" else 2e-3
+    assert list(other.interval()) == approx(expected, abs=slack * abs(factor) * plain.standard_error)
 
 
 def test_a_nonlinear_mean_follows_the_units():

@@ -142,4 +142,7 @@ class Fit(Tabular):
         return f"{formula}{self.model.description}{success}, {self.nobs:,} row{'s' * (self.nobs != 1)}"
 
     def fields(self) -> list[Field]:
-        return [Field("parameter", list(self._estimates), ""), Field("estimate", [*self._estimates.values()], "estimate")]
+        return [
+            Field("parameter", list(self._estimates), ""),
+            Field("estimate", [*self._estimates.values()], "estimate"),
+        ]

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
-    from rootstar.results.likelihoods import Likelihoods
     from rootstar.curve.likelihood import LikelihoodCurve
+    from rootstar.results.likelihoods import Likelihoods
     from rootstar.results.posterior import Posterior
     from rootstar.results.sensitivity import Sensitivity
     from rootstar.results.sweep import Sweep

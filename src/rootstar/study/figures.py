@@ -40,7 +40,9 @@ def plot_tails(rows: Sequence[CoverageRow], nominals: Mapping[str, float], title
         if nominal := nominals[rate]:
             rates, errors = _percentages(rows, rate)
             ax.barh(places, sign * rates, 0.6, xerr=None if rows[0].exact else errors, label=label)
-            ax.axvline(sign * 100 * nominal, label="nominal" if sign > 0 or not nominals["too_high"] else None, **_NOMINAL)
+            ax.axvline(
+                sign * 100 * nominal, label="nominal" if sign > 0 or not nominals["too_high"] else None, **_NOMINAL
+            )
     ax.set_yticks(places, [_label(row) for row in rows])
     ax.set_ylim(len(rows) - 0.5, -1.3)
     ax.xaxis.set_major_formatter(lambda value, _: f"{abs(value):g}")
@@ -49,7 +51,9 @@ def plot_tails(rows: Sequence[CoverageRow], nominals: Mapping[str, float], title
     return ax
 
 
-def plot_grid(grid: Sequence[CoverageRow], varied: Sequence[str], interest: str, title: str, rate: str, nominal: float, ax: Any) -> Any:
+def plot_grid(
+    grid: Sequence[CoverageRow], varied: Sequence[str], interest: str, title: str, rate: str, nominal: float, ax: Any
+) -> Any:
     """A line for each method, and for each value of any further parameter that the grid varies."""
     ax = axes(ax)
     truths = np.array([row.truth for row in grid])
