@@ -11,7 +11,7 @@ from draws_support import Line
 from scipy import stats
 
 import rootstar as rs
-from rootstar.draws.readers import read
+from rootstar.draws.read import read
 
 FILES = Path(__file__).parent / "draws_files"
 STAN = [FILES / "stan_1.csv", FILES / "stan_2.csv"]

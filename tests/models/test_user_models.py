@@ -171,9 +171,9 @@ def test_a_pattern_that_changes_with_the_data_is_not_trusted():
     loglik = lambda p, data: -((data[0] - p["mu"][data[1]]) ** 2) / 2  # noqa: E731
     rng = np.random.default_rng(0)
     model = rs.fit_likelihood(loglik, simulate(start, rng), start, simulate=simulate).model
-    other = model.sampling.simulate(model.anchor, 1, rng)
+    other = model.sampling.simulate(model.centre, 1, rng)
     y, group = other.data.one(0)
-    score = np.bincount(group, y - model.parameters.natural(model.anchor)[group]) @ model.parameters.basis
+    score = np.bincount(group, y - model.parameters.natural(model.centre)[group]) @ model.parameters.basis
     assert model.calculus.colouring is not None
     assert other.derivatives(other.start())[1][0] == pytest.approx(score)
 

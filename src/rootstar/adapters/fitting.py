@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from rootstar.api.fit import Fit
-from rootstar.api.user_models import Bounds, check_units, fit_user_model, read_start
 from rootstar.draws.latent.fit import LatentFit
 from rootstar.draws.latent.program import Program
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.models.user.base import UserModel
+from rootstar.models.user.build import Bounds, check_units, read_start
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.models.user.likelihood import Empirical, Pivotal, Simulated
 from rootstar.models.user.scaling import generic_points
+from rootstar.models.user.search import settled
 from rootstar.models.user.space import Space, shapes_of
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.batching import Portable
@@ -68,7 +69,8 @@ def fit_program(
             return LatentFit(program, hidden, space, trials, np.random.default_rng(rng))
         model = _model(program, space, trials)
         check_units(model.function(natural[None, None], model.data)[0, 0], None, None, space.shown(natural))
-        fit = fit_user_model(model.changed(description=f"a {program.library} model"), space, natural)
+        model = settled(model.changed(description=f"a {program.library} model"), space, natural)
+    fit = Fit.of(model, notes=model.notes)
     notes = (*fit.data_notes, *_range_notes(space, bounds or {}))
     return ProgramFit(fit.estimate, None, notes, prior=_Prior(program.prior(space.parameters(), trials), model.data))
 

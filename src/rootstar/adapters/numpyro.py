@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rootstar.adapters.fitting import fit_program
-from rootstar.api.user_models import Bounds
 from rootstar.errors import import_extra
+from rootstar.models.user.build import Bounds
 
 
 def from_numpyro(

@@ -15,7 +15,7 @@ from numpyro.distributions.transforms import biject_to
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import compute_log_probs, potential_energy
 
-from rootstar.draws.latent.program import BLOCK, Chain, Program, Run, Variable
+from rootstar.draws.latent.program import BLOCK, Chain, Program, Run, Site
 from rootstar.errors import InputError, NotAvailableError
 from rootstar.model.parameters import Parameters
 from rootstar.models.user.exact import JaxFunction, in_double_precision, jax_function
@@ -86,7 +86,7 @@ class NumPyroProgram(Program):
         self.variables = {}
         for name in self._free:
             is_fixed = all(map(np.array_equal, bounds[name] or (), shifted[name] or ()))
-            self.variables[name] = Variable(
+            self.variables[name] = Site(
                 values[name],
                 bounds[name] if is_fixed else None,
                 sites[name]["fn"].support.is_discrete,

@@ -16,7 +16,7 @@ from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph import ancestors, rewrite_graph, vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 
-from rootstar.draws.latent.program import BLOCK, Chain, Program, Run, Variable
+from rootstar.draws.latent.program import BLOCK, Chain, Program, Run, Site
 from rootstar.model.parameters import Parameters
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.models.user.space import split
@@ -74,7 +74,7 @@ class PyMCProgram(Program):
         graphs = model.replace_rvs_by_values(model.free_RVs)
         naturals = model.compile_fn(graphs, inputs=model.value_vars, **_PLAIN)
         self.variables = {
-            rv.name: Variable(
+            rv.name: Site(
                 np.asarray(start),
                 self._interval(rv, np.shape(start)),
                 rv.dtype in pm.vartypes.discrete_types,

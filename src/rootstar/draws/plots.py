@@ -5,26 +5,26 @@ from typing import Any
 import numpy as np
 from numpy.polynomial.polynomial import polyvander
 
-from rootstar.draws.coordinates import log_linear_fit
-from rootstar.draws.curves import Heights
-from rootstar.draws.variables import Parameters
+from rootstar.draws.estimate.curves import Profiles
+from rootstar.draws.estimate.log_linear import log_variance_fit
+from rootstar.draws.screen.variables import ParameterDraws
 from rootstar.plotting import axes
 
 _MOST_POINTS = 4000
 
 
-def plot_diagnostic(name: str, parameters: Parameters, heights: Heights, nuisance: str | None, ax: Any) -> Any:
-    position = heights.scale.position(parameters.interest)
-    inside = (position >= heights.nodes[0]) & (position <= heights.nodes[-1])
+def plot_diagnostic(name: str, parameters: ParameterDraws, logliks: Profiles, nuisance: str | None, ax: Any) -> Any:
+    position = logliks.scale.position(parameters.interest)
+    inside = (position >= logliks.nodes[0]) & (position <= logliks.nodes[-1])
     interest, columns, basis = parameters.interest[inside], parameters.nuisance[inside], polyvander(position[inside], 3)
     means = np.linalg.lstsq(basis, columns)[0]
     squares = (columns - basis @ means) ** 2
     names = parameters.nuisance_names
     index = int((squares.mean(0) / columns.var(0)).argmin()) if nuisance is None else names.index(nuisance)
-    log_variance = log_linear_fit(basis[:, :3], squares[:, index], np.full(len(basis), 1 / len(basis)))
+    log_variance = log_variance_fit(basis[:, :3], squares[:, index], np.full(len(basis), 1 / len(basis)))
 
-    nodes = np.linspace(heights.nodes[0], heights.nodes[-1], 101)
-    values, mean = heights.scale.value(nodes), polyvander(nodes, 3) @ means[:, index]
+    nodes = np.linspace(logliks.nodes[0], logliks.nodes[-1], 101)
+    values, mean = logliks.scale.value(nodes), polyvander(nodes, 3) @ means[:, index]
     spread = np.exp(polyvander(nodes, 2) @ log_variance / 2)
     ax, some = axes(ax), slice(None, None, 1 + len(interest) // _MOST_POINTS)
     ax.scatter(interest[some], columns[some, index], s=5, color="0.5", alpha=0.3, linewidths=0, rasterized=True)

@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from rootstar.draws import bands, checks, screening
-from rootstar.draws.coordinates import InterestScale
-from rootstar.draws.curves import Heights
-from rootstar.draws.density import DensityEstimator
-from rootstar.draws.path import Path
-from rootstar.draws.prior import foreign_names, log_prior_at
-from rootstar.draws.readers import read
+from rootstar.draws.estimate import bands
+from rootstar.draws.estimate.coordinates import InterestScale
+from rootstar.draws.estimate.curves import Profiles
+from rootstar.draws.estimate.density import DensityEstimator
+from rootstar.draws.estimate.path import ProfilePath
+from rootstar.draws.estimate.stored import StoredEstimator
+from rootstar.draws.read import read
 from rootstar.draws.result import DrawsInference
-from rootstar.draws.stored import StoredEstimator
-from rootstar.draws.variables import choose_log_likelihood, choose_parameters, interest_tree
+from rootstar.draws.screen import checks
+from rootstar.draws.screen.parameters import random_effects
+from rootstar.draws.screen.prior import foreign_names, log_prior_at
+from rootstar.draws.screen.variables import choose_log_likelihood, choose_parameters, interest_tree
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.numerics import Array, quietly
 
@@ -65,16 +67,16 @@ def from_draws(
                     f"The prior is stated for {listed(foreign)}, but the parameters are {listed(chosen.names)}. Write "
                     "the interest as an expression of the variables that have priors, and list the rest in nuisance=."
                 )
-            heights = _from_draws_alone(chosen.interest, chosen.nuisance, log_prior + chosen.log_jacobian)
+            logliks = _from_draws_alone(chosen.interest, chosen.nuisance, log_prior + chosen.log_jacobian)
         else:
             columns, loglik, blocks = sample.columns(chosen.names), units.sum(1), bands.block_numbers(len(sample))
             checks.check_is_concave(columns, loglik)
-            heights = _from_log_likelihoods(chosen.interest, chosen.nuisance, units, grid)
+            logliks = _from_log_likelihoods(chosen.interest, chosen.nuisance, units, grid)
             if grid is None and not foreign:
                 checks.check_is_not_posterior(columns, loglik, log_prior, blocks)
-                effects = screening.random_effects(sample, chosen.names)
+                effects = random_effects(sample, chosen.names)
                 checks.check_is_not_conditional(columns, loglik + log_prior, blocks, effects)
-        return DrawsInference(interest, chosen, heights, 0 if units is None else units.shape[1])
+        return DrawsInference(interest, chosen, logliks, 0 if units is None else units.shape[1])
 
 
 def _grid_runs(interest: Array, name: str, has_loglik: bool) -> Array | None:
@@ -99,7 +101,7 @@ def _even_nodes(scale: InterestScale, position: Array, beyond: int) -> Array:
     return np.linspace(zero if reaches_zero else distinct[beyond], distinct[-1 - beyond], _NODES)
 
 
-def _from_draws_alone(interest: Array, nuisance: Array, log_prior: Array) -> Heights:
+def _from_draws_alone(interest: Array, nuisance: Array, log_prior: Array) -> Profiles:
     scale = InterestScale.fitted(interest)
     # Conditioning on a range of the interest changes nothing inside it, and a ratio's outliers would sway the fits.
     near = np.abs(scale.position(interest)) < _FARTHEST
@@ -111,10 +113,10 @@ def _from_draws_alone(interest: Array, nuisance: Array, log_prior: Array) -> Hei
     nodes, blocks = _even_nodes(scale, position, _BEYOND_ALONE), bands.block_numbers(len(position))
     profiles = [estimator.profile(nodes, blocks != block) for block in range(-1, bands.BLOCKS)]
     bias = estimator.laplace_error(nodes, int(profiles[0].argmax()))
-    return Heights(scale, nodes, bands.allowing_for(np.array(profiles), bias))
+    return Profiles(scale, nodes, bands.allowing_for(np.array(profiles), bias))
 
 
-def _from_log_likelihoods(interest: Array, nuisance: Array, units: Array, grid: Array | None) -> Heights:
+def _from_log_likelihoods(interest: Array, nuisance: Array, units: Array, grid: Array | None) -> Profiles:
     if grid is None:
         scale = InterestScale.fitted(interest)
     else:
@@ -134,22 +136,22 @@ def _from_log_likelihoods(interest: Array, nuisance: Array, units: Array, grid: 
         values = scale.value(nodes)
         scale = InterestScale.straightening(values, profiles[0], min(len(values) - 3, 4))
         nodes = scale.position(values)
-    heights = Heights(scale, nodes, bands.widened(profiles))
+    logliks = Profiles(scale, nodes, bands.widened(profiles))
     if units.shape[1] <= fits.shape[1] or not is_interior:
-        return heights
-    return _with_adjustments(heights, profiles, estimator.paths(top, fits, units))
+        return logliks
+    return _with_adjustments(logliks, profiles, estimator.paths(top, fits, units))
 
 
-def _with_adjustments(heights: Heights, profiles: Array, paths: list[Path]) -> Heights:
+def _with_adjustments(logliks: Profiles, profiles: Array, paths: list[ProfilePath]) -> Profiles:
     """Add the modified profile and r*, over the stretch where they are sound."""
     modifications, corrections = zip(*(path.adjustments() for path in paths))
     root = np.sign(paths[0].position[0] - paths[0].position[1:]) * np.sqrt(2 * (profiles[0].max() - profiles[0]))
     steady = _steady_corrections(root, np.array(corrections))
     if steady.sum() < _LEAST_GRID - 1 or not root[steady].min() < 0 < root[steady].max():
-        return heights
+        return logliks
     sound = (root >= root[steady].min()) & (root <= root[steady].max())
     modified = np.where(sound, bands.widened(profiles + modifications), np.nan)
-    return dataclasses.replace(heights, modified=modified, correction=np.where(steady, corrections[0], np.nan))
+    return dataclasses.replace(logliks, modified=modified, correction=np.where(steady, corrections[0], np.nan))
 
 
 def _steady_corrections(root: Array, corrections: Array) -> Array:

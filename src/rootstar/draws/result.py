@@ -8,9 +8,9 @@ import numpy as np
 
 from rootstar.curve.inverter import Score
 from rootstar.curve.results import ALTERNATIVES, ConfidenceSet, TestResult
-from rootstar.draws.curves import Heights, RecoveredCurve, Tabulated
+from rootstar.draws.estimate.curves import Profiles, RecoveredCurve, Spline
 from rootstar.draws.plots import plot_diagnostic
-from rootstar.draws.variables import Parameters
+from rootstar.draws.screen.variables import ParameterDraws
 from rootstar.errors import InputError, NotAvailableError, check_choice, listed
 from rootstar.numerics import Array
 from rootstar.text import Readable, bullets, digits
@@ -22,9 +22,9 @@ METHODS = ("auto", "profile", "rstar")
 class DrawsInference(Readable):
     """Likelihood inference for one quantity, recovered from MCMC output."""
 
-    def __init__(self, name: str, parameters: Parameters, heights: Heights, units: int) -> None:
+    def __init__(self, name: str, parameters: ParameterDraws, logliks: Profiles, units: int) -> None:
         """`units` is how many log-likelihoods were stored with each draw."""
-        self._name, self._parameters, self._heights, self._units = name, parameters, heights, units
+        self._name, self._parameters, self._profiles, self._units = name, parameters, logliks, units
 
     @property
     def name(self) -> str:
@@ -43,15 +43,15 @@ class DrawsInference(Readable):
     def likelihood(self, kind: str = "profile") -> RecoveredCurve:
         """The "profile" or "modified" profile log-likelihood, with its error band."""
         check_choice("kind of likelihood", kind, KINDS)
-        heights = self._heights.profile if kind == "profile" else self._adjusted("The modified profile likelihood")[0]
-        return self._curve(kind, heights, np.isfinite(heights.sum(0)))
+        logliks = self._profiles.profile if kind == "profile" else self._adjusted("The modified profile likelihood")[0]
+        return self._curve(kind, logliks, np.isfinite(logliks.sum(0)))
 
-    def _curve(self, kind: str, heights: Array, nodes: Array | slice) -> RecoveredCurve:
-        scale, is_positive = self._heights.scale, bool(self._parameters.interest.min() > 0)
-        return RecoveredCurve(kind, self._name, scale, self._heights.nodes[nodes], heights[:, nodes], is_positive)
+    def _curve(self, kind: str, logliks: Array, nodes: Array | slice) -> RecoveredCurve:
+        scale, is_positive = self._profiles.scale, bool(self._parameters.interest.min() > 0)
+        return RecoveredCurve(kind, self._name, scale, self._profiles.nodes[nodes], logliks[:, nodes], is_positive)
 
     def _adjusted(self, what: str) -> tuple[Array, Array]:
-        modified, correction = self._heights.modified, self._heights.correction
+        modified, correction = self._profiles.modified, self._profiles.correction
         if modified is not None and correction is not None:
             return modified, correction
         if self._units > len(self._parameters.names):
@@ -67,13 +67,13 @@ class DrawsInference(Readable):
 
     def _score(self, method: str) -> tuple[RecoveredCurve, Score, str]:
         check_choice("method", method, METHODS)
-        if method == "profile" or (method == "auto" and self._heights.correction is None):
+        if method == "profile" or (method == "auto" and self._profiles.correction is None):
             curve = self.likelihood()
             return curve, curve.root, "profile"
         correction = self._adjusted("r*")[1]
         known = np.flatnonzero(np.isfinite(correction))
-        curve = self._curve("profile", self._heights.profile, slice(known[0], known[-1] + 1))
-        shift = Tabulated(self._heights.scale, self._heights.nodes[known], correction[known])
+        curve = self._curve("profile", self._profiles.profile, slice(known[0], known[-1] + 1))
+        shift = Spline(self._profiles.scale, self._profiles.nodes[known], correction[known])
         return curve, lambda values: curve.root(values) + shift(values), "rstar"
 
     def interval(self, level: float = 0.95, method: str = "auto", side: str = "both") -> ConfidenceSet:
@@ -100,7 +100,7 @@ class DrawsInference(Readable):
             raise NotAvailableError("There are no nuisance parameters to plot.")
         if nuisance is not None:
             check_choice("nuisance parameter", nuisance, self.nuisance)
-        return plot_diagnostic(self._name, self._parameters, self._heights, nuisance, ax)
+        return plot_diagnostic(self._name, self._parameters, self._profiles, nuisance, ax)
 
     def __str__(self) -> str:
         source = ("the draws alone", "stored log-likelihoods", f"the log-likelihoods of {self._units:,} units")
@@ -111,7 +111,7 @@ class DrawsInference(Readable):
         ]
         try:
             lines.append(f"Estimate: {digits(self.estimate)}")
-            for method in ("profile", "rstar")[: 1 + (self._heights.correction is not None)]:
+            for method in ("profile", "rstar")[: 1 + (self._profiles.correction is not None)]:
                 lines.append(str(self.interval(method=method)))
         except NotAvailableError as refusal:
             lines[-1] += bullets([str(refusal)])

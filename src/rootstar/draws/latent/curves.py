@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from rootstar.draws.coordinates import InterestScale
-from rootstar.draws.curves import Heights
+from rootstar.draws.estimate.coordinates import InterestScale
+from rootstar.draws.estimate.curves import Profiles
+from rootstar.draws.estimate.path import ProfilePath
 from rootstar.draws.latent.grid import LEVEL
-from rootstar.draws.latent.moments import Moments, mean_of
-from rootstar.draws.path import Path
+from rootstar.draws.latent.moments import ScoreMoments, mean_of
 from rootstar.numerics import Array
 
 GROUPS = 8
@@ -21,7 +21,7 @@ _USUAL_ROOT = 2.6
 _LEAST_INFORMATION = 0.01
 
 
-def heights_of(grid: list[list[Moments]], value: Callable[[Array], Array], is_adjusted: bool) -> Heights:
+def profiles_of(grid: list[list[ScoreMoments]], value: Callable[[Array], Array], is_adjusted: bool) -> Profiles:
     """`grid` holds the blocks of each node, and `value` turns the first coordinate of theta into the interest."""
     replicates = [
         [mean_of([block for index, block in enumerate(blocks) if index % GROUPS != left_out]) for blocks in grid]
@@ -35,8 +35,8 @@ def heights_of(grid: list[list[Moments]], value: Callable[[Array], Array], is_ad
         curves, values = _down_to_zero(curves, values)
     (profile, modification, correction), positions = curves, scale.position(values)
     if np.isnan(modification).all(1).any():
-        return Heights(scale, positions, profile)
-    return Heights(scale, positions, profile, profile + modification, correction[0])
+        return Profiles(scale, positions, profile)
+    return Profiles(scale, positions, profile, profile + modification, correction[0])
 
 
 def _down_to_zero(curves: Array, values: Array) -> tuple[Array, Array]:
@@ -47,7 +47,7 @@ def _down_to_zero(curves: Array, values: Array) -> tuple[Array, Array]:
     return np.concatenate([added, curves], -1), np.append(values[0] * shares, values)
 
 
-def _curves(means: list[Moments], fine: Array, is_adjusted: bool) -> Array:
+def _curves(means: list[ScoreMoments], fine: Array, is_adjusted: bool) -> Array:
     """The profile, the modified profile less it, and r* - r, at the positions `fine`."""
     nodes = fine[::_BETWEEN]
     theta, scores, information = (CubicSpline(nodes, np.array(part)) for part in zip(*means))
@@ -64,7 +64,7 @@ def _curves(means: list[Moments], fine: Array, is_adjusted: bool) -> Array:
     # The information on the interest itself is the noisiest entry. It only scales q, which is rescaled below.
     cross = matrices[0, 0, 1:]
     matrices[0, 0, 0] = 1 + cross @ np.linalg.pinv(matrices[0, 1:, 1:]) @ cross
-    path = Path(positions, total(positions), matrices, logliks(positions), scores(positions))
+    path = ProfilePath(positions, total(positions), matrices, logliks(positions), scores(positions))
     modification, correction = path.adjustments()
     root = np.sign(positions[0] - fine) * np.sqrt(2 * np.maximum(total(positions[0]) - curves[0], 0))
     is_regular = np.linalg.eigvalsh(matrices[1:, 1:, 1:]).min(1, initial=1) > _LEAST_INFORMATION

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from rootstar.draws import variables
-from rootstar.draws.bands import half_width
-from rootstar.draws.curves import Heights
-from rootstar.draws.latent.curves import GROUPS, heights_of
-from rootstar.draws.latent.grid import Node, Setting, lay_grid
+from rootstar.draws.estimate.bands import half_width
+from rootstar.draws.estimate.curves import Profiles
+from rootstar.draws.latent.curves import GROUPS, profiles_of
+from rootstar.draws.latent.grid import GridPoint, Setting, lay_grid
 from rootstar.draws.latent.moments import Units
 from rootstar.draws.latent.program import BLOCK, Program
 from rootstar.draws.result import DrawsInference
+from rootstar.draws.screen.variables import ParameterDraws
 from rootstar.errors import FitError, InputError, NotAvailableError, listed
 from rootstar.models.user.calculus import Calculus
 from rootstar.models.user.function import DataSets
@@ -112,13 +112,13 @@ class LatentFit(Readable):
         with quietly():
             calculus = self._calculus(index)
             nodes = self._grid(calculus, index)
-            heights = self._heights(nodes, calculus, index, draws)
+            logliks = self._profiles(nodes, calculus, index, draws)
         others = np.delete(self._draws, index, 1)
         nuisance = tuple(other for other in self.names if other != name)
-        posterior = variables.Parameters(self._draws[:, index], nuisance, others, self.names, np.zeros(len(others)))
-        return LatentInference(name, posterior, heights, self._informative, nodes)
+        posterior = ParameterDraws(self._draws[:, index], nuisance, others, self.names, np.zeros(len(others)))
+        return LatentInference(name, posterior, logliks, self._informative, nodes)
 
-    def _grid(self, calculus: Calculus, index: int) -> list[Node]:
+    def _grid(self, calculus: Calculus, index: int) -> list[GridPoint]:
         setting = Setting(self._units, calculus, self._sampler, np.random.default_rng([self._seed, index]))
         nodes = lay_grid(setting, self._latents[-1], index)
         if len(nodes) < _FEWEST_NODES:
@@ -128,7 +128,7 @@ class LatentFit(Readable):
             )
         return nodes
 
-    def _heights(self, nodes: list[Node], calculus: Calculus, index: int, draws: int | None) -> Heights:
+    def _profiles(self, nodes: list[GridPoint], calculus: Calculus, index: int, draws: int | None) -> Profiles:
         def value(positions: Array) -> Array:
             return calculus.natural(positions[:, None] * np.eye(len(self.names))[0])[:, index]
 
@@ -136,11 +136,11 @@ class LatentFit(Readable):
         while True:
             for node in nodes:
                 node.extend(blocks)
-            heights = heights_of(
+            logliks = profiles_of(
                 [node.blocks for node in nodes], value, self._informative >= fewest_units(len(self.names))
             )
-            if draws or blocks >= _MOST_BLOCKS or _widest_band(heights) <= _WANTED_ERROR:
-                return heights
+            if draws or blocks >= _MOST_BLOCKS or _widest_band(logliks) <= _WANTED_ERROR:
+                return logliks
             blocks *= 2
 
     def __str__(self) -> str:
@@ -150,9 +150,9 @@ class LatentFit(Readable):
         )
 
 
-def _widest_band(heights: Heights) -> float:
+def _widest_band(logliks: Profiles) -> float:
     widest = 0.0
-    for curve in (heights.profile, heights.modified):
+    for curve in (logliks.profile, logliks.modified):
         if curve is not None:
             relative = curve - curve[:, [np.nanargmax(curve[0])]]
             widest = np.nanmax([widest, *half_width(relative[1:], 0.95)[relative[0] > -1.92]])
@@ -163,11 +163,11 @@ class LatentInference(DrawsInference):
     """Likelihood curves with error bands, limits and tests for one parameter of a model with latent variables."""
 
     def __init__(
-        self, name: str, posterior: variables.Parameters, heights: Heights, units: int, nodes: list[Node]
+        self, name: str, posterior: ParameterDraws, logliks: Profiles, units: int, nodes: list[GridPoint]
     ) -> None:
-        super().__init__(name, posterior, heights, units)
+        super().__init__(name, posterior, logliks, units)
         self._effort = f"{len(nodes[0].blocks) * BLOCK:,} draws at each of {len(nodes)} values"
-        self._divergences, self._error = sum(node.divergences for node in nodes), _widest_band(heights)
+        self._divergences, self._error = sum(node.divergences for node in nodes), _widest_band(logliks)
 
     def _adjusted(self, what: str) -> tuple[Array, Array]:
         if self._units < (needed := fewest_units(len(self._parameters.names))):
@@ -175,7 +175,7 @@ class LatentInference(DrawsInference):
                 f"{what} needs at least {needed} independent units, and the latent variables tie these data into "
                 f'{self._units}. The "profile" does not need that.'
             )
-        if self._heights.modified is None:
+        if self._profiles.modified is None:
             raise NotAvailableError(
                 f'{what} does not exist here: a parameter lies on or near its boundary. Use the "profile".'
             )

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import eigh
 
-from rootstar.draws.latent.moments import Moments, Units, mean_of
+from rootstar.draws.latent.moments import ScoreMoments, Units, mean_of
 from rootstar.draws.latent.program import BLOCK, Chain
 from rootstar.errors import FitError
 from rootstar.models.user.calculus import Calculus
@@ -47,13 +47,13 @@ class Setting:
         return {name: np.asarray(value) for name, value in values.items()}
 
 
-class Node:
+class GridPoint:
     """One value of the interest. `reference` is a positive guess at the information on the nuisance parameters."""
 
     def __init__(self, setting: Setting, theta: Array, latents: Array, reference: Array) -> None:
         self._setting, self._reference, self.latents = setting, reference, latents
         self._chain = setting.sampler(setting.p(theta), latents, setting.rng)
-        self.blocks: list[Moments] = []
+        self.blocks: list[ScoreMoments] = []
         self.divergences = 0
         self.is_sound = self._search(theta)
 
@@ -120,12 +120,12 @@ class Node:
             self._sample(self.top + self._step())
 
 
-def lay_grid(setting: Setting, latents: Array, index: int) -> list[Node]:
+def lay_grid(setting: Setting, latents: Array, index: int) -> list[GridPoint]:
     """Outwards from the posterior's centre, for the parameter `index`. A side ends where its chain fails."""
     calculus, size = setting.calculus, len(setting.calculus.steps)
     is_logarithmic = calculus.space.is_logarithmic[index]
     longest = _LOGARITHMIC_STEP / calculus.parameters.basis[index, 0] if is_logarithmic else np.inf
-    nodes = [Node(setting, np.zeros(size), latents, np.eye(size - 1))]
+    nodes = [GridPoint(setting, np.zeros(size), latents, np.eye(size - 1))]
     if not nodes[0].is_sound:
         return []
     uphill = 1 if mean_of(nodes[0].blocks).scores[:, 0].sum() > 0 else -1
@@ -135,20 +135,20 @@ def lay_grid(setting: Setting, latents: Array, index: int) -> list[Node]:
             if (move := _next_move(nodes, direction, longest)) is None:
                 break
             last = nodes[-1]
-            if not (node := Node(setting, last.onward(move), last.latents, last.metric)).is_sound:
+            if not (node := GridPoint(setting, last.onward(move), last.latents, last.metric)).is_sound:
                 break
             nodes.append(node)
     return sorted(nodes, key=lambda node: node.top[0])
 
 
-def _next_move(nodes: list[Node], direction: int, longest: float) -> Array | None:
+def _next_move(nodes: list[GridPoint], direction: int, longest: float) -> Array | None:
     """From the last node along the path, or None if the profile has dropped far enough or has levelled off."""
     if len(nodes) == 1:
         return direction * min(_STRIDE, longest) * np.eye(len(nodes[0].top))[0]
     means = [mean_of(node.blocks) for node in nodes]
     rises = [(a.scores + b.scores).sum(0) @ (b.theta - a.theta) / 2 for a, b in itertools.pairwise(means)]
-    heights = np.cumsum([0, *rises])
-    drop, chord = heights.max() - heights[-1], nodes[-1].top - nodes[-2].top
+    logliks = np.cumsum([0, *rises])
+    drop, chord = logliks.max() - logliks[-1], nodes[-1].top - nodes[-2].top
     if drop > _DROP or (len(nodes) > 5 and abs(chord[0]) > 0.99 * longest and np.abs(rises[-2:]).max() < LEVEL / 2):
         return None
     before, slope = (mean.scores.sum(0) @ chord for mean in means[-2:])

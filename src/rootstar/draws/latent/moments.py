@@ -18,15 +18,15 @@ from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
 
 
-class Moments(NamedTuple):
+class ScoreMoments(NamedTuple):
     theta: Array
     scores: Array
     """(units, p)"""
     information: Array
 
 
-def mean_of(blocks: list[Moments]) -> Moments:
-    return Moments(*(np.mean(parts, axis=0) for parts in zip(*blocks)))
+def mean_of(blocks: list[ScoreMoments]) -> ScoreMoments:
+    return ScoreMoments(*(np.mean(parts, axis=0) for parts in zip(*blocks)))
 
 
 class Units:
@@ -50,7 +50,7 @@ class Units:
     def count_among(self, terms: Array) -> int:
         return len(np.unique(self._of_term[terms]))
 
-    def moments(self, calculus: Calculus, theta: Array, run: Run) -> Moments:
+    def moments(self, calculus: Calculus, theta: Array, run: Run) -> ScoreMoments:
         count, size = len(run.latents), len(theta)
         weights = np.empty((2, self.count, count))
         for units, latents in self._groups:
@@ -64,7 +64,7 @@ class Units:
         first, second = np.einsum("hun,unp->hup", weights, scores)
         # The product of two independent means, unlike the square of one, is unbiased.
         variance = np.tensordot(scores * both[..., None], scores, ((0, 1), (0, 1))) - first.T @ second
-        return Moments(theta, (first + second) / 2, -hessian.sum(0) - (variance + variance.T) / 2)
+        return ScoreMoments(theta, (first + second) / 2, -hessian.sum(0) - (variance + variance.T) / 2)
 
 
 def _links(function: UnitFunction, natural: Array, here: Array, there: Array) -> csr_array:

@@ -16,7 +16,7 @@ BLOCK = 200
 """The draws in each run of a sampler."""
 
 
-class Variable(NamedTuple):
+class Site(NamedTuple):
     """An unobserved variable."""
 
     start: Array
@@ -42,7 +42,7 @@ Chain = Callable[[dict[str, Any]], Run]
 
 class Program(ABC):
     library: str
-    variables: dict[str, Variable]
+    variables: dict[str, Site]
     y: Array
     """Every observed value, in one vector."""
     is_discrete: bool

@@ -16,12 +16,13 @@ from rootstar.models.user.calculus import WORKSPACE_CELLS, Calculus
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
+from rootstar.theory.skovgaard import score_covariance, skovgaard_phi, weighted_scores
 
-# Distances from an estimate, in units of theta, at which each axis is searched for another hill.
+# Distances from an estimate, in units of theta, at which each axis is searched for another mode.
 _SCAN = np.sinh(np.arange(-20, 21) * 0.35) / 2
 
 
-class Contrast(NamedTuple):
+class PhiWeights(NamedTuple):
     """Every version of phi is a weighted sum of the units' log-likelihoods over some data sets near the fit."""
 
     data: DataSets
@@ -32,15 +33,15 @@ class Contrast(NamedTuple):
 
 class UserModel(Model):
     calculus: Calculus
-    """With `anchor`, it is set by `rescaled`."""
-    anchor: Array
+    """With `centre`, it is set by `rescaled`."""
+    centre: Array
     modes: tuple[Array, ...] = ()
     """Other maxima that the observed data were found to have."""
     notes: tuple[str, ...] = ()
     numerics = Numerics(vanishing_gain=2e-8, is_rugged=True)
     phi_version: str
-    contrast_size = 1
-    """Roughly how many data sets a Contrast holds for each row."""
+    phi_data_sets = 1
+    """Roughly how many data sets phi takes for each row."""
 
     def __init__(self, function: UnitFunction, data: DataSets) -> None:
         self.function, self.data, self.nobs = function, data, function.units
@@ -53,10 +54,10 @@ class UserModel(Model):
     def with_numerics(self, **changes: Any) -> Self:
         return self.changed(numerics=dataclasses.replace(self.numerics, **changes))
 
-    def rescaled(self, calculus: Calculus, anchor: Array) -> Self:
-        """The same model in other coordinates, starting from `anchor` (p,)."""
-        cost = self.function.cost * (len(anchor) if self.function.is_exact else calculus.points)
-        twin = self.changed(calculus=calculus, parameters=calculus.parameters, bounds=calculus.bounds, anchor=anchor)
+    def rescaled(self, calculus: Calculus, centre: Array) -> Self:
+        """The same model in other coordinates, starting from `centre` (p,)."""
+        cost = self.function.cost * (len(centre) if self.function.is_exact else calculus.points)
+        twin = self.changed(calculus=calculus, parameters=calculus.parameters, bounds=calculus.bounds, centre=centre)
         return twin.with_numerics(cost=cost)
 
     def completed(self) -> Self:
@@ -64,7 +65,7 @@ class UserModel(Model):
         return self
 
     def start(self) -> Array:
-        return np.tile(self.anchor, (len(self.data), 1))
+        return np.tile(self.centre, (len(self.data), 1))
 
     def take(self, rows: Array) -> Self:
         return self if len(self.data) == 1 else self.changed(data=self.data.take(rows))
@@ -91,9 +92,9 @@ class UserModel(Model):
         return values.reshape(len(theta), sets, -1), slopes.reshape(len(theta), sets, *slopes.shape[1:])
 
     @abstractmethod
-    def contrast(self, fitted: Array) -> Contrast: ...
+    def phi_weights(self, fitted: Array) -> PhiWeights: ...
 
-    def pivot_contrast(self, log_odds: UnitFunction, fitted: Array, room: Array | float) -> Contrast:
+    def pivot_weights(self, log_odds: UnitFunction, fitted: Array, room: Array | float) -> PhiWeights:
         """Fraser, Reid and Wu's, from the log odds of each response's cdf. `room` is how far each may be moved."""
         y = self.data.tree.reshape(len(self.data), -1)
         pivot, slopes = self.calculus.slopes(log_odds, fitted, self.data)
@@ -103,42 +104,41 @@ class UserModel(Model):
         above, below = y + step, y - step
         directions = -slopes * (stretch / (above - below))[..., None]
         sets = np.stack([above, below], 1).reshape(-1, *self.data.tree.shape[1:])
-        return Contrast(DataSets(sets), np.stack([directions, -directions], 1))
+        return PhiWeights(DataSets(sets), np.stack([directions, -directions], 1))
 
     def runs(self, count: int, sets: int) -> list[slice]:
         """Runs of rows whose scores on so many data sets each fit in memory."""
-        return list(chunks(count, sets * self.nobs * len(self.anchor), WORKSPACE_CELLS))
+        return list(chunks(count, sets * self.nobs * len(self.centre), WORKSPACE_CELLS))
 
     @property
     def tangent(self) -> Tangent | None:
         return Tangent(self._canonical, self.phi_version)
 
     def _canonical(self, fitted: Array) -> Canonical:
-        fitted = np.where(np.isfinite(fitted).all(1, keepdims=True), fitted, self.anchor)
+        fitted = np.where(np.isfinite(fitted).all(1, keepdims=True), fitted, self.centre)
 
         @functools.lru_cache(maxsize=8)
-        def frozen(first: int, stop: int) -> Contrast:
-            return self.take(np.arange(first, stop)).contrast(fitted[first:stop])
+        def frozen(first: int, stop: int) -> PhiWeights:
+            return self.take(np.arange(first, stop)).phi_weights(fitted[first:stop])
 
         def part(theta: Array, rows: slice) -> tuple[Array, Array]:
             data, weights = frozen(0, 1) if len(fitted) == 1 else frozen(rows.start, rows.stop)
             if len(weights) < len(theta):
                 data = data.take(np.tile(np.arange(len(data)), len(theta)))
             values, slopes = self.scores(theta, data)
-            across = weights.reshape(len(weights), -1, theta.shape[1]).mT
-            return (across @ values.reshape(len(theta), -1, 1))[..., 0], across @ _by_row(slopes)
+            return skovgaard_phi(_by_row(weights).mT, values.reshape(len(theta), -1), _by_row(slopes))
 
         def canonical(theta: Array) -> tuple[Array, Array]:
             theta = np.broadcast_to(theta, (max(len(theta), len(fitted)), theta.shape[1]))
-            parts = [part(theta[rows], rows) for rows in self.runs(len(theta), self.contrast_size)]
+            parts = [part(theta[rows], rows) for rows in self.runs(len(theta), self.phi_data_sets)]
             return np.concatenate([phi for phi, _ in parts]), np.concatenate([jacobian for _, jacobian in parts])
 
         return canonical
 
     def restarts(self, fits: Array, is_constrained: bool) -> list[Array]:
-        return [] if is_constrained else self._other_hills(fits)
+        return [] if is_constrained else self._other_modes(fits)
 
-    def _other_hills(self, fitted: Array) -> list[Array]:
+    def _other_modes(self, fitted: Array) -> list[Array]:
         starts = [np.tile(mode, (len(fitted), 1)) for mode in self.modes]
         if not np.isfinite(fitted).any():
             return starts
@@ -161,9 +161,7 @@ def _by_row(per_unit: Array) -> Array:
 
 def centred(scores: Array, probabilities: Array) -> Array:
     """Each unit's scores less their mean over the data sets, times the probabilities (m, sets, units)."""
-    weights = probabilities[..., None]
-    scores = np.where(weights > 0, scores, 0)
-    return weights * (scores - (weights * scores).sum(1, keepdims=True))
+    return weighted_scores(probabilities.mT, scores.swapaxes(1, 2)).transpose(0, 3, 1, 2)
 
 
 def event_steps(outcomes: Array, scores: Array, probabilities: Array) -> tuple[Array, Array]:
@@ -174,5 +172,6 @@ def event_steps(outcomes: Array, scores: Array, probabilities: Array) -> tuple[A
     return variance, np.nan_to_num(covariance / variance[..., None], posinf=0, neginf=0)
 
 
-def score_covariance(scores: Array, probabilities: Array) -> Array:
-    return _by_row(centred(scores, probabilities)).mT @ _by_row(np.where(probabilities[..., None] > 0, scores, 0))
+def expected_information(scores: Array, probabilities: Array) -> Array:
+    possible = np.where(probabilities[..., None] > 0, scores, 0)
+    return score_covariance(_by_row(centred(scores, probabilities)).mT, _by_row(possible))

@@ -10,7 +10,7 @@ import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError, RootstarError
 from rootstar.model.base import Lattice, Sampling
-from rootstar.models.user.base import Contrast, UserModel, centred, event_steps, score_covariance
+from rootstar.models.user.base import PhiWeights, UserModel, centred, event_steps, expected_information
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.numerics import Array
 
@@ -93,13 +93,13 @@ class _Distribution(UserModel):
         return self.changed(data=DataSets(distribution.icdf(rng.random(shape))))
 
     def _expected_information(self, theta: Array) -> Array:
-        runs = self.runs(len(theta), max(_NODES, self.contrast_size))
-        return np.concatenate([score_covariance(*self._expectation(theta[rows])[1:]) for rows in runs])
+        runs = self.runs(len(theta), max(_NODES, self.phi_data_sets))
+        return np.concatenate([expected_information(*self._expectation(theta[rows])[1:]) for rows in runs])
 
 
 class Continuous(_Distribution):
     phi_version = "Fraser, Reid and Wu's"
-    contrast_size = 2
+    phi_data_sets = 2
 
     def __init__(self, build: Callable[..., Any], function: UnitFunction, y: Array) -> None:
         super().__init__(build, function, y)
@@ -109,9 +109,9 @@ class Continuous(_Distribution):
     def _support(self, theta: Array) -> Array:
         return np.array([self.calculus.values(end, theta, self.data) for end in self._ends])
 
-    def contrast(self, fitted: Array) -> Contrast:
+    def phi_weights(self, fitted: Array) -> PhiWeights:
         room = np.abs(self._support(fitted) - self.data.tree.reshape(len(self.data), -1)).min(0)
-        return self.pivot_contrast(self._pivot, fitted, room)
+        return self.pivot_weights(self._pivot, fitted, room)
 
     def _expectation(self, theta: Array) -> tuple[DataSets, Array, Array]:
         from scipy.special import ndtr
@@ -149,7 +149,7 @@ class Discrete(_Distribution):
     is_discrete = True
 
     def completed(self) -> Self:
-        return self.changed(contrast_size=self._outcomes(self.anchor[None])[0].shape[1])
+        return self.changed(phi_data_sets=self._outcomes(self.centre[None])[0].shape[1])
 
     def _outcomes(self, theta: Array) -> tuple[Array, Array]:
         """Values (m, outcomes, units) that cover each unit's support, and how many outcomes each stands for."""
@@ -170,9 +170,9 @@ class Discrete(_Distribution):
         outcomes = np.where(possible, outcomes, outcomes[:, :1])
         return self._sets(outcomes), scores, weights / weights.sum(1, keepdims=True)
 
-    def contrast(self, fitted: Array) -> Contrast:
+    def phi_weights(self, fitted: Array) -> PhiWeights:
         outcomes, scores, weights = self._expectation(fitted)
-        return Contrast(outcomes, centred(scores, weights))
+        return PhiWeights(outcomes, centred(scores, weights))
 
     @property
     def lattice(self) -> Lattice:

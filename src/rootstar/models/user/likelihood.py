@@ -10,7 +10,7 @@ import numpy as np
 
 from rootstar.errors import InputError
 from rootstar.model.base import Lattice, Sampling, Tangent
-from rootstar.models.user.base import Contrast, UserModel, centred, event_steps, score_covariance
+from rootstar.models.user.base import PhiWeights, UserModel, centred, event_steps, expected_information
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.models.user.scaling import STEP
 from rootstar.numerics import Array
@@ -46,13 +46,13 @@ class Empirical(UserModel):
 
     @property
     def tangent(self) -> Tangent | None:
-        return super().tangent if self.nobs >= fewest_units(len(self.anchor)) else None
+        return super().tangent if self.nobs >= fewest_units(len(self.centre)) else None
 
     def completed(self) -> Self:
         return self if self.tangent else self.changed(notes=())
 
-    def contrast(self, fitted: Array) -> Contrast:
-        return Contrast(self.data, self.scores(fitted, self.data)[1])
+    def phi_weights(self, fitted: Array) -> PhiWeights:
+        return PhiWeights(self.data, self.scores(fitted, self.data)[1])
 
 
 class Simulated(UserModel):
@@ -81,38 +81,38 @@ class Simulated(UserModel):
         return Sampling(self._simulate, self._expected_information)
 
     def _simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
-        draws = min(self.contrast_size, _MOST_DRAWS_IN_A_STUDY)
-        return self.changed(data=DataSets.of(self._draws(theta, size, rng)), contrast_size=draws)
+        draws = min(self.phi_data_sets, _MOST_DRAWS_IN_A_STUDY)
+        return self.changed(data=DataSets.of(self._draws(theta, size, rng)), phi_data_sets=draws)
 
     def _seeded(self, fitted: Array, size: int) -> DataSets:
         return DataSets.of([y for theta in fitted for y in self._draws(theta, size, np.random.default_rng(_SEED))])
 
-    def contrast(self, fitted: Array) -> Contrast:
-        data = self._seeded(fitted, self.contrast_size)
+    def phi_weights(self, fitted: Array) -> PhiWeights:
+        data = self._seeded(fitted, self.phi_data_sets)
         scores = self.scores(fitted, data)[1]
-        return Contrast(data, centred(scores, np.full(scores.shape[:3], 1 / self.contrast_size)))
+        return PhiWeights(data, centred(scores, np.full(scores.shape[:3], 1 / self.phi_data_sets)))
 
     def completed(self) -> Self:
         """With as many draws as the model needs. For an exponential family any number gives the exact r*."""
-        affordable = [size for size in _DRAWS if size * self.nobs * len(self.anchor) <= _MOST_CELLS] or [_DRAWS[0]]
+        affordable = [size for size in _DRAWS if size * self.nobs * len(self.centre) <= _MOST_CELLS] or [_DRAWS[0]]
         size = next((size for size in affordable if self._disagreement(size) < _AGREEMENT), affordable[-1])
         note = f"Skovgaard's covariances for r* come from {size:,} seeded simulations."
-        return self.changed(contrast_size=size, notes=(note,))
+        return self.changed(phi_data_sets=size, notes=(note,))
 
     @property
     def _interior(self) -> Array:
         """The estimate, moved off any bound, where the draws might all be the same."""
         if self.bounds is None:
-            return self.anchor
+            return self.centre
         low, high = self.bounds
         margin = np.minimum(self.calculus.steps / STEP, (high - low) / 4)
-        return np.clip(self.anchor, low + margin, high - margin)
+        return np.clip(self.centre, low + margin, high - margin)
 
     def _disagreement(self, size: int) -> float:
         centre, data = self._interior[None], self._seeded(self._interior[None], size)
         logliks, scores = self.scores(centre, data)
         self._check_simulator(logliks[0], scores[0])
-        moves = np.random.default_rng(0).normal(size=(6, len(self.anchor)))
+        moves = np.random.default_rng(0).normal(size=(6, len(self.centre)))
         information = np.abs(self.derivatives(centre)[2][0].diagonal())
         moves *= 2 / np.sqrt(moves**2 @ information)[:, None]
         changes = self.function(self.calculus.natural(centre + moves)[:, None].repeat(size, 1), data) - logliks
@@ -120,7 +120,7 @@ class Simulated(UserModel):
         for half in (slice(size // 2), slice(size // 2, None)):
             equal = np.full(logliks[:, half].shape, 2 / size)
             phi = np.tensordot(changes[:, half], centred(scores[:, half], equal)[0], 2)
-            estimates.append(times(np.linalg.pinv(np.nan_to_num(score_covariance(scores[:, half], equal))), phi))
+            estimates.append(times(np.linalg.pinv(np.nan_to_num(expected_information(scores[:, half], equal))), phi))
         return float(np.sqrt(np.nan_to_num((estimates[0] - estimates[1]) ** 2 @ information).max()))
 
     def _check_simulator(self, logliks: Array, scores: Array) -> None:
@@ -143,7 +143,7 @@ class Simulated(UserModel):
     @functools.cached_property
     def _pool(self) -> tuple[DataSets, Array]:
         """Draws from around the estimate, with the log of each unit's density under that mixture, less its count."""
-        rng, size = np.random.default_rng(_SEED), len(self.anchor)
+        rng, size = np.random.default_rng(_SEED), len(self.centre)
         moves = rng.normal(size=(_SOURCES // 2, size)) * np.linspace(0, _FARTHEST_SOURCE, _SOURCES // 2)[:, None]
         sources = self.calculus.inside(self._interior + np.vstack([moves, -moves]) * self.calculus.steps / STEP)
         sources = sources[np.isfinite(self.take(np.zeros(1, int)).loglik(sources))]
@@ -161,7 +161,7 @@ class Simulated(UserModel):
         """Whether y is a vector, and each unit depends on its own entry alone."""
         if not data.is_stacked or getattr(data.tree, "shape", ())[1:] != (self.nobs,):
             return False
-        points, order = np.tile(self.anchor, (len(data), 1)), data.tree.argsort(0)
+        points, order = np.tile(self.centre, (len(data), 1)), data.tree.argsort(0)
         plain = self.calculus.values(self.function, points, data)
         shuffled = self.calculus.values(self.function, points, DataSets(np.take_along_axis(data.tree, order, 0)))
         return bool(np.allclose(shuffled, np.take_along_axis(plain, order, 0)))
@@ -176,7 +176,7 @@ class Simulated(UserModel):
 
     def _expected_information(self, theta: Array) -> Array:
         runs = self.runs(len(theta), len(self._pool[0]))
-        return np.concatenate([score_covariance(*self._reweighted(theta[rows])) for rows in runs])
+        return np.concatenate([expected_information(*self._reweighted(theta[rows])) for rows in runs])
 
     @property
     def lattice(self) -> Lattice | None:
@@ -216,14 +216,14 @@ class Pivotal(Simulated):
         self._log_odds = log_odds
 
     def completed(self) -> Any:
-        pivot = self.calculus.values(self._log_odds, self.anchor[None], self.data)
+        pivot = self.calculus.values(self._log_odds, self.centre[None], self.data)
         # A censored response has no density on one side, and so no finite phi.
-        phi = self._canonical(self.anchor[None])(self.anchor[None])[0]
+        phi = self._canonical(self.centre[None])(self.centre[None])[0]
         if (np.abs(pivot) < _RELIABLE_LOG_ODDS).all() and np.isfinite(phi).all():
-            return self.changed(contrast_size=2)
+            return self.changed(phi_data_sets=2)
         plain = Simulated.__new__(Simulated)
         vars(plain).update(vars(self))
         return plain.completed()
 
-    def contrast(self, fitted: Array) -> Contrast:
-        return self.pivot_contrast(self._log_odds, fitted, np.inf)
+    def phi_weights(self, fitted: Array) -> PhiWeights:
+        return self.pivot_weights(self._log_odds, fitted, np.inf)

@@ -16,9 +16,9 @@ _GRID = np.linspace(-1, 1, 33)
 def reachable_space(model: UserModel) -> Space:
     """The model's space, marked with the bounds at which the likelihood stays finite, smooth and identified."""
     calculus, space = model.calculus, model.calculus.space
-    centre = calculus.natural(model.anchor)
+    centre = calculus.natural(model.centre)
     moves = np.diag(calculus.steps / STEP)
-    errors = np.linalg.norm(calculus.natural(model.anchor + moves) - calculus.natural(model.anchor - moves), axis=0) / 2
+    errors = np.linalg.norm(calculus.natural(model.centre + moves) - calculus.natural(model.centre - moves), axis=0) / 2
     for side, index in np.argwhere(np.abs(space.limits - centre) < _WITHIN_REACH * errors):
         edge = centre.copy()
         edge[index] = space.limits[side, index]
@@ -45,8 +45,8 @@ def _power(model: UserModel, edge: Array, index: int, inward: float) -> int:
 
 def _keeps_rank(model: UserModel, index: int, bound: float) -> bool:
     """False if the bound switches other parameters off, as a mixture weight of 0 does."""
-    calculus, size = model.calculus, len(model.anchor)
-    generic = model.anchor + calculus.steps * np.random.default_rng(0).uniform(5, 10, size)
+    calculus, size = model.calculus, len(model.centre)
+    generic = model.centre + calculus.steps * np.random.default_rng(0).uniform(5, 10, size)
     points = calculus.natural(generic + np.stack([np.diag(calculus.steps), -np.diag(calculus.steps)]) / 100)
     ranks = []
     for value in (calculus.natural(generic)[index], bound):

@@ -30,7 +30,7 @@ def unscaled(model: UserModel, space: Space, working: Array) -> UserModel:
 
 def _axis_errors(plain: UserModel) -> Array:
     """For each working value, the distance over which the units' log-likelihoods bend by 1 in all."""
-    point, space = plain.anchor, plain.calculus.space
+    point, space = plain.centre, plain.calculus.space
     box = space.box()
     height = plain.unit_logliks(point[None])
     # Far from the estimate the log-likelihood is so large that a bend of 1 would be lost in rounding.
@@ -58,7 +58,7 @@ def _pattern(plain: UserModel, errors: Array) -> Array | None:
     if size < _FEWEST_FOR_SPARSITY or plain.function.is_exact:
         return None
     pattern = np.zeros((plain.nobs, size), bool)
-    for point in generic_points(plain.calculus.space, plain.anchor, errors, 2):
+    for point in generic_points(plain.calculus.space, plain.centre, errors, 2):
         moves = np.vstack([np.zeros(size), np.diag(errors), -np.diag(errors)]) / 4
         values = plain.unit_logliks(plain.calculus.inside(point + moves))
         changed = ~(np.abs(values[1:] - values[0]) <= 1e-13 * np.abs(values[0]))
@@ -67,7 +67,7 @@ def _pattern(plain: UserModel, errors: Array) -> Array | None:
 
 
 def _in_basis(plain: UserModel, basis: Array, step: float, pattern: Array | None) -> UserModel:
-    space, origin = plain.calculus.space, plain.anchor.copy()
+    space, origin = plain.calculus.space, plain.centre.copy()
     box, bounds = space.box(), None
     if (boxed := np.isfinite(box).any(0)).any():
         # Measured from a bound, the point on it is exact.
@@ -78,7 +78,7 @@ def _in_basis(plain: UserModel, basis: Array, step: float, pattern: Array | None
     steps = np.full(len(origin), step) if bounds is None else np.minimum(step, (bounds[1] - bounds[0]) / 12)
     colouring = None if pattern is None else Colouring.of(pattern @ (basis != 0).astype(float) > 0)
     calculus = Calculus(space, parameters, steps, bounds, colouring)
-    return plain.rescaled(calculus, calculus.inside(np.linalg.solve(basis, plain.anchor - origin)))
+    return plain.rescaled(calculus, calculus.inside(np.linalg.solve(basis, plain.centre - origin)))
 
 
 def _whitening(information: Array, order: Array, boxed: Array) -> Array:
@@ -123,8 +123,8 @@ def whitened(model: UserModel, space: Space, working: Array, rounds: int = 2) ->
 def with_measured_noise(model: UserModel) -> UserModel:
     """Allow for rounding inside the user's function, which may be far above that of its result."""
     steps = model.calculus.steps
-    inward = 1 if model.bounds is None else np.where(model.bounds[1] - model.anchor < steps, -1, 1)
-    heights = model.loglik(model.anchor + np.sqrt(np.arange(24))[:, None] * inward * steps / 200)
+    inward = 1 if model.bounds is None else np.where(model.bounds[1] - model.centre < steps, -1, 1)
+    heights = model.loglik(model.centre + np.sqrt(np.arange(24))[:, None] * inward * steps / 200)
     if not np.isfinite(heights).all():
         return model
     positions = np.sqrt(np.arange(24))

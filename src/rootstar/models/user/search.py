@@ -31,10 +31,10 @@ def settled(model: UserModel, space: Space, start: Array) -> UserModel:
     ):
         raise InputError(f"The log-likelihood does not change with p near {space.shown(start)}. Start where it does.")
     if (wider := reachable_space(model)).contact.any():
-        model, top = _climb(model, wider, model.calculus.natural(model.anchor))
+        model, top = _climb(model, wider, model.calculus.natural(model.centre))
     if top.found[0]:
         model, top = _highest_mode(model, top)
-    theta = top.theta[0] if np.isfinite(top.theta).all() else model.anchor
+    theta = top.theta[0] if np.isfinite(top.theta).all() else model.centre
     for error in model.irregular(theta[None]).values():
         raise error
     if top.status[0] != Status.CONVERGED:
@@ -54,8 +54,8 @@ def _climb(model: UserModel, space: Space, start: Array) -> tuple[UserModel, Opt
             return Ascent(working, working, -np.inf, False, (scaled, top, True))
         point = _finite_start(scaled, top)
         is_regular = top.status[0] == Status.CONVERGED and (point == top.theta[0]).all()
-        is_final = is_regular and (np.abs(point - scaled.anchor) < 10 * scaled.calculus.steps).all()
-        state = scaled.changed(anchor=point) if is_final else scaled, top, is_final
+        is_final = is_regular and (np.abs(point - scaled.centre) < 10 * scaled.calculus.steps).all()
+        state = scaled.changed(centre=point) if is_final else scaled, top, is_final
         return Ascent(working, scaled.parameters.working(point), scaled.loglik(top.theta)[0], is_regular, state)
 
     climbs = ascents(
@@ -70,7 +70,7 @@ def _finite_start(model: UserModel, top: Optimum) -> Array:
     flat = vectors[:, np.abs(values) < _FLAT]
     if not flat.size or top.on_boundary[0]:
         return theta
-    path = model.anchor + (theta - model.anchor) @ (np.eye(len(theta)) - flat @ flat.T)
+    path = model.centre + (theta - model.centre) @ (np.eye(len(theta)) - flat @ flat.T)
     path = model.calculus.inside(path + np.linspace(0, 1, 200)[:, None] ** 2 * (theta - path))
     logliks = model.loglik(path)
     first = int(np.argmax(logliks > logliks[-1] - 1))
@@ -78,12 +78,12 @@ def _finite_start(model: UserModel, top: Optimum) -> Array:
 
 
 def _highest_mode(model: UserModel, top: Optimum) -> tuple[UserModel, Optimum]:
-    size = len(model.anchor)
+    size = len(model.centre)
     starts = model.restarts(top.theta, False)
     if model.numerics.cost < _DEAR:
         moves = np.random.default_rng(0).normal(size=(_SCATTERED_STARTS // 2, size))
         moves *= np.geomspace(3, 12, len(moves))[:, None] / np.linalg.norm(moves, axis=1, keepdims=True)
-        starts.append(model.anchor + np.vstack([moves, -moves]) * model.calculus.steps / STEP)
+        starts.append(model.centre + np.vstack([moves, -moves]) * model.calculus.steps / STEP)
     if not starts:
         return model, top
     found = maximise(model, np.vstack(starts), tolerance=_ROUGH_TOLERANCE)

@@ -17,7 +17,7 @@ _ELEMENT = re.compile(r"(.+?)\[(.*)\]")
 
 
 @dataclass(frozen=True)
-class Sample:
+class Draws:
     variables: Mapping[str, Array]
     """Each shaped (draw, ...), with the chains end to end."""
     chain: Array
@@ -73,7 +73,7 @@ def bracketed(name: str) -> str:
     return f"{match[1]}[{match[2].replace('.', ',')}]" if match else name
 
 
-def from_columns(columns: Mapping[str, Array], chain: Array) -> Sample:
+def from_columns(columns: Mapping[str, Array], chain: Array) -> Draws:
     """Gather columns such as beta[1] and beta[2] into a variable, in the order of their indices if those are whole."""
     groups: dict[str, list[str]] = {}
     for name in columns:
@@ -92,17 +92,17 @@ def from_columns(columns: Mapping[str, Array], chain: Array) -> Sample:
             shape = full if np.prod(full) == len(names) else shape
         variables[variable] = np.column_stack([columns[name] for name in names]).reshape(-1, *shape)
         labels[variable] = names
-    return Sample(variables, chain, labels)
+    return Draws(variables, chain, labels)
 
 
-def joined(samples: Sequence[Sample]) -> Sample:
+def joined(samples: Sequence[Draws]) -> Draws:
     """Several runs as one sample."""
     shapes = [{name: values.shape[1:] for name, values in sample.variables.items()} for sample in samples]
     for other in shapes[1:]:
         if differing := {name for name, _ in shapes[0].items() ^ other.items()}:
             raise InputError(f"The runs differ in {listed(sorted(differing))}. Pass runs of one model.")
     starts = np.cumsum([0, *(sample.chain.max() + 1 for sample in samples)])
-    return Sample(
+    return Draws(
         {name: np.concatenate([sample.variables[name] for sample in samples]) for name in shapes[0]},
         np.concatenate([sample.chain + start for sample, start in zip(samples, starts)]),
         samples[0].labels,

@@ -10,8 +10,8 @@ import numpy as np
 from rootstar.curve.inverter import Axis, Score, invert
 from rootstar.curve.likelihood import LikelihoodCurve
 from rootstar.curve.results import ConfidenceSet, score_range
-from rootstar.draws.bands import half_width
-from rootstar.draws.coordinates import InterestScale
+from rootstar.draws.estimate.bands import half_width
+from rootstar.draws.estimate.coordinates import InterestScale
 from rootstar.errors import NotAvailableError, check_level
 from rootstar.interest.base import Interest, Linear
 from rootstar.interest.scale import Scale
@@ -25,7 +25,7 @@ _REACH_FURTHER = "Run the sampler for longer, or make draws at a grid of fixed v
 
 
 @dataclass(frozen=True)
-class Heights:
+class Profiles:
     """Log-likelihoods at nodes of the working scale. The first row is the estimate, and the rest are its jackknife."""
 
     scale: InterestScale
@@ -37,19 +37,19 @@ class Heights:
 
 
 @dataclass(frozen=True)
-class Tabulated:
-    """A cubic spline in the interest's working scale, through `heights` (..., node). NaN beyond the nodes."""
+class Spline:
+    """A cubic spline in the interest's working scale, through `logliks` (..., node). NaN beyond the nodes."""
 
     scale: InterestScale
     nodes: Array
-    heights: Array
+    logliks: Array
 
     def __call__(self, values: Array, degree: int = 3) -> Array:
         from scipy.interpolate import make_interp_spline
 
         positions = self.scale.position(values)
         inside = (positions > self.nodes[0] - 1e-9) & (positions < self.nodes[-1] + 1e-9)
-        spline = make_interp_spline(self.nodes, self.heights, min(degree, len(self.nodes) - 1), axis=-1)
+        spline = make_interp_spline(self.nodes, self.logliks, min(degree, len(self.nodes) - 1), axis=-1)
         return spline(np.where(inside, positions, np.nan))
 
 
@@ -57,18 +57,18 @@ class RecoveredCurve(LikelihoodCurve):
     """A likelihood curve estimated by simulation. `support` is the range of values where it is known."""
 
     def __init__(
-        self, kind: str, name: str, scale: InterestScale, nodes: Array, heights: Array, is_positive: bool = False
+        self, kind: str, name: str, scale: InterestScale, nodes: Array, logliks: Array, is_positive: bool = False
     ) -> None:
-        """`heights` holds the log-likelihood at the nodes, and then one row for each jackknife replicate.
+        """`logliks` holds the log-likelihood at the nodes, and then one row for each jackknife replicate.
 
         If the interest `is_positive`, a first node at 0 is the edge of its range, and may be a limit or the maximum.
         """
-        self._replicates = Tabulated(scale, nodes, heights)
+        self._replicates = Spline(scale, nodes, logliks)
         low, high = scale.value(nodes[[0, -1]]).tolist()
         self._starts_at_zero = is_positive and abs(low) < 1e-9 * (high - low)
         self.support = low, high = 0.0 if self._starts_at_zero else low, high
         self.kind, self.name = kind, name
-        best = int(heights[0].argmax())
+        best = int(logliks[0].argmax())
         if best == len(nodes) - 1 or (best == 0 and not self._starts_at_zero):
             raise NotAvailableError(
                 f"The {kind} likelihood of {name} is still rising at {digits(self.support[best > 0])}, where the draws "
@@ -77,7 +77,7 @@ class RecoveredCurve(LikelihoodCurve):
         centre, beside = scale.value(nodes[best] + np.array([0, 0.5]))
         interest = Interest(name, Scale(), Linear(np.ones(1), 0.0))
         axis = Axis(max(float(centre), low), float(2 * (beside - centre)), low, high)
-        super().__init__(kind, Tabulated(scale, nodes, heights[0]), interest, axis)
+        super().__init__(kind, Spline(scale, nodes, logliks[0]), interest, axis)
 
     def _missing(self, position: float | None) -> NotAvailableError:
         what = "This limit" if position is None else f"{self.name} = {position:.6g}"
@@ -92,15 +92,15 @@ class RecoveredCurve(LikelihoodCurve):
         check_level(level)
         self(values)
         points = np.append(np.asarray(values, dtype=float), self._peak)
-        heights, smoother = (x[:, :-1] - x[:, -1:] for x in (self._replicates(points), self._replicates(points, 5)))
+        logliks, smoother = (x[:, :-1] - x[:, -1:] for x in (self._replicates(points), self._replicates(points, 5)))
         # Between the nodes of a coarse grid the spline errs too, by about its gap from one of higher degree.
-        error = half_width(heights[1:], level) + 2 * np.abs(heights[0] - smoother[0])
+        error = half_width(logliks[1:], level) + 2 * np.abs(logliks[0] - smoother[0])
         return error.reshape(np.shape(values))[()]
 
     def band(self, values: Any, level: float = 0.95) -> tuple[Any, Any]:
         """The lower and upper edges of a pointwise error band."""
-        heights, error = self(values), self.error(values, level)
-        return heights - error, heights + error
+        logliks, error = self(values), self.error(values, level)
+        return logliks - error, logliks + error
 
     def root(self, values: Array) -> Array:
         """The signed likelihood root."""

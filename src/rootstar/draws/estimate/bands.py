@@ -28,19 +28,19 @@ def half_width(replicates: Array, level: float) -> Array:
     return special.stdtrit(count - 1, (1 + level) / 2) * np.sqrt(variance)
 
 
-def allowing_for(heights: Array, bias: Array) -> Array:
+def allowing_for(logliks: Array, bias: Array) -> Array:
     """An estimate and its replicates, spread so that the 95% band takes in a bias of this size, in quadrature."""
-    signs = np.append(0, np.resize([1, -1], len(heights) - 1))
-    return heights + np.outer(signs, bias) / (2 * np.sqrt(len(heights) - 2))
+    signs = np.append(0, np.resize([1, -1], len(logliks) - 1))
+    return logliks + np.outer(signs, bias) / (2 * np.sqrt(len(logliks) - 2))
 
 
-def widened(heights: Array) -> Array:
+def widened(logliks: Array) -> Array:
     """An estimate and its replicates, twice as far apart.
 
     The jackknife of an interpolation misses the part of its error that all replicates share, which in trials on known
     likelihoods was up to about as large as the rest.
     """
-    return heights[0] + 2 * (heights - heights[0])
+    return logliks[0] + 2 * (logliks - logliks[0])
 
 
 def effective_size(values: Array) -> float:

@@ -3,18 +3,44 @@
 The draws serve only as places where the log-likelihood is known, so neither the prior nor the mixing enters.
 """
 
+from dataclasses import dataclass, replace
+from typing import Self
+
 import numpy as np
 from numpy.polynomial.polynomial import polyvander
 
-from rootstar.draws.coordinates import conditional, linear_residuals, unbounded
-from rootstar.draws.path import Path
-from rootstar.draws.surface import Smoother, quadratic_parts, quadratic_terms, tuned
+from rootstar.draws.estimate.coordinates import conditional, linear_residuals, unbounded
+from rootstar.draws.estimate.path import ProfilePath
+from rootstar.draws.estimate.surface import Smoother, quadratic_parts, quadratic_terms, tuned
 from rootstar.errors import NotAvailableError
+from rootstar.model.likelihood import Likelihood, Numerics
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import positive_inverse, solve_positive, times
+from rootstar.optimum.result import Status
+from rootstar.optimum.solver import maximise
 
-MAX_PARAMETERS = 40
+_MOST_PARAMETERS = 40
 _STRATA = 24
+
+
+@dataclass(frozen=True)
+class _Section(Likelihood):
+    """The interpolated log-likelihood, with its first coordinates fixed at a value for each row."""
+
+    smoother: Smoother
+    surface: tuple[Array, Array]
+    fixed: Array
+    numerics = Numerics(noise=1e-10, cost=1e-4)
+
+    def loglik(self, theta: Array) -> Array:
+        return self.derivatives(theta)[0]
+
+    def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
+        value, gradient, hessian = self.smoother.second_order(np.hstack([self.fixed, theta]), self.surface)
+        free = slice(self.fixed.shape[1], None)
+        return value, gradient[:, free], -hessian[:, free, free]
+
+    def take(self, rows: Array) -> Self:
+        return replace(self, fixed=self.fixed[rows])
 
 
 class StoredEstimator:
@@ -49,33 +75,28 @@ class StoredEstimator:
         """The surface's highest point at each node, or NaN where it has none among the draws."""
         start = np.zeros((len(nodes), self._smoother.points.shape[1]))
         start[:, 0] = nodes
-        fits = self._climb(start, slice(1, None))
+        fits = self._maximised(start, 1)
         fits[(fits[:, 1:] ** 2).sum(1) > self._reach] = np.nan
         return fits
 
     def free_fit(self, fits: Array) -> Array:
         best = self._smoother.second_order(fits, self._surface)[0].argmax()
-        return self._climb(fits[[best]], slice(None))
+        return self._maximised(fits[[best]], 0)
 
-    def _climb(self, points: Array, free: slice) -> Array:
-        if not points[:, free].size:
+    def _maximised(self, points: Array, fixed: int) -> Array:
+        """Over all but the first `fixed` coordinates."""
+        if points.shape[1] == fixed:
             return points
-        for _ in range(40):
-            _, gradient, hessian = self._smoother.second_order(points, self._surface)
-            step = times(positive_inverse(-hessian[:, free, free]), gradient[:, free])
-            size = np.linalg.norm(step, axis=1, keepdims=True)
-            points[:, free] += step / np.maximum(1, 2 * size)
-            if size.max() < 1e-4:
-                break
-        is_maximum = np.isfinite(solve_positive(-hessian[:, free, free], gradient[:, free])).all(1, keepdims=True)
-        return np.where(is_maximum & (size < 1e-2), points, np.nan)
+        fits = maximise(_Section(self._smoother, self._surface, points[:, :fixed]), points[:, fixed:], tolerance=1e-4)
+        is_maximum = (fits.status == Status.CONVERGED) & (np.linalg.eigvalsh(np.nan_to_num(fits.information))[:, 0] > 0)
+        return np.where(is_maximum[:, None], np.hstack([points[:, :fixed], fits.theta]), np.nan)
 
     def profiles(self, fits: Array) -> Array:
         """The profile, and then its jackknife replicates. Each is stationary, so the path need not move."""
         values = np.column_stack([self._values, *self._replicates])
         return self._smoother.first_order(fits, self._smoother.coefficients(values))[0].T
 
-    def paths(self, top: Array, fits: Array, units: Array) -> list[Path]:
+    def paths(self, top: Array, fits: Array, units: Array) -> list[ProfilePath]:
         """The path, and then its jackknife replicates. `units` holds each draw's log-likelihoods, unit by unit."""
         points, units = np.vstack([top, fits]), units[self.rows]
         units = units - units.mean(0)
@@ -86,7 +107,7 @@ class StoredEstimator:
             altered = units if block is None else self._smoother.without(units, block)
             loglik, _, hessian = self._smoother.second_order(points, self._smoother.coefficients(values))
             unit_fits = self._smoother.first_order(points, self._smoother.coefficients(altered))
-            paths.append(Path(points[:, 0], loglik, -hessian, *unit_fits))
+            paths.append(ProfilePath(points[:, 0], loglik, -hessian, *unit_fits))
         return paths
 
     def _score_directions(self, top: Array, units: Array) -> Array:
@@ -95,9 +116,9 @@ class StoredEstimator:
 
 
 def _check_size(draws: int, parameters: int) -> None:
-    if parameters > MAX_PARAMETERS:
+    if parameters > _MOST_PARAMETERS:
         raise NotAvailableError(
-            f"Stored log-likelihoods can be interpolated over at most {MAX_PARAMETERS} parameters, and there are "
+            f"Stored log-likelihoods can be interpolated over at most {_MOST_PARAMETERS} parameters, and there are "
             f"{parameters}. Leave latent variables out of nuisance=, or pass log_likelihood=False."
         )
     if draws < (needed := max(50, 3 * (parameters + 1) * (parameters + 2) // 2)):

@@ -10,13 +10,14 @@ import numpy as np
 
 from rootstar.numerics import Array
 from rootstar.theory import roots
+from rootstar.theory.skovgaard import skovgaard_phi
 
 # Nearer the estimate, log(q / r) / r magnifies any error in q or r, so it is interpolated.
 _LEAST_ROOT = 0.4
 
 
 @dataclass(frozen=True)
-class Path:
+class ProfilePath:
     """Row 0 is the unconstrained fit, and each later row a constrained one."""
 
     position: Array
@@ -30,8 +31,7 @@ class Path:
 
     def adjustments(self) -> tuple[Array, Array]:
         """For each constrained fit, the modified profile less the profile, and r* - r. NaN where they do not apply."""
-        phi = self.unit_logliks @ self.unit_scores[0]
-        jacobian = self.unit_scores[0].T @ self.unit_scores
+        phi, jacobian = skovgaard_phi(self.unit_scores[0].T, self.unit_logliks, self.unit_scores)
         gradient = np.eye(1, phi.shape[1])
         information = self.information[:1]
         top = roots.at_estimate(information, np.linalg.inv(information), gradient, phi[:1], jacobian[:1])

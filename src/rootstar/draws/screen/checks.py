@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rootstar.draws.bands import effective_size
-from rootstar.draws.coordinates import whitened
+from rootstar.draws.estimate.bands import effective_size
+from rootstar.draws.estimate.coordinates import whitened
 from rootstar.errors import InputError, NotAvailableError
 from rootstar.numerics import Array
 
@@ -20,19 +20,19 @@ def _needed(parameters: int) -> int:
 
 def check_mixing(position: Array, nuisance: Array) -> None:
     """The nuisance parameters supply only a mean and a variance, for which half as many draws will do."""
-    worth = min([effective_size(position), *(2 * effective_size(column) for column in nuisance.T)])
-    if worth < (needed := _needed(nuisance.shape[1] + 1)):
+    effective = min([effective_size(position), *(2 * effective_size(column) for column in nuisance.T)])
+    if effective < (needed := _needed(nuisance.shape[1] + 1)):
         raise NotAvailableError(
-            f"The {len(position):,} draws are worth about {worth:.0f} independent ones, and {needed} are needed. The "
+            f"The {len(position):,} draws are worth about {effective:.0f} independent ones, and {needed} are needed. The "
             "chains are short, mix slowly or disagree. Run them for longer, drop the warm-up, or store log-likelihoods."
         )
 
 
 def check_weights(weights: Array, parameters: int) -> None:
-    worth = weights.sum() ** 2 / (weights**2).sum()
-    if worth < max(_needed(parameters), 0.1 * len(weights)):
+    effective = weights.sum() ** 2 / (weights**2).sum()
+    if effective < max(_needed(parameters), 0.1 * len(weights)):
         raise NotAvailableError(
-            f"The prior is too informative to divide out: that leaves about {worth:.0f} effective draws of "
+            f"The prior is too informative to divide out: that leaves about {effective:.0f} effective draws of "
             f"{len(weights):,}. Sample under a vaguer prior, or store log-likelihoods."
         )
 

@@ -6,8 +6,9 @@ By Laplace's approximation the flat-prior marginal is the profile likelihood tim
 import numpy as np
 from numpy.polynomial.polynomial import polyval, polyvander
 
-from rootstar.draws.bands import effective_size
-from rootstar.draws.coordinates import InterestScale, conditional, unbounded
+from rootstar.draws.estimate.bands import effective_size
+from rootstar.draws.estimate.coordinates import InterestScale, conditional, unbounded
+from rootstar.draws.estimate.log_linear import log_density_fit
 from rootstar.errors import NotAvailableError
 from rootstar.numerics import Array
 
@@ -32,20 +33,20 @@ class DensityEstimator:
         self.weights = np.exp(log_weights - log_weights.max())
         self._edges = np.linspace(self._position.min(), self._position.max(), _BINS + 1)
         self._bins = np.digitize(self._position, self._edges[1:-1])
-        self._worth = effective_size(self._position) / np.mean((self.weights / self.weights.mean()) ** 2)
+        self._effective = effective_size(self._position) / np.mean((self.weights / self.weights.mean()) ** 2)
         low, high = (self._marginal(slice(None), degree)[1] for degree in _DEGREES)
-        self._degree = _DEGREES[bool((low - high) * self._worth > _EVIDENCE)]
+        self._degree = _DEGREES[bool((low - high) * self._effective > _EVIDENCE)]
 
     def _marginal(self, used: Array | slice, degree: int) -> tuple[Array, float]:
         """The log density of t as a polynomial, and its deviance for each draw."""
         weights = self.weights[used]
         counts = np.bincount(self._bins[used], weights / weights.mean(), _BINS)
         basis = polyvander((self._edges[1:] + self._edges[:-1]) / 2, degree)
-        coefficients = _poisson_fit(basis, counts)
+        coefficients = log_density_fit(basis, counts)
         return coefficients, 2 * counts @ (np.log(counts + 1e-300) - basis @ coefficients) / len(weights)
 
     def check_fit(self) -> None:
-        if self._marginal(slice(None), self._degree)[1] > 0.02 + 3 * _BINS / self._worth:
+        if self._marginal(slice(None), self._degree)[1] > 0.02 + 3 * _BINS / self._effective:
             raise NotAvailableError(
                 "The draws of the interest do not follow a smooth curve with one peak: they have several modes or a "
                 "spike, or the chain stuck. The profile cannot be recovered from them alone. Store log-likelihoods."
@@ -63,21 +64,7 @@ class DensityEstimator:
     def profile(self, nodes: Array, used: Array) -> Array:
         """The log profile, up to a constant, at these values of t, from the draws that `used` marks."""
         weights = self.weights[used]
-        log_marginal = polyval(nodes, self._marginal(used, self._degree)[0]) - self._scale.log_stretch(nodes)
+        log_marginal = polyval(nodes, self._marginal(used, self._degree)[0]) - self._scale.log_jacobian_at(nodes)
         spread = conditional(self._nuisance[used], self._position[used], self._interest[used], weights)
         log_volume = polyval(nodes, spread.log_determinant) / 2
         return log_marginal - polyval(nodes, self._prior_trend) - log_volume
-
-
-def _poisson_fit(basis: Array, counts: Array) -> Array:
-    """Poisson regression with a log link, which on fine bins is maximum likelihood for the density."""
-    mean = counts + 0.5
-    predictor = np.log(mean)
-    for _ in range(50):
-        root = np.sqrt(mean)
-        coefficients = np.linalg.lstsq(basis * root[:, None], root * predictor + (counts - mean) / root)[0]
-        previous, predictor = predictor, np.clip(basis @ coefficients, -30, 30)
-        mean = np.exp(predictor)
-        if np.abs(predictor - previous).max() < 1e-6:
-            break
-    return coefficients

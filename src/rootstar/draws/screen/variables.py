@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rootstar.draws import screening
-from rootstar.draws.readers import numbers
-from rootstar.draws.sample import Sample
+from rootstar.draws.read.containers import numbers
+from rootstar.draws.read.sample import Draws
+from rootstar.draws.screen.parameters import check_parameters
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.interest.functions import Traced
 from rootstar.numerics import Array, quietly
@@ -22,7 +22,7 @@ _BOOKKEEPING = (*_LOG_LIKELIHOODS, *_LOG_POSTERIORS, "lprior", "log_prior", ".lo
 
 
 @dataclass(frozen=True)
-class Parameters:
+class ParameterDraws:
     """The draws in the coordinates (interest, nuisance)."""
 
     interest: Array
@@ -34,7 +34,9 @@ class Parameters:
     """What to add to a log density in those parameters, for one in these coordinates."""
 
 
-def choose_parameters(sample: Sample, interest: str, tree: Node, nuisance: Any, reserved: Iterable[str]) -> Parameters:
+def choose_parameters(
+    sample: Draws, interest: str, tree: Node, nuisance: Any, reserved: Iterable[str]
+) -> ParameterDraws:
     """`interest` is the name of `tree`, and `reserved` names variables that hold the log-likelihood."""
     if nuisance is None:
         skipped = {*_BOOKKEEPING, *reserved}
@@ -50,10 +52,10 @@ def choose_parameters(sample: Sample, interest: str, tree: Node, nuisance: Any, 
         check_finite(column, repr(name))
     if np.ptp(values) == 0:
         raise InputError(f"{interest} is the same in every draw. Sample it, or pass a list of runs at several values.")
-    screening.check_parameters(sample, names, own, is_stated=nuisance is not None)
+    check_parameters(sample, names, own, is_stated=nuisance is not None)
     replaced, log_jacobian = _replaced_parameter(sample, tree, own, interest)
     rest = tuple(name for name in names if name != replaced)
-    return Parameters(values, rest, sample.columns(rest), tuple(names), log_jacobian)
+    return ParameterDraws(values, rest, sample.columns(rest), tuple(names), log_jacobian)
 
 
 def check_finite(values: Array, what: str) -> None:
@@ -68,7 +70,7 @@ def _names(names: Any, argument: str) -> list[str]:
     return names
 
 
-def _traced(sample: Sample, function: Callable[..., Any]) -> Node:
+def _traced(sample: Draws, function: Callable[..., Any]) -> Node:
     """The function as an expression, since its Jacobian is needed at every draw."""
     stand_ins = {
         name: np.array([Traced(symbol(x)) for x in sample.element_names(name)], object).reshape(values.shape[1:])[()]
@@ -83,7 +85,7 @@ def _traced(sample: Sample, function: Callable[..., Any]) -> Node:
         ) from error
 
 
-def interest_tree(sample: Sample, interest: Any) -> Node:
+def interest_tree(sample: Draws, interest: Any) -> Node:
     if callable(interest):
         return _traced(sample, interest)
     if not isinstance(interest, str):
@@ -98,7 +100,7 @@ def interest_tree(sample: Sample, interest: Any) -> Node:
     return tree.substitute(spellings)
 
 
-def _replaced_parameter(sample: Sample, tree: Node, own: list[str], interest: str) -> tuple[str, Array]:
+def _replaced_parameter(sample: Draws, tree: Node, own: list[str], interest: str) -> tuple[str, Array]:
     """The parameter whose place the interest takes: of those that map one-to-one to it, the most nearly linear."""
     if tree.op == "name":
         return tree.value, np.zeros(len(sample))
@@ -121,7 +123,7 @@ def _replaced_parameter(sample: Sample, tree: Node, own: list[str], interest: st
     return min(options, key=lambda option: option[:3])[2:]
 
 
-def choose_log_likelihood(sample: Sample, request: Any) -> tuple[Array | None, list[str]]:
+def choose_log_likelihood(sample: Draws, request: Any) -> tuple[Array | None, list[str]]:
     """The log-likelihoods, shaped (draw, unit), and the variables that they came from."""
     if request is False:
         return None, []
@@ -146,12 +148,12 @@ def choose_log_likelihood(sample: Sample, request: Any) -> tuple[Array | None, l
     return units, names
 
 
-def _stored(sample: Sample, name: str) -> Array:
+def _stored(sample: Draws, name: str) -> Array:
     columns = sample.columns(sample.elements(name))
     return -columns / 2 if name == "deviance" else columns
 
 
-def _aligned(sample: Sample, values: Any) -> Array:
+def _aligned(sample: Draws, values: Any) -> Array:
     if {"chain", "draw"} <= set(getattr(values, "dims", ())) and hasattr(values, "shape"):
         values = values.transpose("chain", "draw", ...)
     array = numbers(values, "log_likelihood")

@@ -1,15 +1,14 @@
-"""From whatever holds the draws to a Sample."""
+"""Draws that are in memory: ArviZ data, data frames and dicts of arrays."""
 
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from rootstar.draws.sample import Sample, from_columns, joined
+from rootstar.draws.read.sample import Draws, from_columns
 from rootstar.errors import InputError, listed
 from rootstar.numerics import Array
 
@@ -17,29 +16,14 @@ _CHAIN_COLUMNS = ("chain", ".chain", "chain__", "Chain")
 _ORDER_COLUMNS = ("draw", ".draw", "draw__", "iteration", ".iteration", "Iteration", "iter", "iter__")
 
 
-def read(draws: Any) -> Sample:
-    if isinstance(draws, str | os.PathLike) or _is_list_of_paths(draws):
-        from rootstar.draws.files import read_files
-
-        return read_files(draws if isinstance(draws, list | tuple) else [draws])
-    if isinstance(draws, list | tuple) and draws:
-        return joined([read(run) for run in draws])
+def from_container(draws: Any) -> Draws:
     if hasattr(draws, "posterior"):
-        return from_groups(draws)
+        return _from_groups(draws)
     if hasattr(draws, "data_vars"):
         return _from_dataset(draws)
-    if hasattr(draws, "columns"):
-        return from_frame(draws)
     if isinstance(draws, Mapping) and draws:
         return _from_arrays({str(name): numbers(values, repr(name)) for name, values in draws.items()})
-    raise InputError(
-        f"Cannot read draws from this {type(draws).__name__}. Pass ArviZ data with a posterior group, a data frame "
-        "with a row per draw, a file, a dict of arrays shaped (chain, draw, ...), or a list of any of these."
-    )
-
-
-def _is_list_of_paths(draws: Any) -> bool:
-    return isinstance(draws, list | tuple) and bool(draws) and all(isinstance(x, str | os.PathLike) for x in draws)
+    return from_frame(draws)
 
 
 def numbers(values: Any, what: str) -> Array:
@@ -49,7 +33,7 @@ def numbers(values: Any, what: str) -> Array:
         raise InputError(f"{what} is not an array of numbers. Correct it, or leave it out of the draws.") from None
 
 
-def _from_arrays(arrays: dict[str, Array]) -> Sample:
+def _from_arrays(arrays: dict[str, Array]) -> Draws:
     """Shaped (chain, draw, ...), or (draw, ...) throughout. One number for a chain is a value held fixed in it."""
     shapes = {values.shape[:2] for values in arrays.values() if values.ndim > 1}
     lengths = {len(values) for values in arrays.values() if values.ndim == 1}
@@ -69,10 +53,10 @@ def _from_arrays(arrays: dict[str, Array]) -> Sample:
         found = listed(f"{name}: {values.shape[chains == 1 :]}" for name, values in arrays.items())
         raise InputError(f"Every array must be shaped (chain, draw, ...), with the same chains and draws: {found}.")
     flat = {name: values.reshape(chains * draws, *values.shape[2:]) for name, values in arrays.items()}
-    return Sample(flat, np.repeat(np.arange(chains), draws))
+    return Draws(flat, np.repeat(np.arange(chains), draws))
 
 
-def _from_dataset(dataset: Any) -> Sample:
+def _from_dataset(dataset: Any) -> Draws:
     arrays, labels = {}, {}
     for name, variable in dataset.data_vars.items():
         if not {"chain", "draw"} <= set(variable.dims):
@@ -85,10 +69,10 @@ def _from_dataset(dataset: Any) -> Sample:
             labels[name] = [f"{name}[{','.join(map(str, index))}]" for index in indices]
     if not arrays:
         raise InputError("The ArviZ data hold no posterior draws.")
-    return Sample(arrays, np.repeat(np.arange(dataset.sizes["chain"]), dataset.sizes["draw"]), labels)
+    return Draws(arrays, np.repeat(np.arange(dataset.sizes["chain"]), dataset.sizes["draw"]), labels)
 
 
-def from_groups(data: Any) -> Sample:
+def _from_groups(data: Any) -> Draws:
     """ArviZ's InferenceData, or xarray's DataTree. Its log-likelihoods and log posterior join the variables."""
     sample = _from_dataset(data.posterior)
     variables = dict(sample.variables)
@@ -99,19 +83,30 @@ def from_groups(data: Any) -> Sample:
         variables["log_likelihood"] = np.hstack([x.reshape(len(sample), -1) for x in observed.variables.values()])
     if "lp" in getattr(data, "sample_stats", ()) and data.sample_stats["lp"].size == len(sample):
         variables["lp__"] = numbers(data.sample_stats["lp"].transpose("chain", "draw"), "'lp'").ravel()
-    return Sample(variables, sample.chain, sample.labels)
+    return Draws(variables, sample.chain, sample.labels)
 
 
-def from_frame(frame: Any) -> Sample:
-    """A pandas or polars frame with a row per draw. Rows keep their order, in which log-likelihoods may be given."""
-    if any(name in _CHAIN_COLUMNS for name in getattr(getattr(frame, "index", None), "names", ())):
-        frame = frame.reset_index()
-    if len(set(frame.columns)) < len(frame.columns) or not len(frame):
-        raise InputError("The table of draws is empty, or has two columns with one name.")
-    chain = next((np.asarray(frame[name]) for name in _CHAIN_COLUMNS if name in frame.columns), np.zeros(len(frame)))
-    names = [name for name in frame.columns if name not in _CHAIN_COLUMNS + _ORDER_COLUMNS]
+def from_frame(table: Any) -> Draws:
+    """A data frame with a row per draw. Rows keep their order, in which log-likelihoods may be given."""
+    import narwhals as nw
+
+    try:
+        frame = nw.from_native(table, eager_only=True)
+    except nw.exceptions.DuplicateError:
+        raise InputError("The table of draws has two columns with one name.") from None
+    except TypeError:
+        raise InputError(
+            f"Cannot read draws from this {type(table).__name__}. Pass ArviZ data with a posterior group, a data frame "
+            "with a row per draw, a file, a dict of arrays shaped (chain, draw, ...), or a list of any of these."
+        ) from None
+    if not len(frame):
+        raise InputError("The table of draws is empty.")
+    if (index := nw.maybe_get_index(frame)) is not None and set(index.names) & set(_CHAIN_COLUMNS):
+        frame = nw.from_native(table.reset_index(), eager_only=True)
+    columns = {str(column.name): column.to_numpy() for column in frame.iter_columns()}
+    labels = next((columns[name] for name in _CHAIN_COLUMNS if name in columns), np.zeros(len(frame)))
+    _, first, chain = np.unique(labels.astype(str), return_index=True, return_inverse=True)
     # A table saved with its row numbers has a nameless first column.
-    names = [name for name in names if name not in ("", "Unnamed: 0")]
-    columns = {str(name): numbers(frame[name], f"The column {name!r}") for name in names}
-    _, first, chain = np.unique(chain.astype(str), return_index=True, return_inverse=True)
-    return from_columns(columns, first.argsort().argsort()[chain])
+    skipped = (*_CHAIN_COLUMNS, *_ORDER_COLUMNS, "", "Unnamed: 0")
+    kept = {name: numbers(values, f"The column {name!r}") for name, values in columns.items() if name not in skipped}
+    return from_columns(kept, first.argsort().argsort()[chain])

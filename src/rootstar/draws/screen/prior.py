@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rootstar.draws.sample import Sample
+from rootstar.draws.read.sample import Draws
 from rootstar.errors import InputError
 from rootstar.numerics import Array
 from rootstar.priors.named import Stated, log_density, read_prior
@@ -16,7 +16,7 @@ def _stated_names(prior: Any) -> list[str]:
     return [name for group in groups for name in (group if isinstance(group, tuple) else [str(group)])]
 
 
-def foreign_names(prior: Any, sample: Sample, parameters: Sequence[str]) -> list[str]:
+def foreign_names(prior: Any, sample: Draws, parameters: Sequence[str]) -> list[str]:
     """The names with a stated distribution that vary, but are not among the parameters."""
     return [
         name
@@ -25,7 +25,7 @@ def foreign_names(prior: Any, sample: Sample, parameters: Sequence[str]) -> list
     ]
 
 
-def log_prior_at(prior: Any, sample: Sample) -> Array:
+def log_prior_at(prior: Any, sample: Draws) -> Array:
     if prior is None:
         raise InputError(
             'State the prior that the draws were made under: "flat", a dict from names to SciPy distributions, or a '

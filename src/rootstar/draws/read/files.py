@@ -10,14 +10,14 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from rootstar.draws.readers import from_frame, numbers, read
-from rootstar.draws.sample import Sample, bracketed, from_columns, joined
+from rootstar.draws.read.containers import from_container, from_frame, numbers
+from rootstar.draws.read.sample import Draws, bracketed, from_columns, joined
 from rootstar.errors import InputError, RootstarError, import_extra
 
 _CODA_SUFFIXES = (".txt", ".out", ".ind")
 
 
-def read_files(names: Sequence[str | os.PathLike[str]]) -> Sample:
+def read_files(names: Sequence[str | os.PathLike[str]]) -> Draws:
     """Each file is a run. A CODA index stands for the chain files beside it, unless they are listed too."""
     paths = [Path(name).expanduser() for name in names]
     for path in paths:
@@ -33,15 +33,15 @@ def read_files(names: Sequence[str | os.PathLike[str]]) -> Sample:
         raise InputError(f"Cannot read draws from {', '.join(map(str, paths))}: {error}") from error
 
 
-def _read_file(path: Path) -> Sample:
+def _read_file(path: Path) -> Draws:
     match path.suffix.lower():
         case ".nc" | ".netcdf" | ".nc4":
             import_extra("h5netcdf", "draws")
             with import_extra("xarray", "draws").open_datatree(path, engine="h5netcdf") as tree:
-                return read(tree)
+                return from_container(tree)
         case ".npz":
             with np.load(path) as arrays:
-                return read(dict(arrays))
+                return from_container(dict(arrays))
         case ".csv":
             text = path.read_text(encoding="utf-8-sig")
             return _read_cmdstan(text, path) if "# stan_version" in text else _read_table(text, path)
@@ -51,14 +51,14 @@ def _read_file(path: Path) -> Sample:
     )
 
 
-def _read_table(text: str, path: Path) -> Sample:
+def _read_table(text: str, path: Path) -> Draws:
     frame = pd.read_csv(io.StringIO(text), skipinitialspace=True)
     if re.search("[;\t]", str(frame.columns[0])):
         raise InputError(f"{path.name} separates its columns with semicolons or tabs. Save it with commas.")
     return from_frame(frame)
 
 
-def _read_cmdstan(text: str, path: Path) -> Sample:
+def _read_cmdstan(text: str, path: Path) -> Draws:
     settings = dict(re.findall(r"^#\s*(method|save_warmup|num_warmup|thin) = (\w+)", text, re.MULTILINE))
     if settings.get("method", "sample") != "sample":
         raise InputError(f"{path.name} comes from Stan's {settings['method']} method. Pass the output of sample.")
@@ -68,7 +68,7 @@ def _read_cmdstan(text: str, path: Path) -> Sample:
     return from_frame(frame.rename(columns=bracketed))
 
 
-def _read_coda(paths: list[Path]) -> Sample:
+def _read_coda(paths: list[Path]) -> Draws:
     indexes = [path for path in paths if "index" in path.stem.lower() or path.suffix.lower() == ".ind"]
     chains = [path for path in paths if path not in indexes]
     if not indexes or (chains and len(indexes) > 1):
@@ -87,7 +87,7 @@ def _chains_beside(index: Path) -> list[Path]:
     return sorted(chains, key=lambda path: (len(path.name), path.name))
 
 
-def _read_coda_chain(index: Path, chain: Path) -> Sample:
+def _read_coda_chain(index: Path, chain: Path) -> Draws:
     ranges = pd.read_csv(index, sep=r"\s+", names=["name", "first", "last"], keep_default_na=False)
     rows = numbers(pd.read_csv(chain, sep=r"\s+", names=["iteration", "value"]), chain.name)
     parts = {str(name): rows[int(first) - 1 : int(last)] for name, first, last in ranges.itertuples(index=False)}

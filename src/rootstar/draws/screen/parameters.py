@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rootstar.draws.coordinates import whitened
-from rootstar.draws.sample import Sample
-from rootstar.draws.surface import Smoother, Tuning, quadratic_terms
+from rootstar.draws.estimate.coordinates import whitened
+from rootstar.draws.estimate.surface import Smoother, Tuning, quadratic_terms
+from rootstar.draws.read.sample import Draws
 from rootstar.errors import InputError, listed
 from rootstar.numerics import Array
 
@@ -18,7 +18,7 @@ _LATENT_NAME = re.compile(r"[_.](raw|offset|decentered|latent|true|rep|new|pred|
 _ASK = "List the model's other parameters with nuisance=[...], leaving out latent variables and derived quantities."
 
 
-def check_parameters(sample: Sample, names: Sequence[str], own: Sequence[str], is_stated: bool) -> None:
+def check_parameters(sample: Draws, names: Sequence[str], own: Sequence[str], is_stated: bool) -> None:
     """`own` are the names in the interest, and `is_stated` says whether the user listed the rest."""
     variables = list(dict.fromkeys(sample.owner(name) for name in names))
     if not is_stated and (reason := _why_unclear(sample, names, own, variables)):
@@ -42,7 +42,7 @@ def check_parameters(sample: Sample, names: Sequence[str], own: Sequence[str], i
         raise InputError(f"{listed(discrete)} take whole values, and parameters must be continuous. {_ASK}")
 
 
-def _why_unclear(sample: Sample, names: Sequence[str], own: Sequence[str], variables: list[str]) -> str | None:
+def _why_unclear(sample: Draws, names: Sequence[str], own: Sequence[str], variables: list[str]) -> str | None:
     if len(names) > _MOST_UNSTATED:
         return f"together they hold {len(names):,} numbers, which suggests latent variables"
     for variable in {sample.owner(name) for name in names if name not in own}:
@@ -51,7 +51,7 @@ def _why_unclear(sample: Sample, names: Sequence[str], own: Sequence[str], varia
     return random_effects(sample, names)
 
 
-def random_effects(sample: Sample, names: Sequence[str]) -> str | None:
+def random_effects(sample: Draws, names: Sequence[str]) -> str | None:
     """Words for a vector among `names` that behaves like normal effects whose scale is another of them."""
     some = slice(None, None, 1 + len(sample) // 2000)
     # A table may hold a vector as the columns u1, u2, ...

@@ -1,4 +1,4 @@
-"""Working coordinates in which the draws look as much like a standard normal cloud as a smooth map can make them."""
+"""Working coordinates in which the draws look as nearly standard normal as a smooth map can make them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial.polynomial import polyvander
 
+from rootstar.draws.estimate.log_linear import log_variance_fit
 from rootstar.numerics import Array
 
 
@@ -39,7 +40,7 @@ class InterestScale:
         return cls(knee, width, float(raw.mean()), float(raw.std()))
 
     @classmethod
-    def straightening(cls, grid: Array, heights: Array, degree: int) -> InterestScale:
+    def straightening(cls, grid: Array, logliks: Array, degree: int) -> InterestScale:
         """The shifted logarithm, or line, in which heights on a sorted grid are most nearly a polynomial."""
         span, trials = grid[-1] - grid[0], []
         gaps = np.geomspace(100 * span, np.diff(grid).min() / 2, 60)
@@ -47,7 +48,7 @@ class InterestScale:
             raw = np.arcsinh((grid - knee) / (gap / 100))
             scale = cls(float(knee), float(gap / 100), float(raw.mean()), float(raw.std()))
             basis = polyvander(scale.position(grid), degree)
-            trials.append((np.linalg.norm(heights - basis @ np.linalg.lstsq(basis, heights)[0]), scale))
+            trials.append((np.linalg.norm(logliks - basis @ np.linalg.lstsq(basis, logliks)[0]), scale))
         return min(trials, key=lambda trial: trial[0])[1]
 
     def position(self, interest: Array) -> Array:
@@ -56,7 +57,7 @@ class InterestScale:
     def value(self, position: Array) -> Array:
         return self.knee + self.width * np.sinh(self.centre + self.spread * position)
 
-    def log_stretch(self, position: Array) -> Array:
+    def log_jacobian_at(self, position: Array) -> Array:
         """log(d psi / d t), up to a constant."""
         return np.log(np.cosh(self.centre + self.spread * position))
 
@@ -89,9 +90,9 @@ def unbounded(nuisance: Array, position: Array, interest: Array) -> tuple[Array,
         misfit = np.log((trials - design @ np.linalg.lstsq(design, trials)[0]).std(0))
         misfit[1:] += [option[3](values[some]).mean() + 0.003 for option in options]
         if best := misfit.argmin():
-            _, _, forward, log_stretch = options[best - 1]
+            _, _, forward, log_jacobian_at = options[best - 1]
             mapped[:, column] = forward(values)
-            log_jacobian += log_stretch(values)
+            log_jacobian += log_jacobian_at(values)
     return mapped, log_jacobian
 
 
@@ -101,18 +102,20 @@ def _mean_basis(position: Array, standard_interest: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Conditional:
+class NuisanceRegression:
     """The nuisance parameters given the interest: whitened residuals, and log det var(lambda | t) as a polynomial."""
 
     residuals: Array
     log_determinant: Array
 
 
-def conditional(nuisance: Array, position: Array, interest: Array, weights: Array, degree: int = 2) -> Conditional:
+def conditional(
+    nuisance: Array, position: Array, interest: Array, weights: Array, degree: int = 2
+) -> NuisanceRegression:
     """Weighted regression of the nuisance's mean and covariance on the interest. `degree` is the log variance's."""
     count = nuisance.shape[1]
     if count == 0:
-        return Conditional(nuisance, np.zeros(degree + 1))
+        return NuisanceRegression(nuisance, np.zeros(degree + 1))
     weights = weights / weights.sum()
     basis = _mean_basis(position, (interest - interest.mean()) / interest.std())
     centred = (nuisance - weights @ nuisance) / nuisance.std(0)
@@ -123,7 +126,7 @@ def conditional(nuisance: Array, position: Array, interest: Array, weights: Arra
         weighted = basis.T * precision
         residuals = centred - basis @ np.linalg.lstsq(weighted @ basis, weighted @ centred, rcond=1e-11)[0]
         residuals = residuals @ _whitener((residuals.T * precision) @ residuals)
-        log_variance = log_linear_fit(powers, (residuals**2).mean(1), weights)
+        log_variance = log_variance_fit(powers, (residuals**2).mean(1), weights)
 
     # Some directions may widen faster than others, as a scale's own spread does beside a location's.
     residuals *= np.exp(-powers @ log_variance / 2)[:, None]
@@ -131,9 +134,9 @@ def conditional(nuisance: Array, position: Array, interest: Array, weights: Arra
     residuals = residuals @ directions * np.exp(-np.outer(position, rates) / 2)
     covariance = (residuals.T * weights) @ residuals
     residuals = residuals @ _whitener(covariance)
-    remainder = log_linear_fit(powers, (residuals**2).mean(1), weights)
+    remainder = log_variance_fit(powers, (residuals**2).mean(1), weights)
     residuals *= np.exp(-powers @ remainder / 2)[:, None]
-    return Conditional(residuals, count * (log_variance + remainder) + rates.sum() * np.eye(degree + 1)[1])
+    return NuisanceRegression(residuals, count * (log_variance + remainder) + rates.sum() * np.eye(degree + 1)[1])
 
 
 def _whitener(covariance: Array) -> Array:
@@ -150,20 +153,6 @@ def _uneven_widening(residuals: Array, position: Array, weights: Array) -> tuple
     alternate = np.arange(len(lever)) * 16 // len(lever) % 2 * 2 - 1
     noise = (((residuals.T * (lever * alternate)) @ residuals) ** 2).sum() / len(rates)
     return np.sign(rates) * np.sqrt(np.maximum(rates**2 - 2 * noise, 0)), directions
-
-
-def log_linear_fit(basis: Array, squares: Array, weights: Array) -> Array:
-    """Gamma regression with a log link, by Fisher scoring."""
-    projector = np.linalg.solve((basis.T * weights) @ basis, basis.T * weights)
-    coefficients = np.zeros(basis.shape[1])
-    coefficients[0] = np.log(weights @ squares)
-    for _ in range(50):
-        step = projector @ (squares * np.exp(-basis @ coefficients) - 1)
-        size = np.abs(step).max()
-        coefficients += step / max(1.0, 3 * size)
-        if size < 1e-5:
-            break
-    return coefficients
 
 
 def linear_residuals(nuisance: Array, interest: Array) -> Array:

@@ -1,0 +1,1 @@
+"""The estimators of likelihood curves from draws, with their simulation error."""

@@ -1,0 +1,1 @@
+"""Which variables are parameters, and whether the draws and the stored values can be trusted."""
