@@ -311,3 +311,24 @@ def test_jax_with_a_matrix_factorisation():
 def test_a_numpy_likelihood_does_not_import_jax():
     code = "import sys, rootstar as rs; rs.fit_likelihood(lambda p, y: -(y - p['m'])**2, [1, 2.], {'m': 0})"
     subprocess.run([sys.executable, "-c", f"{code}; assert 'jax' not in sys.modules"], check=True)
+
+
+def test_masked_values_are_dropped_with_their_covariates():
+    x, counts = np.linspace(-1, 1, 14), np.array([-99, 1, 0, 3, 2, -99, 2, 4, 3, 7, 5, 6, 9, 8])
+    masked, seen, start = np.ma.masked_equal(counts, -99), counts >= 0, {"a": 0, "b": 0}
+    expected = rs.fit("y ~ x", {"x": x[seen], "y": counts[seen]}, family="poisson").infer("x").interval(method="rstar")
+
+    def law(p):
+        return stats.poisson(np.exp(p["a"] + p["b"] * x))
+
+    def loglik(p, y):
+        return law(p).logpmf(y)
+
+    simulated = rs.fit_likelihood(loglik, masked, start, simulate=lambda p, rng: law(p).rvs(random_state=rng))
+    for fit in (rs.fit_distribution(law, masked, start), simulated):
+        assert list(fit.infer("b").interval(method="rstar")) == pytest.approx(list(expected), abs=1e-4)
+        assert (fit.nobs, fit.notes[0]) == (12, "Dropped 2 of 14 rows with masked values.")
+    with pytest.raises(rs.InputError, match="masked array inside"):
+        rs.fit_likelihood(lambda p, y: loglik(p, y["y"]), {"y": masked}, start)
+    with pytest.raises(rs.InputError, match="that row alone"):
+        rs.fit_likelihood(lambda p, y: stats.norm.logpdf(y, p["a"] + p["b"] * np.roll(y, 1)), masked, start)

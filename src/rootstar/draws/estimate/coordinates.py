@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.polynomial.polynomial import polyvander
 
 from rootstar.draws.estimate.log_linear import log_variance_fit
 from rootstar.numerics import Array
+from rootstar.numerics.transforms import Range
 
 
 @dataclass(frozen=True)
@@ -57,18 +57,19 @@ class InterestScale:
     def value(self, position: Array) -> Array:
         return self.knee + self.width * np.sinh(self.centre + self.spread * position)
 
-    def log_jacobian_at(self, position: Array) -> Array:
+    def log_slope(self, position: Array) -> Array:
         """log(d psi / d t), up to a constant."""
         return np.log(np.cosh(self.centre + self.spread * position))
 
 
-# Each map of a range to the line: its bounds, the map, and the logarithm of its inverse's derivative.
-_UNBOUNDINGS: list[tuple[float, float, Callable[[Array], Array], Callable[[Array], Array]]] = [
-    (0, np.inf, np.log, np.log),
-    (0, np.inf, lambda x: 2 * np.sqrt(x), lambda x: np.log(x) / 2),
-    (0, 1, lambda x: np.log(x / (1 - x)), lambda x: np.log(x * (1 - x))),
-    (-1, 1, np.arctanh, lambda x: np.log1p(-(x**2))),
-]
+_RANGES = (Range(0, np.inf), Range(0, 1), Range(-1, 1))
+
+
+def _unboundings(values: Array) -> list[tuple[Array, Array]]:
+    """The values under each map that might make them more normal, with the logarithm of its inverse's derivative."""
+    holding = [range_ for range_ in _RANGES if range_.low < values.min() and values.max() < range_.high]
+    maps = [(line := range_.to_line(values), np.log(range_.from_line(line)[1])) for range_ in holding]
+    return [*maps, (2 * np.sqrt(values), np.log(values) / 2)] if values.min() > 0 else maps
 
 
 def unbounded(nuisance: Array, position: Array, interest: Array) -> tuple[Array, Array]:
@@ -81,18 +82,16 @@ def unbounded(nuisance: Array, position: Array, interest: Array) -> tuple[Array,
     some = slice(None, None, 1 + len(nuisance) // 4000)
     trend = _mean_basis(position[some], (interest[some] - interest.mean()) / interest.std())
     for column, values in enumerate(nuisance.T):
-        options = [option for option in _UNBOUNDINGS if option[0] < values.min() and values.max() < option[1]]
-        if not options:
+        if not (options := _unboundings(values)):
             continue
         others = np.delete(mapped[some], column, axis=1)
         design = np.column_stack([trend, (others - others.mean(0)) / others.std(0)])
-        trials = np.column_stack([values[some], *(option[2](values[some]) for option in options)])
+        trials = np.column_stack([values[some], *(line[some] for line, _ in options)])
         misfit = np.log((trials - design @ np.linalg.lstsq(design, trials)[0]).std(0))
-        misfit[1:] += [option[3](values[some]).mean() + 0.003 for option in options]
+        misfit[1:] += [log_slope[some].mean() + 0.003 for _, log_slope in options]
         if best := misfit.argmin():
-            _, _, forward, log_jacobian_at = options[best - 1]
-            mapped[:, column] = forward(values)
-            log_jacobian += log_jacobian_at(values)
+            mapped[:, column], log_slope = options[best - 1]
+            log_jacobian += log_slope
     return mapped, log_jacobian
 
 

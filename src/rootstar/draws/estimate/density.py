@@ -64,7 +64,7 @@ class DensityEstimator:
     def profile(self, nodes: Array, used: Array) -> Array:
         """The log profile, up to a constant, at these values of t, from the draws that `used` marks."""
         weights = self.weights[used]
-        log_marginal = polyval(nodes, self._marginal(used, self._degree)[0]) - self._scale.log_jacobian_at(nodes)
+        log_marginal = polyval(nodes, self._marginal(used, self._degree)[0]) - self._scale.log_slope(nodes)
         spread = conditional(self._nuisance[used], self._position[used], self._interest[used], weights)
         log_volume = polyval(nodes, spread.log_determinant) / 2
         return log_marginal - polyval(nodes, self._prior_trend) - log_volume

@@ -23,8 +23,9 @@ def check_mixing(position: Array, nuisance: Array) -> None:
     effective = min([effective_size(position), *(2 * effective_size(column) for column in nuisance.T)])
     if effective < (needed := _needed(nuisance.shape[1] + 1)):
         raise NotAvailableError(
-            f"The {len(position):,} draws are worth about {effective:.0f} independent ones, and {needed} are needed. The "
-            "chains are short, mix slowly or disagree. Run them for longer, drop the warm-up, or store log-likelihoods."
+            f"The {len(position):,} draws are worth about {effective:.0f} independent ones, and {needed} are needed. "
+            "The chains are short, mix slowly or disagree. Run them for longer, drop the warm-up, or store "
+            "log-likelihoods."
         )
 
 

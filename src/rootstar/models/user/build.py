@@ -13,6 +13,7 @@ from rootstar.models.user.base import UserModel
 from rootstar.models.user.distribution import Continuous, Discrete, is_discrete, log_density
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.models.user.likelihood import Empirical, Simulated
+from rootstar.models.user.masks import Unmasked, on_unmasked
 from rootstar.models.user.scaling import generic_points
 from rootstar.models.user.search import settled
 from rootstar.models.user.space import Space, read_space
@@ -24,25 +25,31 @@ Bounds = Mapping[str, tuple[Any, Any]]
 
 
 def distribution_model(build: Callable[..., Any], y: Any, start: Any, bounds: Bounds | None) -> UserModel:
-    y = _responses(y)
+    unmasked = Unmasked.of(y, by_row=False)
+    y = _responses(y, unmasked)
     space, natural = read_start(start, bounds)
     with quietly():
         discrete = _at(space, natural, "The function that builds the distribution", lambda p: is_discrete(build(p)))
         portable = Portable(build)
-        density = functools.partial(log_density, portable, discrete)
+        density = on_unmasked(functools.partial(log_density, portable, discrete), unmasked)
         function = _unit_function(density, y, space, natural, y.shape)
-        return settled((Discrete if discrete else Continuous)(portable, function, y), space, natural)
+        return _settled(
+            (Discrete if discrete else Continuous)(portable, function, y, unmasked), space, natural, unmasked
+        )
 
 
 def likelihood_model(
     loglik: Callable[..., Any], y: Any, start: Any, bounds: Bounds | None, simulate: Callable[..., Any] | None
 ) -> UserModel:
-    y = _as_arrays(y)
+    unmasked, y = Unmasked.of(y, by_row=True), _as_arrays(y)
     space, natural = read_start(start, bounds)
     with quietly():
+        if unmasked is not None:
+            y = y[unmasked.is_kept]
+            loglik, simulate = _without_rows(loglik, simulate, unmasked, y, space, natural)
         function, data = _unit_function(loglik, y, space, natural), DataSets.of([y])
         if simulate is None:
-            return settled(Empirical(function, data), space, natural)
+            return _settled(Empirical(function, data), space, natural, unmasked)
         draw = _at(space, natural, "simulate(p, rng)", lambda p: simulate(p, np.random.default_rng(0)))
         units = _at(
             space, natural, "The log-likelihood of a simulated y", lambda p: np.size(loglik(p, _as_arrays(draw)))
@@ -53,7 +60,40 @@ def likelihood_model(
                 "of the same size or, if their size is random, return the total."
             )
         simulator = Portable(lambda p, rng: _as_arrays(simulate(p, rng)))
-        return settled(Simulated(function, data, simulator, _is_whole(_as_arrays(draw))), space, natural)
+        model = Simulated(function, data, simulator, _is_whole(_as_arrays(draw)))
+        return _settled(model, space, natural, unmasked)
+
+
+def _settled(model: UserModel, space: Space, natural: Array, unmasked: Unmasked | None) -> UserModel:
+    model = settled(model, space, natural)
+    return model if unmasked is None else model.changed(notes=(unmasked.note, *model.notes))
+
+
+def _without_rows(
+    loglik: Callable[..., Any],
+    simulate: Callable[..., Any] | None,
+    unmasked: Unmasked,
+    kept: Array,
+    space: Space,
+    natural: Array,
+) -> tuple[Callable[..., Any], Callable[..., Any] | None]:
+    """The user's functions for the rows that were kept."""
+    is_kept, working = unmasked.is_kept, space.working(natural)
+    # Away from the start, where a coefficient of 0 could hide what it multiplies.
+    point = space.parameters().natural(generic_points(space, working, 1e-3 * (np.abs(working) + 0.1), 1)[0])
+
+    def with_stand_in(row: Array) -> Array:
+        filled = unmasked.filled(kept)
+        filled[~is_kept] = row
+        return np.asarray(_at(space, point, "The log-likelihood", lambda p: loglik(p, filled)))
+
+    one, other = map(with_stand_in, kept[kept.reshape(len(kept), -1).sum(1).argsort()[[0, -1]]])
+    if one.shape[:1] != is_kept.shape or not np.array_equal(one[is_kept], other[is_kept], equal_nan=True):
+        raise InputError(
+            "y has masked values, but the log-likelihood does not return a value for each row from that row alone, so "
+            "it is unclear what to drop. Remove those rows from y and from any covariates."
+        )
+    return on_unmasked(loglik, unmasked), simulate and (lambda p, rng: np.asarray(simulate(p, rng))[is_kept])
 
 
 def read_start(start: Any, bounds: Any) -> tuple[Space, Array]:
@@ -62,25 +102,25 @@ def read_start(start: Any, bounds: Any) -> tuple[Space, Array]:
         return space, space.parameters().natural(space.working(natural))
 
 
-def _responses(y: Any) -> Array:
+def _responses(y: Any, unmasked: Unmasked | None) -> Array:
     try:
         values = np.atleast_1d(np.array(y, dtype=float))
     except (TypeError, ValueError) as error:
         raise InputError(f"y must be an array of numbers ({error}). For other data use fit_likelihood.") from None
     if not values.size:
         raise InputError("y is empty, so there are no data.")
-    if (missing := np.flatnonzero(~np.isfinite(values))).size:
+    if (missing := np.flatnonzero(~np.isfinite(values) & (unmasked is None or unmasked.is_kept))).size:
         raise InputError(
             f"y is missing or infinite at position {listed(missing.tolist(), 10)}, counting from 0. "
             "Remove those entries from y and from any covariates."
         )
-    return values
+    return values if unmasked is None else values[unmasked.is_kept]
 
 
 def _as_arrays(y: Any) -> Any:
     """Lists of numbers and JAX arrays become NumPy arrays. Frames and other objects stay as they are."""
     if isinstance(y, np.ndarray):
-        return y
+        return y.data if np.ma.isMaskedArray(y) else y
     if isinstance(y, dict):
         return {key: _as_arrays(part) for key, part in y.items()}
     if _is_jax(y) or (isinstance(y, list | tuple) and all(isinstance(x, int | float | np.number) for x in y)):

@@ -12,6 +12,7 @@ from rootstar.errors import InputError, NotAvailableError, RootstarError
 from rootstar.model.base import Lattice, Sampling
 from rootstar.models.user.base import PhiWeights, UserModel, centred, event_steps, expected_information
 from rootstar.models.user.function import DataSets, UnitFunction
+from rootstar.models.user.masks import Unmasked, on_unmasked
 from rootstar.numerics import Array
 
 _NEW_STYLE = {"ppf": "icdf", "sf": "ccdf", "isf": "iccdf"}
@@ -61,13 +62,13 @@ def _end(build: Callable[..., Any], side: int, p: Any, y: Any) -> Any:
 class _Distribution(UserModel):
     description = "a user-written distribution"
 
-    def __init__(self, build: Callable[..., Any], function: UnitFunction, y: Array) -> None:
+    def __init__(self, build: Callable[..., Any], function: UnitFunction, y: Array, unmasked: Unmasked | None) -> None:
         super().__init__(function, DataSets(y[None]))
-        self._build, self._shape = build, y.shape
+        self._build, self._shape, self._unmasked = build, y.shape, unmasked
         self._quantile = self._companion(functools.partial(_quantile, build), np.full(y.shape, 0.3))
 
     def _companion(self, function: Callable[..., Any], y: Array) -> UnitFunction:
-        return UnitFunction(function, self.function.parameters, self.function.trials, y)
+        return UnitFunction(on_unmasked(function, self._unmasked), self.function.parameters, self.function.trials, y)
 
     def _sets(self, values: Array) -> DataSets:
         return DataSets(values.reshape(-1, *self._shape))
@@ -87,10 +88,13 @@ class _Distribution(UserModel):
         return Sampling(self._simulate, self._expected_information)
 
     def _simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
-        distribution, shape = self._build(self.parameters.grouped(self.calculus.natural(theta))), (size, *self._shape)
+        distribution = self._build(self.parameters.grouped(self.calculus.natural(theta)))
+        shape = (size, *(self._shape if self._unmasked is None else self._unmasked.is_kept.shape))
         if hasattr(distribution, "rvs"):
-            return self.changed(data=DataSets(distribution.rvs(size=shape, random_state=rng).astype(float)))
-        return self.changed(data=DataSets(distribution.icdf(rng.random(shape))))
+            draws = distribution.rvs(size=shape, random_state=rng).astype(float)
+        else:
+            draws = distribution.icdf(rng.random(shape))
+        return self.changed(data=DataSets(draws if self._unmasked is None else draws[:, self._unmasked.is_kept]))
 
     def _expected_information(self, theta: Array) -> Array:
         runs = self.runs(len(theta), max(_NODES, self.phi_data_sets))
@@ -101,8 +105,8 @@ class Continuous(_Distribution):
     phi_version = "Fraser, Reid and Wu's"
     phi_data_sets = 2
 
-    def __init__(self, build: Callable[..., Any], function: UnitFunction, y: Array) -> None:
-        super().__init__(build, function, y)
+    def __init__(self, build: Callable[..., Any], function: UnitFunction, y: Array, unmasked: Unmasked | None) -> None:
+        super().__init__(build, function, y, unmasked)
         self._pivot = self._companion(functools.partial(_log_odds, build), y)
         self._ends = [self._companion(functools.partial(_end, build, side), y) for side in (0, 1)]
 

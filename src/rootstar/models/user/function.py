@@ -39,7 +39,7 @@ class DataSets:
 
 
 def _stack(*leaves: Any) -> Array:
-    if not isinstance(leaves[0], np.ndarray | np.number | float) or np.ma.isMaskedArray(leaves[0]):
+    if not isinstance(leaves[0], np.ndarray | np.number | float):
         raise TypeError("Only plain arrays are stacked.")
     return np.array(leaves)
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from rootstar.errors import InputError, listed
 from rootstar.limits import check_size
-from rootstar.model.parameters import WORKING, Parameters, element_names, intercept_role
-from rootstar.numerics import Array
+from rootstar.model.parameters import WORKING, Parameters, Role, element_names, intercept_role
+from rootstar.numerics import Array, quietly
 from rootstar.numerics.expression import Node, number
+from rootstar.numerics.transforms import Range
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,25 +36,22 @@ class Space:
         low, high = self.limits[:, index].tolist()
         below, above = self.contact[:, index]
         if below == 2:
-            return _shifted(WORKING.apply("sqrt"), low), 0, (high - low) ** 2
-        avoids_low, avoids_high = np.isfinite(low) and not below, np.isfinite(high) and not above
-        if avoids_low and avoids_high:
-            share = WORKING.apply("expit")
-            return _shifted(share if high - low == 1 else number(high - low) * share, low), -np.inf, np.inf
-        if avoids_low:
-            return _shifted(WORKING.apply("exp"), low), -np.inf, np.log(high - low)
-        if avoids_high:
-            return number(high) - (-WORKING).apply("exp"), -np.log(high - low), np.inf
-        return WORKING, low, high
+            return WORKING.apply("sqrt") + number(low) if low else WORKING.apply("sqrt"), 0, (high - low) ** 2
+        avoided = Range(-np.inf if below else low, np.inf if above else high)
+        if np.isinf(avoided).all():
+            return WORKING, low, high
+        with quietly():
+            first, last = avoided.to_line(np.array([low, high])).tolist()
+        return avoided.expression(WORKING), first if below else -np.inf, last if above else np.inf
 
     def parameters(self) -> Parameters:
         """With theta equal to the working values."""
         size = len(self.names)
         scales = {self.names[index]: self._scale(index)[0] for index in np.flatnonzero(np.isfinite(self.limits).any(0))}
         transforms = {name: scale for name, scale in scales.items() if scale is not WORKING}
-        return Parameters(
-            self.names, np.eye(size), np.zeros(size), transforms, self.arrays, roles=intercept_role(self.names)
-        )
+        variances = {self.names[index]: Role.VARIANCE for index in np.flatnonzero(self.contact[0] == 2)}
+        roles = intercept_role(self.names) | variances
+        return Parameters(self.names, np.eye(size), np.zeros(size), transforms, self.arrays, roles=roles)
 
     def box(self) -> Array:
         """The bounds of the working values, (2, p)."""
@@ -81,10 +79,6 @@ class Space:
     def shown(self, natural: Array) -> str:
         pairs = [f"{name} = {value:.6g}" for name, value in zip(self.names, natural)]
         return ", ".join(pairs[:20]) + (", ..." if len(pairs) > 20 else "")
-
-
-def _shifted(node: Node, shift: float) -> Node:
-    return node + number(shift) if shift else node
 
 
 def read_space(start: Any, bounds: Any) -> tuple[Space, Array]:
