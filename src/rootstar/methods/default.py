@@ -25,8 +25,8 @@ def auto(point: Point) -> Scores:
     best = profile.estimate.best
     pending = np.isfinite(point.root)
 
-    if profile.interest.is_flat and (pivot := profile.model.exact):
-        exact = pivot.score(best.theta, point.fits.theta, point.fits.gradient, point.root)
+    if profile.interest.is_flat and profile.model.exact and (pivot := profile.model.exact.pivot):
+        exact = pivot(best.theta, point.fits.theta, point.fits.gradient, point.root)
         if exact is not None:
             _settle(scores, pending, np.isfinite(exact), exact, Reason.EXACT)
             if not pending.any():

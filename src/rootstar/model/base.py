@@ -99,6 +99,11 @@ class Sampling:
     expected_information: Callable[[Array], Array]
     outcomes: Callable[[Array, int], tuple[Model, Array] | None] = lambda theta, most: None
     """Every possible data set with its probability at theta (p,), if there are at most so many distinct ones."""
+    expected_loglik: Callable[[Array], tuple[Likelihood, Array]] | None = None
+    """The mean log-likelihood of data drawn at or beside each estimate, and those points, at which it peaks.
+
+    A model gives it if its observed information is an unsteady guide, as it is near a variance of 0.
+    """
 
 
 @dataclass(frozen=True)
@@ -109,15 +114,48 @@ class Lattice:
     """At theta: each row's variance (m, n), and the step (n, p) or (m, n, p) that one event adds to the score."""
     half_steps: Callable[[Array], tuple[Model, Model] | None] = lambda direction: None
     """The data with the sufficient statistic of `direction @ theta` half a lattice step lower, and higher."""
+    is_empty: Callable[[], Array] = lambda: np.zeros(1, bool)
+    """For each data set, whether it has no event at all."""
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Independent binomial or Poisson counts."""
+
+    events: Array
+    """(data sets, rows)"""
+    sizes: Array
+    """The trials or the exposure of each row."""
+    is_binomial: bool
+    natural: Callable[[Array], tuple[Array, Array]]
+    """At theta: each row's log odds or log rate (m, rows), and its gradient (rows, p) or (m, rows, p)."""
+    given: Array | None = None
+    """The stratum of each row, if the model is already conditional on the strata's totals."""
+
+
+@dataclass(frozen=True)
+class Strata:
+    """A factor with many small levels, whose coefficients go away once the total of each level is given."""
+
+    matrix: Array
+    """From theta to the coordinates of the conditional model."""
+    conditional: Callable[[], Model]
+    given_totals: Callable[[], Model]
+    """The whole model, with a simulator that keeps the totals."""
 
 
 @dataclass(frozen=True)
 class Exact:
-    score: Callable[[Array, Array, Array, Array], Array | None]
-    """The normal score of an exact pivot, if a linear constraint has one.
+    """Structure that allows an exact answer for some interests. Each part is None where the model lacks it."""
 
-    It takes the estimates, the constrained fits, the gradient of the constraint, and r.
-    """
+    pivot: Callable[[Array, Array, Array, Array], Array | None] | None = None
+    """The normal score of a pivot for a linear constraint, from the estimates, the constrained fits, the gradient of
+    the constraint, and r."""
+    counts: Counts | None = None
+    strata: Strata | None = None
+    location_scale_df: int | None = None
+    """If theta is the coefficients of a location and then log sigma, and the data move with them exactly: the number
+    of exact responses, less the number of coefficients."""
 
 
 @dataclass(frozen=True)

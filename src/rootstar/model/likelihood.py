@@ -22,6 +22,8 @@ class Numerics:
     """Towards an infinite estimate the gain falls by a steady factor while the steps stay long. Stop at this gain."""
     noise: float = 2e-16
     """The relative rounding error of the function."""
+    slack: float = 0.0
+    """How far a step may fall and still be taken, where the derivatives are wide differences."""
     is_concave: bool = False
     """Whether the global maximum is the only stationary point, so that any start will do."""
     is_smooth: bool = True

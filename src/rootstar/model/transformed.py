@@ -12,7 +12,7 @@ import numpy as np
 
 from rootstar.errors import RootstarError
 from rootstar.model.base import Canonical, Exact, Lattice, Model, Prediction, Sampling, Tangent
-from rootstar.model.likelihood import Bounds, Inequalities
+from rootstar.model.likelihood import Bounds, Inequalities, Likelihood
 from rootstar.numerics import Array
 
 
@@ -109,10 +109,18 @@ class Transformed(Model):
             found = own.outcomes(self._out(theta), most)
             return found and (self._around(found[0]), found[1])
 
+        def expected_loglik(fitted: Array) -> tuple[Likelihood, Array]:
+            assert own.expected_loglik is not None
+            whole, centre = own.expected_loglik(self._out(fitted))
+            twin = self._around(whole)  # type: ignore[arg-type]
+            twin.bounds = _selected(whole.bounds, self._matrix)
+            return twin, self._back(centre)
+
         return Sampling(
             lambda theta, size, rng: self._around(own.simulate(self._out(theta), size, rng)),
             lambda theta: self._both_sides(own.expected_information(self._out(theta))),
             outcomes,
+            expected_loglik if own.expected_loglik else None,
         )
 
     @property
@@ -128,17 +136,29 @@ class Transformed(Model):
             pair = own.half_steps(direction @ self._inverse) if self._is_square else None
             return pair and (self._around(pair[0]), self._around(pair[1]))
 
-        return Lattice(events, half_steps)
+        return Lattice(events, half_steps, own.is_empty)
 
     @property
     def exact(self) -> Exact | None:
-        """A pivot belongs to the whole model, and not to a part of it."""
+        """It belongs to the whole model, and not to a part of it. Strata are found only in a model's own columns."""
         if (own := self._whole.exact) is None or not self._is_square:
             return None
+
+        def pivot(fitted: Array, constrained: Array, gradient: Array, root: Array) -> Array | None:
+            assert own.pivot is not None
+            return own.pivot(self._out(fitted), self._out(constrained), cleaned(gradient @ self._inverse), root)
+
+        def natural(theta: Array) -> tuple[Array, Array]:
+            assert own.counts is not None
+            values, gradients = own.counts.natural(self._out(theta))
+            return values, gradients @ self._matrix
+
+        keeps_scale = np.array_equal(self._matrix[-1], self._matrix[:, -1]) and self._matrix[-1, -1] == 1
         return Exact(
-            lambda fitted, constrained, gradient, root: own.score(
-                self._out(fitted), self._out(constrained), cleaned(gradient @ self._inverse), root
-            )
+            pivot if own.pivot else None,
+            own.counts and dataclasses.replace(own.counts, natural=natural),
+            None,
+            own.location_scale_df if keeps_scale and not self._matrix[-1, :-1].any() else None,
         )
 
     @property

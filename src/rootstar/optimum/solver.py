@@ -153,7 +153,7 @@ def _verdict(batch: _Batch, proposal: _Proposal, enough: float, is_last: bool) -
     )
     if is_quiet and np.minimum.reduce(gain) > max(enough, vanishing):
         return None
-    short = np.vecdot(step, step) < 1e-5
+    short = np.vecdot(step, step) < max(1e-5, 10 * enough)
     converged = (gain < enough) & short
     if (done := np.count_nonzero(converged)) == len(gain):
         return np.zeros(done, int)

@@ -1,8 +1,9 @@
 """Expectations over each row's possible outcomes, for a family that has no pivot: Skovgaard's phi, the information."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class Outcomes:
 
     family: Family
     response: Response
+    probabilities: Array
     scores: Array
     weights: Array
     """As `weighted_scores` gives them."""
@@ -27,8 +29,8 @@ class Outcomes:
     def of(family: Family, response: Response, scores: Vector, probabilities: Array) -> "Outcomes":
         """The probabilities need not sum to 1."""
         stacked = np.where(probabilities[..., None] > 0, _stacked(scores), 0)
-        weights = weighted_scores(probabilities / probabilities.sum(-1, keepdims=True), stacked)
-        return Outcomes(family, response, stacked, weights)
+        probabilities = probabilities / probabilities.sum(-1, keepdims=True)
+        return Outcomes(family, response, probabilities, stacked, weighted_scores(probabilities, stacked))
 
     def information(self) -> Matrix:
         return _entries(score_covariance(self.weights, self.scores))
@@ -40,6 +42,23 @@ class Outcomes:
             return list(np.moveaxis(phi, -1, 0)), _entries(jacobian)
 
         return share
+
+
+@dataclass(frozen=True)
+class Averaged:
+    """As much of a Family as a likelihood needs. A response is each row's outcomes, and then their probabilities."""
+
+    family: Family
+
+    @staticmethod
+    def over(outcomes: Outcomes) -> tuple[Any, Response]:
+        return Averaged(outcomes.family), (*outcomes.response, outcomes.probabilities)
+
+    def terms(self, response: Response, predictors: Predictors) -> Iterator[Any]:
+        def mean(entry: Any) -> Any:
+            return [mean(part) for part in entry] if isinstance(entry, list) else (entry * response[-1]).sum(-1)
+
+        return map(mean, self.family.terms(response[:-1], widened(predictors)))
 
 
 def _stacked(scores: Vector) -> Array:

@@ -86,6 +86,8 @@ class Family(ABC):
     ceiling: ClassVar[float] = np.inf
     """For counts, the greatest possible mean."""
     is_smooth: ClassVar[bool] = True
+    is_plain_count: ClassVar[bool] = False
+    """Whether it is binomial or Poisson, with a response of (events, trials or exposure)."""
 
     @classmethod
     def of(cls, link: str | None = None, **settings: Any) -> Self:
@@ -188,6 +190,19 @@ class Family(ABC):
     def margin(self, response: Response, predictors: Predictors) -> Array | None:
         """Each row's distance from an edge of the parameter space that the estimate may reach."""
         return self.link.margin(predictors[0], self.ceiling) if self.is_discrete else None
+
+    def exact_responses(self, response: Response) -> int | None:
+        """If the data shift and stretch exactly with a location and sigma, the number of rows that are not censored."""
+        return None
+
+    @property
+    def is_averaged(self) -> bool:
+        """Whether `averaged` applies. It is for a family whose dispersion may be estimated on its bound."""
+        return False
+
+    def averaged(self, response: Response, fitted: Predictors) -> tuple[Family, Response]:
+        """A family and a response whose terms are the means of this one's, over data drawn at `fitted`."""
+        raise NotImplementedError
 
     @property
     def has_events(self) -> bool:

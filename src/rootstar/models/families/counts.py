@@ -35,7 +35,7 @@ def read_successes(observed: Observed) -> Response:
 class _Counts(Family):
     """A count whose distribution is a one-parameter exponential family. Its first link is the canonical one."""
 
-    is_discrete = is_concave = True
+    is_discrete = is_concave = is_plain_count = True
     phi_version = "Davison, Fraser and Reid's"
 
     @property

@@ -82,6 +82,11 @@ class Lifetime(LocationScale):
         averages_phi = is_censored and stages is None and informative < _MANY_FAILURES
         return replace(self, is_censored=is_censored, stages=stages, averages_phi=averages_phi)
 
+    def exact_responses(self, response: Response) -> int | None:
+        """A stop at a failure moves with the data, and a set time does not."""
+        is_exact = self.parameters and (not self.is_censored or self.stages is not None)
+        return int((response[0][0] == response[1][0]).sum()) if is_exact else None
+
     def predictor_unit(self, response: Response) -> float:
         return 1.0
 

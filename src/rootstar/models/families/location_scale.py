@@ -46,6 +46,9 @@ class LocationScale(Family):
     def read(self, observed: Observed) -> Response:
         return (observed.single(self.name)[None],)
 
+    def exact_responses(self, response: Response) -> int | None:
+        return response[0].shape[1] if self.parameters else None
+
     def log_scale(self, predictors: Predictors) -> Any:
         return predictors[1] if self.parameters else 0.0
 

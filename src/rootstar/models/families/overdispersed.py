@@ -10,7 +10,7 @@ import numpy as np
 
 from rootstar.errors import InputError
 from rootstar.model.parameters import WORKING
-from rootstar.models.families.averaging import Outcomes, count_rule, widened
+from rootstar.models.families.averaging import Averaged, Outcomes, count_rule, widened
 from rootstar.models.families.base import Family, Matrix, Observed, Predictors, Response, Vector
 from rootstar.models.families.counts import Binomial, read_successes
 from rootstar.models.families.links import Jet, links
@@ -48,6 +48,13 @@ class _Overdispersed(Family):
         possible = (counts, *widened(response[1:]))
         log, scores = islice(self.terms(possible, widened(predictors)), 2)
         return Outcomes.of(self, possible, scores, widths * np.exp(log + self.constant(possible)))
+
+    @property
+    def is_averaged(self) -> bool:
+        return not self.has_many_rows
+
+    def averaged(self, response: Response, fitted: Predictors) -> tuple[Family, Response]:
+        return Averaged.over(self._outcomes(response, fitted))
 
     def _own_outcomes(self, response: Response, predictors: Predictors) -> Outcomes:
         """The observed count, and two beside the mean that make its covariance with a straight line exact."""

@@ -105,7 +105,12 @@ def _model(design: Design, family: Family, response: Response, options: Options)
         family, response, design.matrix, design.names, design.offset, design.predictors
     )
     is_normal_linear = (family.name, family.link.name) == ("normal", "identity") and predictors.is_linear
-    return (NormalLinear if is_normal_linear else Regression)(family, predictors, response, parameters)
+    model = (NormalLinear if is_normal_linear else Regression)(family, predictors, response, parameters)
+    if family.is_canonical and any(term.factors for term in design.terms):
+        from rootstar.models.conditional.stratified import with_strata
+
+        return with_strata(model, design)
+    return model
 
 
 def _with_frequencies(design: Design, family: Family) -> Design:

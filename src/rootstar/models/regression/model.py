@@ -9,8 +9,8 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from rootstar.errors import RootstarError
-from rootstar.model.base import Canonical, Lattice, Model, Prediction, Row, Sampling, Tangent
-from rootstar.model.likelihood import Inequalities, Numerics
+from rootstar.model.base import Canonical, Counts, Exact, Lattice, Model, Prediction, Row, Sampling, Tangent
+from rootstar.model.likelihood import Inequalities, Likelihood, Numerics
 from rootstar.model.parameters import WORKING, Parameters
 from rootstar.models.families.base import Family, Matrix, Predictors, Response, Vector
 from rootstar.models.families.enumeration import NEGLIGIBLE, enumerate_counts
@@ -138,7 +138,31 @@ class Regression(Model):
 
     @property
     def sampling(self) -> Sampling:
-        return Sampling(self._simulate, self._expected_information, self._outcomes)
+        expected = self._expected_loglik if self.family.is_averaged else None
+        return Sampling(self._simulate, self._expected_information, self._outcomes, expected)
+
+    def _expected_loglik(self, fitted: Array) -> tuple[Likelihood, Array]:
+        twin = copy.copy(self)
+        twin._has_edges = False
+        twin.family, twin.response = self.family.averaged(self.response, self.predictors(fitted))
+        return twin, fitted
+
+    @property
+    def exact(self) -> Exact:
+        family, counts, df = self.family, None, None
+        if family.is_plain_count:
+            sizes = np.broadcast_to(self.response[1][0], self.nobs)
+            counts = Counts(self.response[0], sizes, family.ceiling == 1, self._natural)
+        if self.predictor.is_linear and (observed := family.exact_responses(self.response)) is not None:
+            df = observed - (self._size - 1)
+        return Exact(counts=counts, location_scale_df=df)
+
+    def _natural(self, theta: Array) -> tuple[Array, Array]:
+        local = self.predictor.at(theta, slice(None))
+        if self.family.is_canonical:
+            return local.values[0], local.location_gradient()
+        natural, (slope,) = self.family.dl_dy(self.response, local.values)
+        return natural, np.asarray(slope)[..., None] * local.location_gradient()
 
     def _expected_information(self, theta: Array) -> Array:
         def block(rows: slice, response: Response) -> tuple[Array]:
@@ -216,7 +240,9 @@ class Regression(Model):
 
     @property
     def lattice(self) -> Lattice | None:
-        return Lattice(self._events, self._half_steps) if self.family.has_events else None
+        if not self.family.has_events:
+            return None
+        return Lattice(self._events, self._half_steps, lambda: ~self.response[0].any(1) & self.is_discrete)
 
     def _events(self, theta: Array) -> tuple[Array, Array]:
         local = self.predictor.at(theta, slice(None))
