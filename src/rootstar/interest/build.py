@@ -57,7 +57,7 @@ def _smooth(node: Node, parameters: Parameters) -> Smooth:
     return Linear(np.array(weights, dtype=float) @ basis, float(shift))
 
 
-def _from_expression(name: str, node: Node, parameters: Parameters, theta: Array) -> Interest:
+def from_expression(name: str, node: Node, parameters: Parameters, theta: Array) -> Interest:
     natural = {key: step.substitute({WORKING.value: symbol(key)}) for key, step in parameters.transforms.items()}
     core, scale = peel(node.substitute(natural))
     top, bottom = as_fraction(core)
@@ -100,7 +100,7 @@ def _check_identified(name: str, source: Node | Differenced, parameters: Paramet
     if isinstance(source, Differenced):
         gradient = dataclasses.replace(source, parameters=free, steps=np.full(len(scales), 1e-3))(still, 1)[1]
     else:
-        gradient = _from_expression(name, source, free, still[0]).core(still)[1]
+        gradient = from_expression(name, source, free, still[0]).core(still)[1]
     if confounded := parameters.confounded(gradient[0] / scales):
         raise NotAvailableError(
             f"{name} is not identified: the data cannot tell {listed(confounded)} apart (they are aliased). "
@@ -126,4 +126,4 @@ def build_interest(
     _check_identified(name, read, parameters, theta)
     if isinstance(read, Differenced):
         return _within_bounds(single_index(name, read, theta, errors) or Interest(name, Scale(), read), model)
-    return _within_bounds(_from_expression(name, read, parameters, theta), model)
+    return _within_bounds(from_expression(name, read, parameters, theta), model)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -156,6 +156,8 @@ class Exact:
     location_scale_df: int | None = None
     """If theta is the coefficients of a location and then log sigma, and the data move with them exactly: the number
     of exact responses, less the number of coefficients."""
+    residual_df: int | None = None
+    """Given in the normal linear model, where coefficients have Student's law and F is exact."""
 
 
 @dataclass(frozen=True)
@@ -167,13 +169,19 @@ class Prediction:
     survival: Callable[[Row, float], Node | None] = lambda row, value: None
     unit: float = 1.0
     """The spread of the response on the scale of the linear predictor, or 1 if that scale has no units."""
+    cdf: Callable[[Row, Mapping[str, Array], Array], Array] | None = None
+    """P(response <= y) in one row, given natural values by name, and "trials". All broadcast. Random effects are 0."""
+    variance: Callable[[Sequence[Array]], Node] | None = None
+    """Of a new cluster or study about the mean predictor, given one row of each random term's matrix.
+
+    With no `cdf` the response is normal, and this includes any residual variance."""
 
 
 def sampling_of(model: Model) -> Sampling:
     if (sampling := model.sampling) is None:
         raise NotAvailableError(
-            f"This model ({model.description}) lacks a simulator, and so an expected information. "
-            "Pass simulate= to fit_likelihood, or use fit_distribution."
+            f"This model ({model.description}) lacks a simulator, so it has no expected information and no coverage "
+            "study. A likelihood given to fit_likelihood has one with simulate=."
         )
     return sampling
 
@@ -182,8 +190,8 @@ def tangent_of(model: Model) -> Tangent:
     if (tangent := model.tangent) is None:
         raise NotAvailableError(
             f"This model ({model.description}) has neither a simulator nor enough independent units for Severini's r*, "
-            "which needs 10, and 3 for each parameter. Return one value for each unit, pass simulate=, use "
-            'fit_distribution, or ask for method="profile".'
+            "which needs 10, and 3 for each parameter. "
+            'Ask for method="profile" or, with fit_likelihood, return one value for each unit or pass simulate=.'
         )
     return tangent
 

@@ -73,6 +73,11 @@ class Parameters:
     """For each name that is not a plain coefficient."""
     orthogonal_priors: Mapping[str, Callable[[Array], Array]] = field(default_factory=dict)
     """For some names, the log density at theta of a prior flat in it and in parameters orthogonal to it."""
+    labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The names of an array parameter's elements, where they do not count from 0."""
+
+    def elements(self, name: str) -> list[str]:
+        return list(self.labels.get(name) or element_names(name, self.arrays.get(name, ())))
 
     def joined(self, other: Parameters) -> Parameters:
         """With more parameters, which follow further entries of theta."""
@@ -85,6 +90,7 @@ class Parameters:
             {**self.arrays, **other.arrays},
             None if self.aliases is None and other.aliases is None else block_diagonal(*aliases),
             {**self.roles, **other.roles},
+            labels={**self.labels, **other.labels},
         )
 
     def with_scalars(self, added: Mapping[str, tuple[Node, Role]], prefix: str) -> Parameters:
@@ -121,10 +127,11 @@ class Parameters:
         """The dict `p` that users' functions take. Batch axes stay in front."""
         values: dict[str, Any] = dict(zip(self.names, np.moveaxis(natural, -1, 0)))
         for name, shape in self.arrays.items():
-            elements = element_names(name, shape)
+            elements = self.elements(name)
             first = self.names.index(elements[0])
             values[name] = natural[..., first : first + len(elements)].reshape(natural.shape[:-1] + shape)
-            for element in elements:
+            # A label stays a key, so that mu[1] means the element of that name and not the second.
+            for element in () if name in self.labels else elements:
                 del values[element]
         return values
 
@@ -137,7 +144,7 @@ class Parameters:
                 entries = np.broadcast_to(np.asarray(value, dtype=float), shape)
             except (TypeError, ValueError):
                 raise InputError(f"{name!r} takes numbers of shape {shape}, not {value!r}.") from None
-            flat.update(zip(element_names(name, shape), entries.ravel().tolist()))
+            flat.update(zip(self.elements(name), entries.ravel().tolist()))
         self.check_names(flat)
         return flat
 

@@ -159,6 +159,7 @@ class Transformed(Model):
             own.counts and dataclasses.replace(own.counts, natural=natural),
             None,
             own.location_scale_df if keeps_scale and not self._matrix[-1, :-1].any() else None,
+            own.residual_df,
         )
 
     @property

@@ -187,9 +187,9 @@ def _advance(batch: _Batch, step: Array, gain: Array) -> None:
 
 def _fallen(batch: _Batch, loglik: Array) -> Array:
     """The rows whose log-likelihood fell by more than rounding error."""
-    return np.flatnonzero(
-        ~(loglik >= batch.loglik - 50 * batch.objective.numerics.noise * (np.abs(batch.loglik) + 100))
-    )
+    numerics = batch.objective.numerics
+    lowest = batch.loglik - 50 * numerics.noise * (np.abs(batch.loglik) + 100) - numerics.slack
+    return np.flatnonzero(~(loglik >= lowest))
 
 
 def _shortened(step: Array, theta: Array, bounds: tuple[Array, Array] | None) -> Array:

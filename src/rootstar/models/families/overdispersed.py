@@ -66,7 +66,11 @@ class _Overdispersed(Family):
             above = covariance - score * (y - below)
             weights.append(np.stack([score, -score - above, above], -1))
         return Outcomes(
-            self, (np.stack([y, below, below + 1], -1), *widened(response[1:])), np.zeros(0), np.stack(weights, -2)
+            self,
+            (np.stack([y, below, below + 1], -1), *widened(response[1:])),
+            np.zeros(0),
+            np.zeros(0),
+            np.stack(weights, -2),
         )
 
     def canonical(self, response: Response, fitted: Predictors) -> Callable[[Predictors], tuple[Vector, Matrix]]:

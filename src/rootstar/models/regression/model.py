@@ -242,7 +242,7 @@ class Regression(Model):
     def lattice(self) -> Lattice | None:
         if not self.family.has_events:
             return None
-        return Lattice(self._events, self._half_steps, lambda: ~self.response[0].any(1) & self.is_discrete)
+        return Lattice(self._events, self._half_steps, lambda: (self.response[0].max(1) == 0) & self.is_discrete)
 
     def _events(self, theta: Array) -> tuple[Array, Array]:
         local = self.predictor.at(theta, slice(None))
