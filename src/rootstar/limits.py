@@ -8,11 +8,21 @@ MAX_EXPRESSION_DEPTH = 100
 MAX_EXPRESSION_LENGTH = 50_000
 MAX_FORMULA_PRODUCTS = 50_000
 MAX_CROSSED_FACTORS = 8
+MAX_UNWRITTEN_CELLS = 10_000_000
 
 
 def check_length(text: str) -> None:
     if len(text) > MAX_EXPRESSION_LENGTH:
         raise InputError(f"The expression has {len(text):,} characters, and the limit is {MAX_EXPRESSION_LENGTH:,}.")
+
+
+def check_sparsity(cells: int, characters: int) -> None:
+    """Short lines under a wide header would take far more memory than the file does."""
+    if cells > max(MAX_UNWRITTEN_CELLS, 2 * characters):
+        raise InputError(
+            f"The table has {cells:,} cells, most of them on lines that are empty or end early, and the limit for such "
+            f"a table is {MAX_UNWRITTEN_CELLS:,}. Delete those lines."
+        )
 
 
 def check_size(rows: int, parameters: int) -> None:

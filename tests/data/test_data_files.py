@@ -1,6 +1,8 @@
 import csv
+import datetime
 import io
 
+import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
@@ -19,6 +21,10 @@ def check(table):
     assert design.names == ("Intercept", "durée", "group[T.low]")
     assert_array_equal(design.matrix, [[1, 0.5, 1], [1, 1250, 0], [1, 2.25, 0], [1, 4, 1]])
     assert_array_equal(design.responses[0].values, [1, 0, 0, 1])
+
+
+def numbers(table, formula="~ 0 + x"):
+    return build_design(formula, table).matrix[:, 0].tolist()
 
 
 def saved(folder, content):
@@ -48,7 +54,12 @@ FORMS = {
     "NA": CLEAN.replace(",,", ",NA,"),
     "write.csv": with_row_names('"",'),
     "write.table": with_row_names(""),
-    "capitals": CLEAN.replace("yes,4,low", "Yes,4,Low.").replace("dead", "Dead"),
+    "capitals": CLEAN.replace("yes,4,low", "Yes,4,low").replace("dead", "Dead"),
+    "trailing separators": HEADER + "\n" + ",\n".join(ROWS) + ",\n",
+    "space before quotes": CLEAN.replace(",high", ', "high"'),
+    "comments": CLEAN.replace("no,2.25", "# checked, twice, or, more\nno,2.25"),
+    "line break in a cell": HEADER + ",note\n" + ',"a,\nb"\n'.join(ROWS) + ",\n",
+    "last cells left off": HEADER + ",note\n" + "\n".join(ROWS) + ",late",
     "full width": CLEAN.replace("1250", "\uff11250"),
 }
 
@@ -86,11 +97,16 @@ def test_workbook_with_a_cover_sheet(tmp_path):
         (HEADER, "no rows"),
         ("1,2\n3,4\n", "column names"),
         ("Title\n" + CLEAN.replace("2.25", "about 2"), r"'about 2' in row 4 \(line 6 of the file\)"),
-        (CLEAN.replace("2.25", "2,25"), "Line 5 has 4 cells"),
+        (CLEAN.replace("2.25", "2,25"), "Line 5 has more cells"),
         (CLEAN.replace("no,1250", '"no,1250'), "line 3"),
         (CLEAN + "Total,1256.75,\n", "summary"),
         (CLEAN.replace("group\n", "group\n-,days,-\n"), "units"),
         (CLEAN.replace("group", "dead"), "2 columns named 'dead'"),
+        (CLEAN.replace("yes,4,low", "yes,4,Low."), "'Low.' in row 5"),
+        (CLEAN.replace("4,low", '4,"low'), "quotation mark"),
+        (CLEAN.replace("2.25,high", "2,25,"), "Line 5 has more cells"),
+        (CLEAN + "Median,3.1,\n", "summary"),
+        ("a," * 5000 + "b\n1,2\n" + "\n" * 5000, "limit"),
         (b"PK\x03\x04 cut short", "workbook"),
         (b"PAR1 cut short PAR1", "Parquet"),
     ],
@@ -104,12 +120,12 @@ def test_an_ambiguous_decimal_mark_is_asked_for(tmp_path):
     path = saved(tmp_path, "x\ty\n1,250\t1\n2,500\t2\n")
     with pytest.raises(InputError, match="decimal mark"):
         build_design("~ x", read_table(path))
-    assert read_table(path, decimal=",").to_pandas()["x"].tolist() == [1.25, 2.5]
-    assert read_table(path, decimal=".").to_pandas()["x"].tolist() == [1250, 2500]
+    assert numbers(read_table(path, decimal=",")) == [1.25, 2.5]
+    assert numbers(read_table(path, decimal=".")) == [1250, 2500]
 
 
 def test_one_column_with_decimal_commas(tmp_path):
-    assert read_table(saved(tmp_path, "x\n1,5\n2,25\n3,5\n")).to_pandas()["x"].tolist() == [1.5, 2.25, 3.5]
+    assert numbers(read_table(saved(tmp_path, "x\n1,5\n2,25\n3,5\n"))) == [1.5, 2.25, 3.5]
 
 
 def test_written_text_is_no_spreadsheet_formula(tmp_path):
@@ -139,28 +155,73 @@ def test_an_error_in_a_workbook_is_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "content",
+    ("line", "last"),
     [
-        CLEAN,
-        "Title\n\n" + CLEAN.replace(",", " ; ").replace(".", ",") + "\n\n",
-        with_row_names(""),
-        *(CLEAN + end for end in [",,\n", "no,NA,low\n", "no,<1,low\n", "no,3\n", "no,3,low,4\n", "Total,9,low\n"]),
-        CLEAN + 'no,"1,5",low\n',
-        HEADER + "\nstate,mg,name\n" + "\n".join(ROWS),
-        "dead,durée,group\n1,2.0,1\n0,3,\n1,4,2\n0,1,1\n",
+        ("NA,b,", 1000.5),
+        (" 7.25 ,b", 7.25),
+        ('"1,234.5",b,', 1234.5),
+        ("0.00000000000000000000125,b,", 1.25e-21),
+        ('7,b,"two,\nlines"', 7),
+        ("7,b," + "é" * 500, 7),
+        (",,\n\nSource: the laboratory", 1000.5),
     ],
 )
-def test_long_files_are_read_as_short_ones_are(tmp_path, monkeypatch, content):
-    def outcome():
-        try:
-            design = build_design("dead ~ durée + C(group)", read_table(saved(tmp_path, content)))
-        except InputError as refusal:
-            return str(refusal)
-        return design.names, design.matrix.tolist(), design.responses[0].values.tolist(), design.notes
+def test_an_unusual_line_far_down(tmp_path, line, last):
+    body = "".join(f"{row}.5,{'ab'[row % 2]},\n" for row in range(1001))
+    design = build_design("x ~ g", read_table(saved(tmp_path, f"x,g,note\n{body}{line}\n")))
+    assert (design.responses[0].values[-1], design.names) == (last, ("Intercept", "g[T.b]"))
 
-    short = outcome()
-    monkeypatch.setattr("rootstar.data.bulk.FEWEST_LINES", 1)
-    assert outcome() == short
+
+def test_lines_are_counted_past_a_line_break_in_a_cell(tmp_path):
+    with pytest.raises(InputError, match=r"row 3 \(line 6 "):
+        numbers(read_table(saved(tmp_path, 'x,note\n1,"a\nb"\n\n2,c\n<3,d\n')))
+
+
+def test_a_header_that_lacks_a_name_is_asked_about(tmp_path):
+    path = saved(tmp_path, "x,y\n1,30,2\n2,41,1\n3,63,3\n")
+    with pytest.raises(InputError, match=r"row_names=True.*row_names=False.*decimal comma"):
+        read_table(path)
+    assert numbers(read_table(path, row_names=True)) == [30, 41, 63]
+    assert numbers(read_table(path, row_names=False)) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("x;y\n900;1\n1,200;2\n", None),
+        ("x;y\n900;1,5\n1,200;2\n", None),
+        ("x\ty\n900\t1\n1.200\t2\n", None),
+        ("x,y\n900,1\n1.200,2\n", None),
+        ('x,y\n"1,100","1,2"\n"1,200","3,4"\n', None),
+        ('x,y\n900,1.5\n"1,200",2\n', [900, 1200]),
+        ("x;y\n1,021;1,5\n1,020;2\n", [1.021, 1.02]),
+        ("x;y\n1.021;1.5\n1.020;2\n", [1.021, 1.02]),
+        ("x,y\n1,1\n1.125,2\n", [1, 1.125]),
+    ],
+)
+def test_three_digits_after_a_mark(tmp_path, content, expected):
+    if expected:
+        assert numbers(read_table(saved(tmp_path, content))) == expected
+    else:
+        with pytest.raises(InputError, match="decimals or thousands"):
+            numbers(read_table(saved(tmp_path, content)))
+
+
+def test_merged_cells_and_dates_in_a_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    days = [datetime.datetime(1970, 1, 2), datetime.date(1970, 1, 4), datetime.datetime(1970, 1, 5, 12)]
+    for row in [["Trial"], [], ["g", "day"], *zip(["a", None, "b"], days)]:
+        book.active.append(row)
+    for block in ("A1:B2", "A4:A5"):
+        book.active.merge_cells(block)
+    book.save(tmp_path / "data.xlsx")
+    matrix = build_design("~ g + day", read_table(tmp_path / "data.xlsx")).matrix
+    assert matrix[:, 1:].tolist() == [[0, 1], [0, 3], [1, 4.5]]
+
+
+def test_parquet_keeps_a_declared_order(tmp_path):
+    pd.DataFrame({"g": pd.Categorical(list("abca"), list("cab"), ordered=True)}).to_parquet(tmp_path / "data.parquet")
+    assert build_design("~ g", read_table(tmp_path / "data.parquet")).names[1:] == ("g[T.a]", "g[T.b]")
 
 
 @pytest.mark.parametrize("line", [0, -3, "2"])

@@ -1,4 +1,5 @@
 import pickle
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import rootstar as rs
 from rootstar import datasets
 from rootstar.errors import InputError
 from rootstar.formula.design import FREE, build_design
@@ -38,17 +40,24 @@ def random_formula(seed):
     return "y ~ " + rng.choice(["{}", "{}", "0 + {}", "{} - 1", "1 + {}"]).format(terms)
 
 
-FIXED = ["y ~ (x + a + b)**2", "y ~ .", "y ~ . - a", "y ~ x + -1", "y ~ a:b", "y ~ 0 + x + 1"]
+FIXED = ["y ~ (x + a + b)**2", "y ~ (a + b + o + x)^3", "y ~ a:b:o", "y ~ x + -1", "y ~ a:b", "y ~ 0 + x + 1"]
 
 
 @pytest.mark.parametrize("formula", [*FIXED, *map(random_formula, range(120))])
 def test_columns_and_names_are_those_of_formulaic(frame, formula):
-    expected = formulaic.model_matrix(formula, frame).rhs
+    # To formulaic, truth values are numbers unless they stand under C().
+    logical = re.sub(
+        r"(?<!\()flag|I\(x>2\)|I\(a == 'u'\)", lambda match: f"C({match[0]}, levels=[False, True])", formula
+    )
+    expected = formulaic.model_matrix(logical, frame).rhs
+    names = [re.sub(r"C\(([^:]*), levels=\[False, True\]\)(\[T.True\])?", r"\1", name) for name in expected.columns]
     design = pickle.loads(pickle.dumps(build_design(formula, frame)))
-    assert design.names == tuple(expected.columns)
+    assert design.names == tuple(names)
     assert_allclose(design.matrix, expected.to_numpy(float), atol=1e-12)
     coefficients = np.linspace(1, 2, len(design.names))
-    at_row = design.predictor_at(frame.iloc[7].to_dict()).evaluate(dict(zip(design.names, coefficients)))
+    at_row = design.predictor_at(frame.iloc[7][list(design.sources)].to_dict()).evaluate(
+        dict(zip(design.names, coefficients))
+    )
     assert at_row == pytest.approx(design.matrix[7] @ coefficients)
 
 
@@ -75,7 +84,7 @@ def test_only_used_columns_drop_rows_and_their_levels(convert):
         (["no", "Yes", "Yes", "Yes"], ("no", "Yes")),
         ([False, True, True, True], (False, True)),
         (["FALSE", "TRUE", "true", "True"], (False, True)),
-        (pd.Categorical(["alive", "dead", "dead", "dead"], ["dead", "alive", "lost"]), ("alive", "dead")),
+        (pd.Categorical(["alive", "dead", "dead", "dead"], ["alive", "lost", "dead"]), ("alive", "dead")),
         (["0", " 1", "1.0", "1"], None),
     ],
 )
@@ -88,6 +97,39 @@ def test_two_level_responses(values, levels):
 @pytest.mark.parametrize(("left", "names"), [("z + x", ["z", "x"]), ("cbind(z, x)", ["z", "x"]), ("", [])])
 def test_responses_keep_their_order(frame, left, names):
     assert [response.name for response in build_design(f"{left} ~ a", frame).responses] == names
+
+
+@pytest.mark.parametrize(
+    ("terms", "labels"),
+    [
+        ("a %in% b", "Intercept a:b"),
+        ("x %in% (a + b)", "Intercept x:a:b"),
+        ("x + z %in% a * b", "Intercept x b z:a z:a:b"),
+        ("(x + z - 1)^2", "x z x:z"),
+        ("x - (z - 1) - 1 + 1", "Intercept x"),
+        ("(a + b) / x", "Intercept a b a:b:x"),
+        ("a * b - b:a", "Intercept a b"),
+        ("(x + z)^30", "Intercept x z x:z"),
+        (". - a - b - o - k - `my dose`", "Intercept x z flag"),
+    ],
+)
+def test_terms_are_those_of_r(frame, terms, labels):
+    assert [term.label for term in build_design(f"y ~ {terms}", frame).terms] == labels.split()
+
+
+def test_pi_and_pairwise_functions():
+    design = build_design("~ 0 + sin(pi * x) + pmin(x, 1) + I(arctan(x) / pi)", {"x": [0.5, 1, 2.5]})
+    assert_allclose(design.matrix[:2], [[1, 0.5, np.arctan(0.5) / np.pi], [0, 1, 0.25]], atol=1e-15)
+    assert build_design("~ 0 + I(2 * pi)", {"pi": [1, 2]}).matrix.tolist() == [[2], [4]]
+
+
+@pytest.mark.parametrize(
+    "typed", ["I(1e3/((x)+273.15))", "I(x^2)", "log(my dose)", 'C(a,Treatment("w"))[T.u]', "I(x^2):z"]
+)
+def test_a_term_is_named_as_it_was_typed(frame, typed):
+    fit = rs.fit(f"y ~ {typed.removesuffix('[T.u]')}", frame)
+    estimate = fit.params[fit.names[-2]]
+    assert (fit.infer(typed).estimate, fit.infer(f"2*{typed}").estimate) == pytest.approx((estimate, 2 * estimate))
 
 
 def test_offsets_add_and_extras_follow_the_kept_rows():
@@ -154,7 +196,7 @@ def test_random_terms(frame, term, expected):
 def test_a_free_column_can_be_solved_for(frame, terms):
     design = build_design(f"y ~ {terms}", frame)
     coefficients = dict(zip(design.names, np.linspace(1, 2, len(design.names))))
-    others = {"a": "w", "z": 2}
+    others = {name: value for name, value in {"a": "w", "z": 2}.items() if name in design.sources}
     target = design.predictor_at(others | {"x": 3}).evaluate(coefficients)
     solution = solve_for(FREE, design.predictor_at(others, "x"), number(target))
     assert solution.evaluate(coefficients) == pytest.approx(3)
@@ -168,6 +210,11 @@ def test_a_free_column_can_be_solved_for(frame, terms):
         ("C(k)", {}, "k", "cannot be solved"),
         ("x + a", {"x": 1}, "a", "Those are: 'x'"),
         ("x + offset(z)", {"x": 1}, None, "Give a value for 'z'"),
+        ("x", {"x": 1, "z": 2}, None, "would ignore 'z'"),
+        ("x + (1 | a)", {"x": 1, "a": "u"}, None, "would ignore 'a'"),
+        ("x + z", {"x": 1, "z": 2}, "x", "takes no value"),
+        ("x", {"x": "2024-01-31"}, None, "holds numbers"),
+        ("flag", {"flag": 0.5}, None, "True or False"),
         ("x", {"x": 1, "xx": 2}, None, "no column 'xx'"),
         ("a", {"a": "t"}, None, "'V', 'u', 'w'"),
         ("C(k)", {"k": 3}, None, "2, 4, 11"),
@@ -191,6 +238,8 @@ def test_predictions_that_are_refused(frame, terms, values, free, message):
         ("a ~ x", "two levels, but has 3"),
         ("y ~ log(a)", "not the text"),
         ("y ~ x + x^2", r"I\(x \*\* 2\)"),
+        *((f"y ~ {terms}", "sets the intercept") for terms in ["1/x", "x/1", "x:0", "(1 + x):z", "x * 1"]),
+        ("y ~ I(flag | flag == 0)", "own brackets"),
         ("y ~ 2 * x", "inside I"),
         ("y * z ~ x", "inside I"),
         ("y ~ x +", "missing after an operator"),
@@ -254,11 +303,10 @@ def test_numbers_held_as_text(cells):
         (["1,021", "1,017"], "decimal mark"),
         (["1.021", "4,5"], "decimal mark"),
         (["5%", "7%"], "'5%' in row 1"),
-        (["AA", "Aa", "aa"], "differ only in case"),
+        (["AA", "Aa", "aa"], "other case"),
         (["a", "a"], "in every row"),
         ([1, np.inf], "inf in row 2"),
         ([None, None], "Every row"),
-        (pd.to_datetime(["2020-01-01", "2020-01-02"]), "dates"),
     ],
 )
 def test_columns_that_are_refused(cells, message):
@@ -266,7 +314,7 @@ def test_columns_that_are_refused(cells, message):
         build_design("~ x", {"x": cells})
 
 
-@pytest.mark.parametrize("labels", [["1_1", "11", "1_2"], [str(10**17 + k) for k in range(3)], ["AA", "Aa", "aa"]])
+@pytest.mark.parametrize("labels", [["1_1", "11", "1_2"], [str(10**17 + k) for k in range(3)], ["1.1", "1.10", "2"]])
 def test_distinct_group_labels_stay_distinct(labels):
     assert build_design("~ (1 | g)", {"g": labels}).random[0].size == 3
 
@@ -275,7 +323,7 @@ def test_a_plain_job_imports_neither_pandas_nor_formulaic():
     script = (
         "import sys; from rootstar import datasets; from rootstar.data import files;"
         "from rootstar.formula import design;"
-        "design.build_design('y ~ trt + C(week) + (1 | ID)', files.read_table(datasets.path('bacteria')));"
+        "design.build_design('y ~ trt * C(week) + (1 | ID)', files.read_table(datasets.path('bacteria')));"
         "print({'pandas', 'formulaic'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"

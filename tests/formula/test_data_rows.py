@@ -47,7 +47,7 @@ def test_events_are_read_by_their_meaning(words):
 
 def test_unclear_events_are_refused_with_a_spelling_that_works():
     data = {"t": [1, 2, 3, 6], "status": list("FFFS")}
-    with pytest.raises(rs.InputError, match="`status` == 'F'"):
+    with pytest.raises(rs.InputError, match="`status` == CODE"):
         rs.fit("t ~ 1", data, "exponential", event="status")
     fit = rs.fit("t ~ 1", data, "exponential", event="`status` == 'F'")
     assert fit.params["Intercept"] == pytest.approx(np.log(4))

@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 import csv
+import datetime
 import functools
 import io
-import itertools
 import os
-import re
-import shutil
 import sys
-import tempfile
-from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rootstar.data.bulk import BulkReader
-from rootstar.data.layout import SAMPLE_LINES, Line, find_table
+from rootstar.data.layout import find_table
 from rootstar.data.numerals import DecimalMark
 from rootstar.data.table import Table
 from rootstar.errors import InputError, check_choice, import_extra, listed
 
-# In order of preference on a tie: a comma may also be a decimal mark, and a space part of a value.
-_SEPARATORS = "\t;|, "
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -33,85 +25,58 @@ def read_table(
     sheet: str | int | None = None,
     decimal: str | None = None,
     header_line: int | None = None,
+    last_line: int | None = None,
+    row_names: bool | None = None,
     encoding: str | None = None,
 ) -> Table:
     """Read a file, or standard input for "-", into a table for `fit`. Its format is told from its content.
 
-    `sheet` is a worksheet's name, or its number from 1. `decimal` ("." or ","), `header_line` (from 1) and `encoding`
-    are needed only where the file leaves them in doubt.
+    `sheet` is a worksheet's name, or its number from 1. The rest are needed only where the file leaves them in doubt:
+    `decimal` ("." or ","), the lines of the header and of the last observation (from 1), whether a column that the
+    header lacks is the first (`row_names`), and `encoding`.
     """
     if decimal is not None:
         check_choice("decimal mark", decimal, (".", ","))
-    if header_line is not None and not (isinstance(header_line, int) and header_line > 0):
-        raise InputError(f"The header's line is a whole number from 1, not {header_line!r}.")
+    for line in (header_line, last_line):
+        if line is not None and not (isinstance(line, int) and 0 < line < sys.maxsize):
+            raise InputError(f"A line's number is a whole number from 1, not {line!r}.")
     try:
         content = sys.stdin.buffer.read() if path == "-" else Path(path).expanduser().read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {os.fspath(path)!r}: {error.strerror}.") from None
-    notes: list[str] = []
     if content.startswith(_WORKBOOK_SIGNATURES):
-        lines = _sheet_lines(content, sheet, decimal or ".", notes)
-        return find_table(lines, DecimalMark(decimal), header_line, notes)
+        text, notes = _sheet_text(content, sheet, decimal or ".")
+        table = find_table(text.encode(), ",", decimal, header_line, last_line, row_names)
+        table.notes = (*notes, *table.notes)
+        return table
     if sheet is not None:
         raise InputError(f"{os.fspath(path)!r} is not a workbook, so it has no sheet {sheet!r}.")
     if content.startswith(b"PAR1") and content.endswith(b"PAR1"):
         return Table(_parquet_frame(content), DecimalMark(decimal))
-    text = _decode(content, encoding)
-    separator = _separator(text)
-    likely = "," if separator == ";" else None
-    lines = _text_lines(text, separator)
-    return find_table(lines, DecimalMark(decimal, likely), header_line, notes, BulkReader(text, separator))
+    return find_table(_as_utf8(content, encoding), None, decimal, header_line, last_line, row_names)
 
 
-def _decode(content: bytes, encoding: str | None) -> list[str]:
+def _as_utf8(content: bytes, encoding: str | None) -> bytes:
     from charset_normalizer import from_bytes
 
     # A table is not prose, so no reading is too untidy to accept.
     match = from_bytes(content, cp_isolation=[encoding] if encoding else ["utf_8", "utf_16", "cp1252"], threshold=10)
-    if (best := match.best()) is None or "\0" in (text := str(best)):
+    best = match.best()
+    if best is None or b"\0" in (text := content if best.encoding == "utf_8" and not best.bom else str(best).encode()):
         raise InputError(
             f"The file is not a workbook, a Parquet file, or text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
             "Save it as CSV in UTF-8, or name its encoding (encoding=)."
         )
-    # str.splitlines would also break at form feeds and other characters that a cell may hold.
-    return io.StringIO(text, newline="").readlines()
+    text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+    return text + b"\n" * (not text.endswith(b"\n"))
 
 
-def _separator(text: list[str]) -> str:
-    """The one that cuts the most lines into the same number of cells. csv.Sniffer is misled by a title."""
-
-    def agreeing_lines(separator: str) -> int:
-        rows = csv.reader(text[:SAMPLE_LINES], delimiter=separator, skipinitialspace=True)
-        try:
-            widths = Counter(len(row) for row in rows if any(row))
-        except csv.Error:
-            return 0
-        return max((count for width, count in widths.items() if width > 1 and count > widths[1]), default=0)
-
-    # Under one name, commas between digits are decimal marks, and the file has no separator.
-    if text and "," not in text[0] and re.fullmatch(r"(?:[-+\d,NA]*[\r\n])*[-+\d,]*", "".join(text[1:SAMPLE_LINES])):
-        return "\t"
-    best = max(_SEPARATORS[:-1], key=agreeing_lines)
-    return best if agreeing_lines(best) or not agreeing_lines(" ") else " "
-
-
-def _text_lines(text: list[str], separator: str) -> Iterator[Line]:
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
-    number = 1
-    try:
-        for row in reader:
-            yield number, row
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"Cannot read line {number} ({error}). Look for a quotation mark left open.") from None
-
-
-def _sheet_lines(content: bytes, sheet: str | int | None, mark: str, notes: list[str]) -> Iterator[Line]:
-    calamine = import_extra("python_calamine", "files")
+def _sheet_text(content: bytes, sheet: str | int | None, mark: str) -> tuple[str, list[str]]:
+    notes, calamine = [], import_extra("python_calamine", "files")
     try:
         workbook = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-        names = workbook.sheet_names
-        worksheet = functools.cache(functools.partial(workbook.get_sheet_by_name, load_merged_cells=False))
+        names, has_merges = workbook.sheet_names, b"opendocument" not in content[:100]
+        worksheet = functools.cache(functools.partial(workbook.get_sheet_by_name, load_merged_cells=has_merges))
         if sheet is None:
             # A cover sheet has a few lines in one column.
             sheet = max(names, key=lambda name: min(worksheet(name).width, 2))
@@ -123,25 +88,34 @@ def _sheet_lines(content: bytes, sheet: str | int | None, mark: str, notes: list
         rows = worksheet(choices[str(sheet)]).to_python(skip_empty_area=False, preserve_errors=True)
     except calamine.CalamineError as error:
         raise InputError(f"Cannot read the workbook ({error}). Save it again, without a password, or as CSV.") from None
+    for (top, left), (bottom, right) in worksheet(choices[str(sheet)]).merged_cell_ranges if has_merges else ():
+        # A block that is merged across columns too is a title or a remark.
+        for row in rows[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = rows[top][left : left + 1]
 
     def text(cell: Any) -> str:
-        if not isinstance(cell, float):
-            return cell.value if isinstance(cell, calamine.CellError) else str(cell)
+        if not isinstance(cell, float | datetime.timedelta):
+            return cell.value if isinstance(cell, calamine.CellError) else " ".join(str(cell).split())
+        cell = cell if isinstance(cell, float) else cell / datetime.timedelta(days=1)
         return f"{cell:.0f}" if cell.is_integer() else repr(cell).replace(".", mark)
 
-    return zip(itertools.count(1), ([text(cell) for cell in row] for row in rows))
+    csv.writer(written := io.StringIO(), lineterminator="\n").writerows(map(text, row) for row in rows)
+    return written.getvalue(), notes
 
 
 def _parquet_frame(content: bytes) -> Any:
-    polars = import_extra("polars", "files")
+    arrow, parquet = (import_extra(module, "files") for module in ("pyarrow", "pyarrow.parquet"))
     try:
-        return polars.read_parquet(content)
-    except (polars.exceptions.PolarsError, polars.exceptions.PanicException, OSError) as error:
+        return parquet.ParquetFile(arrow.BufferReader(content)).read(use_threads=False)
+    except (arrow.ArrowException, OSError) as error:
         raise InputError(f"Cannot read the Parquet file: {error}") from None
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
     """Write UTF-8 text. The file is replaced only once the whole text is written."""
+    import shutil
+    import tempfile
+
     try:
         content = text.encode()
         target = Path(path).expanduser()

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from rootstar.data.table import Table
 from rootstar.errors import InputError, listed
 from rootstar.formula.design import Design, FixedTerm, Response, build_design
+from rootstar.formula.frame import check_aligned
 from rootstar.formula.prediction import FREE
 from rootstar.limits import check_size
 from rootstar.numerics import Array
@@ -24,6 +26,10 @@ class ArrayDesign(Design):
     @property
     def terms(self) -> tuple[FixedTerm, ...]:
         return tuple(FixedTerm(name, (name,), (), (name,), (index,)) for index, name in enumerate(self.names))
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.names
 
     def predictor_at(self, values: Mapping[str, Any], free: str | None = None, key: str | None = None) -> Node:
         constant = {name: column[0] for name, column in zip(self.names, self.matrix.T) if np.ptp(column) == 0}
@@ -49,6 +55,7 @@ def _matrix(X: Any) -> Array:
         )
     check_size(shape[0], shape[-1] if len(shape) == 2 else 1)
     try:
+        X = np.ma.filled(X.astype(float), np.nan) if isinstance(X, np.ndarray) and hasattr(X, "filled") else X
         return np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=float).reshape(shape[0], -1)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"X must hold numbers only ({error}). For factors, use rs.fit with a formula.") from None
@@ -68,15 +75,23 @@ def array_design(
         raise InputError(f"X has {matrix.shape[1]} columns, so it needs as many distinct names, not {listed(labels)}.")
     if _shape("y", y)[:1] != matrix.shape[:1] or np.ndim(y) > 2:
         raise InputError(f"X has {len(matrix)} rows, but y has shape {np.shape(y)}. Give one response for each row.")
+    check_aligned({"X": X, "y": y, "offset": offset, **extras, **factors})
     # A row's sum is missing exactly when one of its entries is.
     if not all_finite(sums := matrix @ np.ones(matrix.shape[1])):
         extras = {**extras, "X": sums}
     elif offset is None and not extras and not factors and _is_plain(y):
         response, rows = Response("y", np.array(y, dtype=float)), np.arange(len(matrix))
         return ArrayDesign("", (response,), matrix, labels, None, {}, {}, None, {}, (), rows, (), _predictor=None)
-    columns = {"y": y} if np.ndim(y) == 1 else {f"y{k}": column for k, column in enumerate(np.asarray(y).T)}
+    columns = {"y": y} if np.ndim(y) == 1 else {f"y{k}": column for k, column in enumerate(np.asanyarray(y).T)}
     formula = f"{' + '.join(columns)} ~ 0"
-    design = build_design(formula, columns, offset=offset, extras=extras, optional_extras=("upper",), factors=factors)
+    design = build_design(
+        formula,
+        Table(columns, may_have_totals=False),
+        offset=offset,
+        extras=extras,
+        optional_extras=("upper",),
+        factors=factors,
+    )
     matrix = matrix if design.nobs == len(matrix) else matrix[design.rows]
     return ArrayDesign(**{**vars(design), "formula": "", "matrix": matrix, "names": labels})
 

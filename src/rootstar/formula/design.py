@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
-from rootstar.data.columns import Categories, tidy
-from rootstar.data.table import ModelFrame, Table, is_scalar
+from rootstar.data.columns import Categories, Column, tidy
+from rootstar.data.table import Table, is_scalar
 from rootstar.errors import InputError, listed
+from rootstar.formula.frame import ModelFrame
 from rootstar.formula.linear import FixedTerm, LinearTerms
 from rootstar.formula.outcomes import Response, read_outcomes
 from rootstar.formula.prediction import FREE, PointPredictor
@@ -71,6 +73,11 @@ class Design:
     def terms(self) -> tuple[FixedTerm, ...]:
         """The fixed terms of a linear mean, in the order of the matrix."""
         return self._predictor.linear.terms
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The data's columns on which a prediction may depend. `predictor_at` refuses a value for any other."""
+        return tuple(self._predictor.columns)
 
     def __repr__(self) -> str:
         return f"Design({self.formula!r}, {self.nobs:,} rows, {len(self.names):,} coefficients)"
@@ -160,17 +167,25 @@ def build_design(
         table,
         required=[name for variable in required for name in variable.columns] + tree_columns,
         optional=[name for variable in [*responses, *given.values()] for name in variable.columns],
+        declared=_only_declared([*required, *responses, *given.values()]) - set(tree_columns),
         beside=arrays,
     )
     check_size(frame.size, len(parameters))
     outcomes, extra_values = read_outcomes(responses, given, optional_extras, frame, has_ends)
+
+    predicting = [
+        variable for each in (side, *sides.values()) for variable in itertools.chain(*each.terms, each.offsets)
+    ]
+    sources = [name for variable in [*predicting, *offsets] for name in variable.columns if name not in arrays]
+    sources += tree_columns
 
     def linear_design(terms: Sequence[Term], offsets: list[Variable], key: str | None = None) -> PredictorDesign:
         linear = LinearTerms.learn(terms, frame)
         predictor = PointPredictor(
             linear,
             tuple(variable for variable in offsets if variable.name not in arrays),
-            _levels(frame, [*linear.codings, *offsets, *map(column_variable, tree_columns)]),
+            {name: _outline(frame.columns[name]) for name in sources},
+            {name: _outline(frame.declared[name]) for name in sources if name in frame.declared},
             tuple(table),
             linear.names if key is None else tuple(f"{key}[{name}]" for name in linear.names),
         )
@@ -257,6 +272,16 @@ def _columns_in(trees: list[Node], parameters: Collection[str], table: Table) ->
     return [name for name in names if name not in parameters]
 
 
-def _levels(frame: ModelFrame, variables: list[Variable]) -> dict[str, tuple[Any, ...] | None]:
-    columns = {name: frame.columns[name].values for variable in variables for name in variable.columns}
-    return {name: values.levels if isinstance(values, Categories) else None for name, values in columns.items()}
+def _only_declared(variables: list[Variable]) -> set[str]:
+    declared, plain = (
+        {name for variable in variables for name in variable.columns_as(op)} for op in ("labels", "name")
+    )
+    return declared - plain
+
+
+def _outline(column: Column) -> Column:
+    """The column's kind and levels, without its rows."""
+    nothing = np.zeros(0, int)
+    values = column.values
+    empty = replace(values, codes=nothing) if isinstance(values, Categories) else np.zeros(0, values.dtype)
+    return replace(column, values=empty, missing=nothing)

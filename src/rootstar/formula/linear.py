@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from rootstar.data.columns import Categories
-from rootstar.data.table import ModelFrame
+from rootstar.data.columns import Categories, as_categories
 from rootstar.errors import InputError, listed
+from rootstar.formula.frame import ModelFrame
 from rootstar.formula.terms import Block, Term, full_rank_blocks, margins
 from rootstar.formula.transforms import Basis, Declared
 from rootstar.formula.variables import Variable
@@ -41,7 +41,9 @@ class Coding:
         if self.levels is None:
             parts = list(value.columns.values())[reduced:] if isinstance(value, Basis) else [value]
             return [functools.partial(np.asarray, self.variable.checked(part, frame)) for part in parts]
-        codes = self._codes(value.categories if isinstance(value, Declared) else value)
+        if not isinstance(value, Declared | Categories):
+            self.variable.checked(value, frame)
+        codes = self._codes(value.categories if isinstance(value, Declared) else as_categories(value))
         if reduced and self.contrasts is not None:
             return [functools.partial(column.take, codes) for column in self.contrasts.T]
         return [functools.partial(np.equal, codes, level) for level in range(reduced, len(self.levels))]
@@ -56,27 +58,25 @@ class Coding:
 
 
 def _learn_coding(variable: Variable, frame: ModelFrame) -> Coding:
-    if variable.tree.op == "name" and isinstance(frame.columns[variable.tree.value].values, np.ndarray):
-        return Coding(variable)
-    value = variable.evaluate(frame)
+    is_column = variable.tree.op == "name"
+    value = frame.columns[variable.tree.value].values if is_column else variable.evaluate(frame)
+    if isinstance(value, np.ndarray) and value.dtype == bool:
+        # A factor, as in R. Its contrast needs no suffix, being the variable itself.
+        return Coding(variable, ("[False]", "[True]"), ("",), (False, True))
     if isinstance(value, Basis):
         suffixes = tuple(f"[{label}]" for label in value.columns)
         return Coding(variable, suffixes, suffixes[1:] if value.spans_intercept else None)
     if isinstance(value, Categories):
         if value.doubt:
             raise InputError(value.doubt)
-        value = Declared(value)
+        value = Declared(variable.evaluate(frame) if is_column else value)
     return _factor_coding(variable, value) if isinstance(value, Declared) else Coding(variable)
 
 
 def _factor_coding(variable: Variable, declared: Declared) -> Coding:
-    levels = declared.categories.observed().levels
-    if len(levels) > MAX_PARAMETERS:
-        check_size(len(declared.categories.codes), len(levels))
-    if declared.order is not None:
-        if unlisted := [level for level in levels if level not in declared.order]:
-            raise InputError(f"The levels given in {variable.name} leave out {listed(unlisted)}.")
-        levels = tuple(sorted(levels, key=declared.order.index))
+    if (count := len(declared.categories.observed().levels)) > MAX_PARAMETERS:
+        check_size(len(declared.categories.codes), count)
+    levels = declared.in_order(variable.name).observed().levels
     if len(levels) < 2:
         raise InputError(f"{variable.name} is {levels[0]!r} in every row used. Take it out of the formula.")
     suffixes = tuple(f"[{level}]" for level in levels)

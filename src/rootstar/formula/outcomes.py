@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from rootstar.data.columns import Categories
-from rootstar.data.table import ModelFrame
 from rootstar.errors import InputError, listed
+from rootstar.formula.frame import ModelFrame
 from rootstar.formula.transforms import Declared
 from rootstar.formula.variables import Variable
 from rootstar.numerics import Array
@@ -37,7 +37,7 @@ def read_outcomes(
 ) -> tuple[tuple[Response, ...], dict[str, Array]]:
     """Rows that hold no observation leave the sample. With `has_ends`, the response is an interval's lower end."""
     outcomes = tuple(_response(variable, frame, has_ends) for variable in responses)
-    extras = {key: _response(variable, frame, key in optional) for key, variable in options.items()}
+    extras = {key: _response(variable, frame, key in optional, is_option=True) for key, variable in options.items()}
     for reason, empty in _empty_rows(outcomes, extras, has_ends).items():
         if empty.any():
             frame.drop(empty, reason)
@@ -83,16 +83,17 @@ def _events(coded: Response) -> Response:
     if first == second:
         raise InputError(
             f"{coded.name!r} holds {listed(coded.levels)}, and it is unclear which is the failure. "
-            f'Name it, as in event="`{coded.name}` == {coded.levels[0]!r}".'
+            f'Name it: event="`{coded.name}` == CODE", with the failure\'s code in quotes.'
         )
     return coded if second > first else Response(coded.name, 1 - coded.values, (coded.levels[1], coded.levels[0]))
 
 
-def _response(variable: Variable, frame: ModelFrame, optional: bool = False) -> Response:
+def _response(variable: Variable, frame: ModelFrame, optional: bool = False, is_option: bool = False) -> Response:
     value = variable.evaluate(frame)
     if isinstance(value, Declared):
-        value = value.categories
-    if isinstance(value, Categories):
+        value = value.in_order(variable.name)
+    # Weights or event codes that are stored as categories are still numbers.
+    if isinstance(value, Categories) and (not is_option or any(isinstance(level, str) for level in value.levels)):
         return _two_levels(variable.name, value, frame)
     allowed = None
     if optional:
@@ -103,6 +104,10 @@ def _response(variable: Variable, frame: ModelFrame, optional: bool = False) -> 
     return Response(
         variable.name, np.array(variable.checked(value, frame, allowed)), (False, True) if is_truth else None
     )
+
+
+def _alphabetical(level: Any) -> tuple[str, Any]:
+    return level.casefold() if isinstance(level, str) else "", level
 
 
 def _two_levels(name: str, categories: Categories, frame: ModelFrame) -> Response:
@@ -122,8 +127,6 @@ def _two_levels(name: str, categories: Categories, frame: ModelFrame) -> Respons
             f"{name!r} must hold numbers or two levels, but has {len(levels)}: {listed(levels, 10)}"
             f"{rarest * (len(levels) > 2)}. Recode it as 0 and 1."
         )
-    failure, success = sorted(
-        levels, key=lambda level: (level.casefold(), level) if isinstance(level, str) else ("", level)
-    )
+    failure, success = levels if categories.is_ordered else sorted(levels, key=_alphabetical)
     values = np.where(present, categories.codes == categories.levels.index(success), np.nan)
     return Response(name, values, (failure, success))

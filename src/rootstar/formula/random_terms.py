@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rootstar.data.columns import Categories, as_categories
-from rootstar.data.table import ModelFrame
+from rootstar.data.columns import Categories, alike, as_categories
 from rootstar.errors import InputError
+from rootstar.formula.frame import ModelFrame
 from rootstar.formula.linear import LinearTerms
 from rootstar.formula.syntax import RandomPart
 from rootstar.formula.terms import Term
@@ -65,9 +65,14 @@ def crossed_groups(grouping: Term, frame: ModelFrame) -> Categories:
 
 def _groups(variable: Variable, frame: ModelFrame) -> Categories:
     value = variable.evaluate(frame)
+    if variable.tree.op == "name" and not isinstance(value, Categories):
+        variable.checked(value, frame)
+        value = frame.labels(variable.tree.value)
     if isinstance(value, Declared):
         value = value.categories
     elif not isinstance(value, Categories):
         numbers = variable.checked(value, frame)
         value = value if np.shape(value) == numbers.shape else numbers
+    elif value.doubt and alike(value.levels):
+        raise InputError(value.doubt)
     return as_categories(value).observed()

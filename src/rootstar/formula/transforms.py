@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,18 @@ class Declared:
     categories: Categories
     contrasts: Any = None
     order: list[Any] | None = None
+
+    def in_order(self, name: str) -> Categories:
+        """The levels that occur, in any order that was asked for."""
+        old = self.categories
+        if self.order is None:
+            return old
+        levels = replace(old, codes=old.codes[old.codes >= 0]).observed().levels
+        if unlisted := [level for level in levels if level not in self.order]:
+            raise InputError(f"The levels given in {name} leave out {listed(unlisted)}.")
+        positions = {level: position for position, level in enumerate(sorted(levels, key=self.order.index))}
+        codes = np.array([*(positions.get(level, -1) for level in old.levels), -1])[old.codes]
+        return Categories(codes, tuple(positions), is_ordered=True)
 
 
 @dataclass(frozen=True)

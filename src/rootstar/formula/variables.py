@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from rootstar.data.columns import Categories, tidy
-from rootstar.data.table import ModelFrame
 from rootstar.errors import InputError, RootstarError, listed
 from rootstar.formula import transforms
+from rootstar.formula.frame import ModelFrame
 from rootstar.limits import check_length
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.expression import Node, Reader, number, symbol

@@ -15,17 +15,16 @@ import numpy as np
 
 from rootstar.errors import InputError, listed
 from rootstar.limits import MAX_EXPRESSION_DEPTH, check_length
+from rootstar.numerics import special
 
 
-def special(name: str) -> Callable[..., Any]:
-    """A function of scipy.special, imported on first use because that takes a fifth of a second."""
+def lazy_special(name: str) -> Callable[..., Any]:
+    """A function of scipy.special for a table of functions, which must not import SciPy by being built."""
     return functools.partial(_call_special, name)
 
 
 def _call_special(name: str, *arguments: Any) -> Any:
-    import scipy.special
-
-    return getattr(scipy.special, name)(*arguments)
+    return getattr(special, name)(*arguments)
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -51,9 +50,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "arctanh": np.arctanh,
     "expit": lambda x: 1 / (1 + np.exp(-x)),
     "logit": lambda x: np.log(x) - np.log1p(-x),
-    "normal_cdf": special("ndtr"),
-    "normal_quantile": special("ndtri"),
-    "gamma": special("gamma"),
+    "normal_cdf": lazy_special("ndtr"),
+    "normal_quantile": lazy_special("ndtri"),
+    "gamma": lazy_special("gamma"),
 }
 PAIRWISE: dict[str, Callable[..., Any]] = {"minimum": np.minimum, "maximum": np.maximum}
 _R_NAMES = {f"a{name[3:]}": name for name in FUNCTIONS if name.startswith("arc")}
@@ -66,8 +65,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "*": np.multiply,
     "/": np.divide,
     "**": np.power,
-    "student_cdf": special("stdtr"),
-    "student_quantile": special("stdtrit"),
+    "student_cdf": lazy_special("stdtr"),
+    "student_quantile": lazy_special("stdtrit"),
     **FUNCTIONS,
     **PAIRWISE,
 }

@@ -8,7 +8,7 @@ import numpy as np
 import symengine as se
 
 from rootstar.errors import InputError
-from rootstar.numerics.expression import Node, constant, special
+from rootstar.numerics.expression import Node, constant, lazy_special
 
 _TO_SYMENGINE: dict[str, Callable[..., Any]] = {
     "+": se.Add,
@@ -60,9 +60,9 @@ _TO_NUMPY: dict[str, Callable[..., Any]] = {
     "acosh": np.arccosh,
     "StrictLessThan": np.less,
     "atanh": np.arctanh,
-    "erfc": special("erfc"),
-    "gamma": special("gamma"),
-    "polygamma": special("polygamma"),
+    "erfc": lazy_special("erfc"),
+    "gamma": lazy_special("gamma"),
+    "polygamma": lazy_special("polygamma"),
 }
 
 
