@@ -1,8 +1,11 @@
 """from_statsmodels keeps everything that shapes the likelihood, and refuses the rest."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import rootstar as rs
 
@@ -52,6 +55,13 @@ def test_weights_of_both_kinds():
     assert list(rs.from_statsmodels(result).infer("x").interval()) == pytest.approx(result.conf_int().loc["x"].tolist())
 
 
+def test_a_pickled_fit_and_one_whose_model_was_fitted_again():
+    model = glm("k ~ x", families.Poisson())
+    result, _ = model.fit(), model.fit(scale="X2")
+    assert rs.from_statsmodels(pickle.loads(pickle.dumps(result))).params == pytest.approx(dict(result.params))
+
+
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
@@ -65,6 +75,13 @@ def test_weights_of_both_kinds():
         (lambda: glm("b ~ x", families.Binomial(links.Cauchy())).fit(), "Cauchy link"),
         (lambda: glm("k ~ x", families.NegativeBinomial(alpha=1)).fit(), "fixed alpha"),
         (lambda: glm("share ~ x", families.Binomial()).fit(), "fractions"),
+        (lambda: ((model := glm("k ~ x", families.Poisson())).fit(scale="X2"), model.fit())[0], "scale"),
+        (lambda: ((model := glm("y ~ x", families.Gaussian())).fit(scale=2.0), model.fit())[0], "scale fixed"),
+        (lambda: glm("b ~ x", families.Binomial(links.Probit(dbn=stats.t(2)))).fit(), "another distribution"),
+        (lambda: smf.logit("b ~ x", DATA, freq_weights=DATA.w).fit(), "'freq_weights' and ignored"),
+        (lambda: smf.ols("y ~ x", DATA, offset=DATA.t).fit(), "'offset' and ignored"),
+        (lambda: glm("k ~ x", families.Poisson(), weights=DATA.w).fit(), "'weights' and ignored"),
+        (lambda: smf.poisson("k ~ x", DATA).fit([3, 1], maxiter=1), "did not converge"),
         (lambda: smf.rlm("y ~ x", DATA).fit(), "not RLM"),
         (lambda: smf.ols("y ~ x", DATA), r"model.fit\(\)"),
     ],

@@ -95,3 +95,10 @@ def test_every_container_gives_the_same_sample(tmp_path):
 def test_unusable_input_names_the_cause(draws, words):
     with pytest.raises(rs.InputError, match=words):
         read(draws)
+
+
+@pytest.mark.parametrize(("saved", "kept"), [(1, [3, 4]), (0, [0, 1, 2, 3, 4])])
+def test_rstan_files_lose_their_warm_up(tmp_path, saved, kept):
+    heading = f"# stan_version_major=2\n# iter=9\n# warmup=5\n# save_warmup={saved}\n# thin=2\nlp__,mu\n"
+    (tmp_path / "a.csv").write_text(heading + "".join(f"-1,{row}\n" for row in range(5)))
+    assert read(tmp_path / "a.csv").column("mu").tolist() == kept

@@ -7,6 +7,7 @@ import numpy as np
 from rootstar.api.fit import Fit
 from rootstar.api.fitting import fit_arrays
 from rootstar.errors import InputError, NotAvailableError, listed
+from rootstar.numerics import special
 
 # Classes are matched by their exact name, because a subclass may change the likelihood.
 _MODELS = {
@@ -25,6 +26,16 @@ _FAMILIES = {
 }
 _LINKS = {"log": "log", "logit": "logit", "probit": "probit", "cloglog": "cloglog"}
 _POWER_LINKS = {1: "identity", -1: "inverse"}
+_TRIALS = np.array([0.3, 1.7])
+# statsmodels stores any keyword that it is given, and each class uses only these.
+_ROW_KEYWORDS = {
+    "OLS": (),
+    "WLS": ("weights",),
+    "Logit": ("offset",),
+    "Probit": ("offset",),
+    "Poisson": ("offset", "exposure"),
+    "GLM": ("offset", "exposure", "freq_weights", "var_weights"),
+}
 
 
 def from_statsmodels(result: Any) -> Fit:
@@ -35,6 +46,8 @@ def from_statsmodels(result: Any) -> Fit:
     model: Any = getattr(result, "model", None)
     if not hasattr(result, "params") or not hasattr(model, "exog"):
         raise InputError(f"from_statsmodels takes the result of model.fit(), not a {type(result).__name__}.")
+    if model.exog is None:
+        raise InputError("This statsmodels result has had its data removed. Save it with remove_data=False.")
     family, link = _family_and_link(model)
     _check_options(result, family)
     y, options = model.endog, _row_options(model)
@@ -42,7 +55,9 @@ def from_statsmodels(result: Any) -> Fit:
         y, options = _successes(model, options)
     elif family == "poisson" and "weights" in options:
         y, options = _counts_from_rates(y, link, options)
-    return fit_arrays(model.exog, y, family, link, names=model.exog_names, **options)
+    fit = fit_arrays(model.exog, y, family, link, names=model.exog_names, **options)
+    _check_estimates(fit, result)
+    return fit
 
 
 def _refuse(what: str, advice: str) -> NoReturn:
@@ -65,7 +80,9 @@ def _family_and_link(model: Any) -> tuple[str, str]:
     name = _LINKS.get(type(link).__name__.lower()) or _POWER_LINKS.get(getattr(link, "power", 0))
     if name is None:
         _refuse(f"the {type(link).__name__} link", "Choose another link, or write it with rs.fit_distribution.")
-    if model.family.variance is not type(model.family).variance and family != "Binomial":
+    if name == "probit" and not np.allclose(link.inverse(_TRIALS), special.ndtr(_TRIALS)):
+        _refuse("a probit link on another distribution than the normal", "Write it with rs.fit_distribution.")
+    if family != "Binomial" and not np.allclose(model.family.variance(_TRIALS), type(model.family).variance(_TRIALS)):
         _refuse("a variance function of its own", "Use rs.fit with variance=, or rs.fit_distribution.")
     return _FAMILIES[family], name
 
@@ -79,12 +96,41 @@ def _check_options(result: Any, family: str) -> None:
         _refuse("constraints", "Fit it without them, with any known coefficients in an offset.")
     if result.cov_type != "nonrobust":
         _refuse(f"cov_type={result.cov_type!r}", "r* takes the model as right. Fit it with the default covariance.")
-    scale = getattr(result.model, "scaletype", None)
-    if family in ("binomial", "poisson") and scale not in (None, 1):
-        wider = "beta_binomial" if family == "binomial" else "negative_binomial"
-        _refuse(f"scale={scale!r} for counts", f'For overdispersion use rs.fit with family="{wider}".')
-    if family not in ("binomial", "poisson") and not isinstance(scale, str | None):
-        _refuse(f"a scale fixed at {scale}", "Fit it without scale=, or state a known scale with rs.fit_distribution.")
+    model = result.model
+    given = {name for names in _ROW_KEYWORDS.values() for name in names} & set(model._init_keys)
+    if ignored := [
+        name for name in sorted(given - set(_ROW_KEYWORDS[type(model).__name__])) if getattr(model, name) is not None
+    ]:
+        raise InputError(
+            f"statsmodels' {type(model).__name__} was given {listed(ignored)} and ignored it. Fit it without that, or "
+            "fit a GLM, which takes offset, exposure, freq_weights and var_weights."
+        )
+    # The result's own scale is read, since the model remembers only how it was last fitted.
+    if family in ("binomial", "poisson"):
+        if result.scale != 1:
+            wider = "beta_binomial" if family == "binomial" else "negative_binomial"
+            _refuse(
+                f"a scale of {result.scale:.4g} for counts", f'For overdispersion use rs.fit with family="{wider}".'
+            )
+    elif hasattr(model, "family"):
+        estimates = np.array([result.pearson_chi2, result.deviance])
+        if not np.isclose(estimates, result.scale * result.df_resid, rtol=1e-4, atol=0).any():
+            advice = "Fit it without scale=, or state a known scale with rs.fit_distribution."
+            _refuse(f"a scale fixed at {result.scale:.4g}", advice)
+
+
+def _check_estimates(fit: Fit, result: Any) -> None:
+    """Whatever else changed the likelihood shows here. Aliased or separated fits have no estimates to compare."""
+    if fit.model.parameters.aliases is not None or fit.estimate.is_infinite[0] or fit.estimate.best.on_boundary[0]:
+        return
+    ours, theirs = np.array(list(fit.params.values())[: len(result.params)]), np.asarray(result.params)
+    if (gaps := np.abs(ours - theirs) > 0.02 * np.asarray(result.bse) + 1e-8 * np.abs(theirs).max()).any():
+        index = gaps.argmax()
+        raise NotAvailableError(
+            f"statsmodels has {fit.names[index]} = {theirs[index]:.6g}, but the likelihood peaks at {ours[index]:.6g}. "
+            "Either its fit did not converge, or an option changed its model. Fit it again with the default options, "
+            "or use rs.fit."
+        )
 
 
 def _row_options(model: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The files that samplers write: netCDF, CmdStan's CSV, CODA, and plain tables."""
+"""The files that samplers write: netCDF, Stan's CSV, CODA, and plain tables."""
 
 import io
 import os
@@ -44,9 +44,9 @@ def _read_file(path: Path) -> Draws:
                 return from_container(dict(arrays))
         case ".csv":
             text = path.read_text(encoding="utf-8-sig")
-            return _read_cmdstan(text, path) if "# stan_version" in text else _read_table(text, path)
+            return _read_stan(text, path) if "# stan_version" in text else _read_table(text, path)
     raise InputError(
-        f"Cannot tell the format of {path.name!r}. Draws are read from netCDF (.nc), CmdStan or plain CSV (.csv), "
+        f"Cannot tell the format of {path.name!r}. Draws are read from netCDF (.nc), Stan or plain CSV (.csv), "
         "CODA (the index, .txt or .ind) and NumPy (.npz) files."
     )
 
@@ -58,13 +58,14 @@ def _read_table(text: str, path: Path) -> Draws:
     return from_frame(frame)
 
 
-def _read_cmdstan(text: str, path: Path) -> Draws:
-    settings = dict(re.findall(r"^#\s*(method|save_warmup|num_warmup|thin) = (\w+)", text, re.MULTILINE))
-    if settings.get("method", "sample") != "sample":
+def _read_stan(text: str, path: Path) -> Draws:
+    """CmdStan writes `num_warmup = 1000` in its heading, and RStan `warmup=1000`."""
+    settings = dict(re.findall(r"^#\s*(?:num_)?(method|save_warmup|warmup|thin) ?= ?(\w+)", text, re.MULTILINE))
+    if settings.get("method", "sample") not in ("sample", "sampling"):
         raise InputError(f"{path.name} comes from Stan's {settings['method']} method. Pass the output of sample.")
     frame = pd.read_csv(io.StringIO(text), comment="#")
     if settings.get("save_warmup") in ("1", "true"):
-        frame = frame.iloc[-(-int(settings["num_warmup"]) // int(settings["thin"])) :]
+        frame = frame.iloc[-(-int(settings["warmup"]) // int(settings.get("thin", 1))) :]
     return from_frame(frame.rename(columns=bracketed))
 
 
