@@ -54,6 +54,8 @@ def test_columns_and_names_are_those_of_formulaic(frame, formula):
     design = pickle.loads(pickle.dumps(build_design(formula, frame)))
     assert design.names == tuple(names)
     assert_allclose(design.matrix, expected.to_numpy(float), atol=1e-12)
+    assert_allclose(design.at(frame[5:9]).matrix, design.matrix[5:9], atol=1e-12)
+    assert_allclose(design.at(design.data or frame).matrix, design.matrix, atol=1e-12)
     coefficients = np.linspace(1, 2, len(design.names))
     at_row = design.predictor_at(frame.iloc[7][list(design.sources)].to_dict()).evaluate(
         dict(zip(design.names, coefficients))

@@ -63,3 +63,34 @@ def test_taking_rows_cuts_every_array():
     assert (design.responses[0].values.tolist(), design.rows.tolist()) == ([1, 6, 6], [0, 4, 4])
     assert (design.factors["strata"].codes.tolist(), design.factors["strata"].levels) == ([1, 0, 0], (7, 9))
     assert (design.random[0].codes.tolist(), design.random[0].size) == ([1, 0, 0], 2)
+
+
+def test_the_design_at_new_rows():
+    design = build_design("y ~ g + C(s) + offset(log(x)) + (x | g)", DATA, predictors={"d": "~ I(x > 2)"})
+    assert design.levels == {"g": ("a", "b", "c"), "s": (5, 7, 9)}
+    assert design.take(np.array([1, 1])).data["g"].tolist() == ["b", "b"]
+    new = design.at({"g": "c", "s": [9, 5], "x": [1, 4], "unused": [0, 0]})
+    assert new.matrix.tolist() == [[1, 0, 1, 0, 1], [1, 0, 1, 0, 0]]
+    assert new.offset == pytest.approx(np.log([1, 4]))
+    assert (new.predictors["d"].matrix.tolist(), new.random[0].matrix.tolist()) == ([[1, 0], [1, 1]], [[1, 1], [1, 4]])
+    assert build_design("y ~ a * x", DATA, parameters=["a"]).at({"x": [8, 9]}).columns["x"].tolist() == [8, 9]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ({"g": ["a"]}, "Give a value for 'x'"),
+        ({"g": ["a", "z"], "x": 1}, "no level 'z'"),
+        ({"g": ["a", "b"], "x": [1, None]}, "in row 2"),
+        ({"g": ["a", "b"], "x": [1, 2, 3]}, "has 3 values"),
+        ({"g": [], "x": []}, "no rows"),
+    ],
+)
+def test_new_rows_that_are_refused(rows, message):
+    with pytest.raises(InputError, match=message):
+        build_design("y ~ g + x", DATA).at(rows)
+
+
+def test_an_array_design_at_new_rows():
+    design = array_design(np.array([[1.0, 2], [1, 3]]), np.zeros(2), ["one", "x"], None, {})
+    assert design.at({"x": [5, 6]}).matrix.tolist() == design.at([[1, 5], [1, 6]]).matrix.tolist() == [[1, 5], [1, 6]]

@@ -2,15 +2,17 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from rootstar.data.columns import Column
 from rootstar.data.table import Table
 from rootstar.errors import InputError, listed
 from rootstar.formula.design import Design, FixedTerm, Response, build_design
 from rootstar.formula.frame import check_aligned
-from rootstar.formula.prediction import FREE
+from rootstar.formula.new_rows import FREE, NewRows, Schema
+from rootstar.formula.variables import column_variable
 from rootstar.limits import check_size
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, symbol
@@ -31,8 +33,35 @@ class ArrayDesign(Design):
     def sources(self) -> tuple[str, ...]:
         return self.names
 
+    @property
+    def data(self) -> dict[str, Array]:
+        return dict(zip(self.names, self.matrix.T))
+
+    @property
+    def levels(self) -> dict[str, tuple[Any, ...]]:
+        return {}
+
+    def at(self, rows: Any) -> Self:
+        """`rows` has the columns by name, or is a matrix like X."""
+        if not (isinstance(rows, Mapping) or hasattr(rows, "columns") or getattr(rows, "dtype", np.dtype(float)).names):
+            if (matrix := _matrix(rows)).shape[1] != len(self.names):
+                raise InputError(f"The new rows have {matrix.shape[1]} columns, but X had {len(self.names)}.")
+            rows = dict(zip(self.names, matrix.T))
+        table, numbers = rows if isinstance(rows, Table) else Table(rows), Column(np.zeros(0), np.zeros(0))
+        new = NewRows(table, Schema(dict.fromkeys(self.names, numbers), {}))
+        fixed = {name: np.full(new.size, value) for name, value in self._constants().items() if name not in table}
+        matrix = np.column_stack(
+            [fixed[name] if name in fixed else column_variable(name).numbers(new) for name in self.names]
+        )
+        return type(self)(
+            "", (), matrix, self.names, None, {}, {}, None, {}, (), np.arange(new.size), (), _predictor=None
+        )
+
+    def _constants(self) -> dict[str, float]:
+        return {name: column[0] for name, column in self.data.items() if np.ptp(column) == 0}
+
     def predictor_at(self, values: Mapping[str, Any], free: str | None = None, key: str | None = None) -> Node:
-        constant = {name: column[0] for name, column in zip(self.names, self.matrix.T) if np.ptp(column) == 0}
+        constant = self._constants()
         given = {**constant, **values, **({free: symbol(FREE)} if free else {})}
         if given.keys() != set(self.names):
             needed = [name for name in self.names if name not in constant and name != free]

@@ -9,13 +9,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from rootstar.data.columns import Categories, Column, tidy
+from rootstar.data.columns import Categories, Values, tidy
 from rootstar.data.table import Table, is_scalar
 from rootstar.errors import InputError, listed
 from rootstar.formula.frame import ModelFrame
 from rootstar.formula.linear import FixedTerm, LinearTerms
+from rootstar.formula.new_rows import FREE, NewRows, Schema
 from rootstar.formula.outcomes import Response, read_outcomes
-from rootstar.formula.prediction import FREE, PointPredictor
+from rootstar.formula.prediction import PointPredictor, total_offset
 from rootstar.formula.random_terms import RandomTerm, build_random_terms, crossed_groups
 from rootstar.formula.syntax import RightSide, names_in, parse_responses, parse_right_side, split_formula
 from rootstar.formula.terms import Term
@@ -64,6 +65,7 @@ class Design:
     predictors: dict[str, PredictorDesign] = field(default_factory=dict)
     factors: dict[str, Categories] = field(default_factory=dict)
     _predictor: PointPredictor = field(kw_only=True)
+    _data: dict[str, Values] = field(kw_only=True, default_factory=dict)
 
     @property
     def nobs(self) -> int:
@@ -77,7 +79,27 @@ class Design:
     @property
     def sources(self) -> tuple[str, ...]:
         """The data's columns on which a prediction may depend. `predictor_at` refuses a value for any other."""
-        return tuple(self._predictor.columns)
+        return self._predictor.sources
+
+    @property
+    def data(self) -> dict[str, Array]:
+        """The `sources`, and the columns of random slopes, over the kept rows. Labels are objects, and dates days."""
+        return {
+            name: np.array(values.levels, object)[values.codes] if isinstance(values, Categories) else values
+            for name, values in self._data.items()
+        }
+
+    @property
+    def levels(self) -> dict[str, tuple[Any, ...]]:
+        """The levels, with the reference first unless contrasts choose it, of each source that enters as a factor."""
+        predictors = [self._predictor, *(other._predictor for other in self.predictors.values())]
+        codings = [coding for predictor in reversed(predictors) for coding in predictor.linear.codings.values()]
+        found = {c.variable.bare_column: c.levels for c in codings if c.levels and c.variable.bare_column}
+        # Text may also enter through a comparison, and truth values through arithmetic.
+        for name, values in self._data.items():
+            if name not in found and (isinstance(values, Categories) or values.dtype == bool):
+                found[name] = values.observed().levels if isinstance(values, Categories) else (False, True)
+        return {name: found[name] for name in self.sources if name in found}
 
     def __repr__(self) -> str:
         return f"Design({self.formula!r}, {self.nobs:,} rows, {len(self.names):,} coefficients)"
@@ -94,6 +116,29 @@ class Design:
         if self.mean is None:
             return self._predictor.linear_at(values, free)
         return self._predictor.expression_at(self.mean, values, free)
+
+    def at(self, rows: Any) -> Self:
+        """The same predictors at new rows, from a frame or a dict, whose other columns are ignored.
+
+        There are no responses, extras or factors. Each row is a new group, and an offset given as an array is 0.
+        """
+        new = NewRows(rows if isinstance(rows, Table) else Table(rows), schema := self._predictor.schema)
+        matrix, offset = self._predictor.arrays_at(new)
+        others = {key: other._predictor.arrays_at(new) for key, other in self.predictors.items()}
+        return replace(
+            self,
+            responses=(),
+            matrix=matrix,
+            offset=offset,
+            extras={},
+            columns={name: column_variable(name).numbers(new) for name in self.columns},
+            random=tuple(term.at(new) for term in self.random),
+            rows=np.arange(new.size),
+            notes=(),
+            predictors={key: replace(self.predictors[key], matrix=X, offset=o) for key, (X, o) in others.items()},
+            factors={},
+            _data={name: new.labels(name) if name in schema.declared else new[name] for name in schema.columns},
+        )
 
     def take(self, rows: Array) -> Self:
         """The rows at these positions, which may repeat. Levels and groups that lose every row are numbered out."""
@@ -116,6 +161,10 @@ class Design:
             rows=self.rows[rows],
             predictors={k: replace(p, matrix=p.matrix[rows], offset=cut(p.offset)) for k, p in self.predictors.items()},
             factors={key: replace(f, codes=f.codes[rows]).observed() for key, f in self.factors.items()},
+            _data={
+                k: replace(v, codes=v.codes[rows]) if isinstance(v, Categories) else v[rows]
+                for k, v in self._data.items()
+            },
         )
 
 
@@ -163,34 +212,29 @@ def build_design(
     required += [variable for other in sides.values() for variable in other.variables]
     required = required if has_ends else [*responses, *required]
     _refuse_unnamed_parameters(side, right, table)
+    everything = [*required, *responses, *given.values()]
     frame = ModelFrame(
         table,
         required=[name for variable in required for name in variable.columns] + tree_columns,
         optional=[name for variable in [*responses, *given.values()] for name in variable.columns],
-        declared=_only_declared([*required, *responses, *given.values()]) - set(tree_columns),
+        declared=set(_columns(everything, "labels")).difference(_columns(everything, "name"), tree_columns),
         beside=arrays,
     )
     check_size(frame.size, len(parameters))
     outcomes, extra_values = read_outcomes(responses, given, optional_extras, frame, has_ends)
-
-    predicting = [
-        variable for each in (side, *sides.values()) for variable in itertools.chain(*each.terms, each.offsets)
-    ]
-    sources = [name for variable in [*predicting, *offsets] for name in variable.columns if name not in arrays]
-    sources += tree_columns
+    fixed = [variable for each in (side, *sides.values()) for variable in itertools.chain(*each.terms, each.offsets)]
+    fixed += [*(variable for variable in offsets if variable.name not in arrays), *map(column_variable, tree_columns)]
+    used = [*fixed, *(variable for part in side.random for variable in itertools.chain(*part.terms))]
+    for name in (declared := _columns(used, "labels")):
+        frame.labels(name)
+    schema = Schema.of(frame, _columns(used, "name", "labels"), declared)
 
     def linear_design(terms: Sequence[Term], offsets: list[Variable], key: str | None = None) -> PredictorDesign:
         linear = LinearTerms.learn(terms, frame)
-        predictor = PointPredictor(
-            linear,
-            tuple(variable for variable in offsets if variable.name not in arrays),
-            {name: _outline(frame.columns[name]) for name in sources},
-            {name: _outline(frame.declared[name]) for name in sources if name in frame.declared},
-            tuple(table),
-            linear.names if key is None else tuple(f"{key}[{name}]" for name in linear.names),
-        )
-        total = np.sum([variable.numbers(frame) for variable in offsets], axis=0) if offsets else None
-        return PredictorDesign(linear.matrix(frame), linear.names, total, predictor)
+        parameters = linear.names if key is None else tuple(f"{key}[{name}]" for name in linear.names)
+        named = tuple(variable for variable in offsets if variable.name not in arrays)
+        predictor = PointPredictor(linear, named, parameters, schema, _columns(fixed, "name", "labels"), tuple(table))
+        return PredictorDesign(linear.matrix(frame), linear.names, total_offset(offsets, frame), predictor)
 
     main = linear_design(side.terms, [*offsets, *side.offsets])
     return Design(
@@ -209,6 +253,7 @@ def build_design(
         rows=frame.rows,
         notes=tuple(frame.notes),
         _predictor=main._predictor,
+        _data=_kept_data(frame, schema, main),
     )
 
 
@@ -272,16 +317,19 @@ def _columns_in(trees: list[Node], parameters: Collection[str], table: Table) ->
     return [name for name in names if name not in parameters]
 
 
-def _only_declared(variables: list[Variable]) -> set[str]:
-    declared, plain = (
-        {name for variable in variables for name in variable.columns_as(op)} for op in ("labels", "name")
-    )
-    return declared - plain
+def _columns(variables: list[Variable], *ops: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for variable in variables for name in variable.columns_as(*ops)))
 
 
-def _outline(column: Column) -> Column:
-    """The column's kind and levels, without its rows."""
-    nothing = np.zeros(0, int)
-    values = column.values
-    empty = replace(values, codes=nothing) if isinstance(values, Categories) else np.zeros(0, values.dtype)
-    return replace(column, values=empty, missing=nothing)
+def _kept_data(frame: ModelFrame, schema: Schema, main: PredictorDesign) -> dict[str, Values]:
+    """A column of numbers that is a term of its own is not copied a second time."""
+    held = {name: column for name, column in zip(main.names, main.matrix.T) if name in schema.columns}
+    kept: dict[str, Values] = {}
+    for name in schema.columns:
+        values = frame.labels(name) if name in schema.declared else frame[name]
+        if not isinstance(values, Categories):
+            is_held = name in held and values.dtype == float and np.array_equal(held[name], values)
+            kept[name] = held[name] if is_held else values.copy()
+        else:
+            kept[name] = values
+    return kept

@@ -3,77 +3,40 @@
 from __future__ import annotations
 
 import functools
-import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from rootstar.data.columns import Categories, Column, Values, cell_text, tidy
+from rootstar.data.columns import Categories, tidy
 from rootstar.data.table import Table, is_scalar
 from rootstar.errors import InputError, listed
 from rootstar.formula.frame import ModelFrame
 from rootstar.formula.linear import LinearTerms
+from rootstar.formula.new_rows import FREE, NewRows, Schema
 from rootstar.formula.transforms import NotInvertibleError
 from rootstar.formula.variables import Variable, column_variable
+from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, number, solve_for, symbol
 
-# No expression can spell this name, since backticks are what quote one.
-FREE = "`free`"
-
-
-class _Point(ModelFrame):
-    """One row, whose values are read as the data's columns were. A column with no value stays as the symbol FREE."""
-
-    def __init__(self, values: Mapping[str, Any], columns: dict[str, Column], declared: dict[str, Column]) -> None:
-        self.size, self.columns, self.declared, self._values = 1, columns, declared, values
-
-    def __getitem__(self, name: str) -> Any:
-        return _read(name, self._values[name], self.columns[name]) if name in self._values else symbol(FREE)
-
-    def labels(self, name: str) -> Any:
-        return _read(name, self._values[name], self.declared[name]) if name in self._values else symbol(FREE)
-
-    def place(self, position: int) -> str:
-        return "the values given"
-
-
-def _read(name: str, value: Any, like: Column) -> Values:
-    if not is_scalar(value):
-        raise InputError(f"Give one value for {name!r}, not several.")
-    given = Table({}).read(name, np.array([value]) if isinstance(value, np.datetime64 | np.timedelta64) else [value])
-    if not isinstance(like.values, Categories):
-        if isinstance(given.values, Categories) or given.missing[0] or given.is_date > like.is_date:
-            kind = "dates, such as 2024-01-31" if like.is_date else "numbers"
-            raise InputError(f"{name!r} holds {kind}, but the value given for it is {value!r}.")
-        if like.values.dtype != bool:
-            return given.values.astype(np.result_type(given.values, int))
-        if given.values[0] not in (0, 1):
-            raise InputError(f"{name!r} is True or False, but the value given for it is {value!r}.")
-        return given.values.astype(bool)
-    levels, text = like.values.levels, cell_text(value)
-    matches = [level for level in levels if isinstance(value, str | numbers.Real) and level == value]
-    matches = matches or [level for level in levels if str(level) == text]
-    matches = matches or [level for level in levels if str(level).casefold() == text.casefold()]
-    if len(matches) != 1:
-        raise InputError(f"{name!r} has no level {value!r}. Its levels are {listed(levels)}.")
-    return Categories(np.array([levels.index(matches[0])]), levels)
+__all__ = ["FREE", "PointPredictor"]
 
 
 @dataclass(frozen=True)
 class PointPredictor:
-    """`columns` outlines each column on which a prediction may depend, and `declared` the same as C() reads them.
-
-    `known` names all the data's columns, and `parameters` the coefficients.
-    """
+    """`sources` are the columns on which a prediction may depend, among the data's `known` ones."""
 
     linear: LinearTerms
     offsets: tuple[Variable, ...]
-    columns: dict[str, Column]
-    declared: dict[str, Column]
-    known: tuple[str, ...]
     parameters: tuple[str, ...]
+    schema: Schema
+    sources: tuple[str, ...]
+    known: tuple[str, ...]
+
+    def arrays_at(self, rows: NewRows) -> tuple[Array, Array | None]:
+        """The matrix and the offset."""
+        return self.linear.matrix(rows), total_offset(self.offsets, rows)
 
     def linear_at(self, values: Mapping[str, Any], free: str | None) -> Node:
         variables = [*self.linear.codings, *self.offsets]
@@ -100,26 +63,26 @@ class PointPredictor:
         return _total([*intercept, _total(slope) * shapes.pop()])
 
     def expression_at(self, tree: Node, values: Mapping[str, Any], free: str | None) -> Node:
-        variables = [column_variable(name) for name in sorted(tree.names) if name in self.columns]
+        variables = [column_variable(name) for name in sorted(tree.names) if name in self.sources]
         point = self._point(
             values, (name for variable in [*variables, *self.offsets] for name in variable.columns), free
         )
         tree = tree.substitute({variable.name: self._symbolic(variable, point, free) for variable in variables})
         return _total([tree, *(self._symbolic(variable, point, free) for variable in self.offsets)])
 
-    def _point(self, values: Mapping[str, Any], used: Iterable[str], free: str | None) -> _Point:
+    def _point(self, values: Mapping[str, Any], used: Iterable[str], free: str | None) -> NewRows:
         if not hasattr(values, "items"):
             raise InputError("Give the values as a dict from column names, such as {'dose': 4}.")
         needed = list(dict.fromkeys(used))
         given = {tidy(str(name)): value for name, value in values.items()}
-        for name in (name for name in given if name not in self.columns):
+        for name in (name for name in given if name not in self.sources):
             if name not in self.known:
                 raise InputError(f"The data have no column {name!r}. The mean depends on {listed(needed) or 'none'}.")
             raise InputError(
                 f"The prediction would ignore {name!r}, which is in no fixed term or offset. Leave it out. If an "
                 'offset was made from it, fit again with the offset as an expression, as in offset="log(t)".'
             )
-        numeric = [name for name in needed if not isinstance(self.columns[name].values, Categories)]
+        numeric = [name for name in needed if not isinstance(self.schema.columns[name].values, Categories)]
         if free is not None and free not in numeric:
             choices = listed(numeric) or "none"
             raise InputError(f"{free!r} is not a column of numbers on which the mean depends. Those are: {choices}.")
@@ -127,10 +90,12 @@ class PointPredictor:
             raise InputError(f"{free!r} is the column to solve for, so it takes no value. Leave it out.")
         if absent := [name for name in needed if name not in given and name != free]:
             raise InputError(f"Give a value for {listed(absent)}. The mean depends on {listed(needed)}.")
-        return _Point(given, self.columns, self.declared)
+        if several := [name for name, value in given.items() if not is_scalar(value)]:
+            raise InputError(f"Give one value for {several[0]!r}, not several.")
+        return NewRows(Table(given), self.schema, free)
 
     @staticmethod
-    def _symbolic(variable: Variable, point: _Point, free: str | None) -> Node:
+    def _symbolic(variable: Variable, point: NewRows, free: str | None) -> Node:
         if free not in variable.columns:
             return number(variable.numbers(point).item())
         try:
@@ -143,6 +108,10 @@ class PointPredictor:
                 "function such as log, sqrt or scale."
             )
         return tree
+
+
+def total_offset(offsets: Sequence[Variable], frame: ModelFrame) -> Array | None:
+    return np.sum([variable.numbers(frame) for variable in offsets], axis=0) if offsets else None
 
 
 def _total(parts: list[Node]) -> Node:

@@ -1,7 +1,8 @@
 """Random terms as group codes and a small matrix each."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -25,6 +26,13 @@ class RandomTerm:
     size: int
     matrix: Array
     names: tuple[str, ...]
+    linear: LinearTerms | None = None
+
+    def at(self, rows: ModelFrame) -> Self:
+        """The same effects at new rows, each in a new group."""
+        assert self.linear is not None
+        matrix = self.linear.matrix(rows)[:, [self.linear.names.index(name) for name in self.names]]
+        return replace(self, codes=np.arange(rows.size), size=rows.size, matrix=matrix)
 
 
 def build_random_terms(parts: Sequence[RandomPart], frame: ModelFrame) -> tuple[RandomTerm, ...]:
@@ -49,7 +57,7 @@ def _build(part: RandomPart, frame: ModelFrame) -> Iterator[RandomTerm]:
         codes = crossed_groups(grouping, frame).codes
         group = ":".join(variable.name for variable in grouping)
         for span in spans:
-            yield RandomTerm(group, codes, int(codes.max()) + 1, matrix[:, span], linear.names[span])
+            yield RandomTerm(group, codes, int(codes.max()) + 1, matrix[:, span], linear.names[span], linear)
 
 
 def crossed_groups(grouping: Term, frame: ModelFrame) -> Categories:

@@ -37,6 +37,12 @@ class Variable:
     def columns(self) -> list[str]:
         return self.columns_as("name", "labels")
 
+    @property
+    def bare_column(self) -> str:
+        """The column that this variable is, as it stands or under C(). Empty for any other variable."""
+        leaf = self.tree.children[0] if self.tree.value in ("C", "factor") and self.tree.children else self.tree
+        return leaf.value if leaf.op in ("name", "labels") else ""
+
     def columns_as(self, *ops: str) -> list[str]:
         return list(dict.fromkeys(leaf.value for leaf in _leaves(self.tree) if leaf.op in ops))
 
