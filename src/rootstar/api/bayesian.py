@@ -12,13 +12,13 @@ from rootstar.errors import InputError, check_choice, check_level
 from rootstar.formula.design import Design
 from rootstar.methods.subject import Subject
 from rootstar.numerics import quietly
-from rootstar.posterior.distributions import ByFormula, Tabulated
+from rootstar.posterior.distributions import ByFormula, Integrated
 from rootstar.posterior.formula import Formula
-from rootstar.posterior.solve import Solver
+from rootstar.posterior.solve import PosteriorSolver
 from rootstar.priors.factors import for_design
 from rootstar.priors.named import Prior, read_prior
 from rootstar.results.posterior import Posterior
-from rootstar.results.sensitivity import REFERENCE, Sensitivity, compare_priors
+from rootstar.results.sensitivity import REFERENCE, Comparer, Sensitivity, compare_priors
 from rootstar.results.sweep import Sweep, sweep_priors
 
 
@@ -26,14 +26,14 @@ def posterior(subject: Subject, design: Design | None, prior: Any, method: str =
     check_choice("method", method, ("auto", "rstar"))
     prior = bound_prior(subject, design, prior)
     with quietly():
-        solver = Solver(subject.profile())
+        solver = PosteriorSolver(subject.profile())
         density = solver.bind(prior)
         if method == "rstar":
             solver.check(density)
             formula = ByFormula(solver.profile.estimate, subject.interest, Formula(density))
             return Posterior(subject.interest, formula, prior, method)
         solution = solver.solve(density)
-    tabulated = Tabulated(subject.interest, solution.marginal, solution)
+    tabulated = Integrated(subject.interest, solution.marginal, solution)
     return Posterior(subject.interest, tabulated, prior, method, solution.marginal.tail_error)
 
 
@@ -50,7 +50,7 @@ def sensitivity(
 ) -> Sensitivity:
     check_level(level)
     with quietly():
-        result = compare_priors(subject, named_priors(subject, design, priors), level, value, skip_improper)
+        result = compare_priors(Comparer(subject, level, value), named_priors(subject, design, priors), skip_improper)
     if not coverage:
         return result
     audited = {f"prior {index}": result.priors[name] for index, name in enumerate(result.posteriors)}
@@ -76,9 +76,8 @@ def sweep(
         raise InputError('A sweep takes a function that makes a prior, as in lambda sd: {"x": stats.norm(0, sd)}.')
     label = next(iter(inspect.signature(prior).parameters), "hyperparameter")
     with quietly():
-        return sweep_priors(
-            subject, lambda number: bound_prior(subject, design, prior(number)), values, level, value, label
-        )
+        comparer = Comparer(subject, level, value)
+        return sweep_priors(comparer, lambda number: bound_prior(subject, design, prior(number)), values, label)
 
 
 def bound_prior(subject: Subject, design: Design | None, prior: Any) -> Prior:

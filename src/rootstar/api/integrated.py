@@ -17,8 +17,8 @@ from rootstar.methods.subject import Subject
 from rootstar.numerics import Array, quietly
 from rootstar.priors import on_interest
 from rootstar.priors.factors import OnInterest
-from rootstar.priors.named import Prior, Rule, Stated, log_density, read_prior
-from rootstar.priors.parts import Lone, lone_parameter
+from rootstar.priors.named import Prior, Rule, log_density, read_prior
+from rootstar.priors.parts import SingleParameter, single_parameter
 from rootstar.results.posterior import Posterior
 
 
@@ -32,13 +32,13 @@ def integrated_curve(subject: Subject, design: Design | None, prior: Any) -> Lik
         reach = np.abs(interest.value_at(axis.centre + axis.standard_error * np.array([-1, 1])) - estimate).min()
     if not np.isfinite(estimate + reach):
         raise NotAvailableError(f'{interest.name} has no finite estimate. Use the "profile" likelihood or a posterior.')
-    lone = lone_parameter(profile.model.parameters, interest)
+    single = single_parameter(profile.model.parameters, interest)
     if isinstance(prior, str) and prior == "orthogonal":
-        weight, extra = Prior(()), _orthogonal(subject, lone)
+        weight, extra = Prior(()), _orthogonal(subject, single)
         note = "The coefficients are integrated out in a form that is orthogonal to the standard deviation."
     else:
-        weight = _on_nuisance(read_prior(prior), lone)
-        extra = functools.partial(_less_own_prior, weight, lone, profile.estimate.finite_start[0])
+        weight = _on_nuisance(read_prior(prior), single)
+        extra = functools.partial(_less_own_prior, weight, single, profile.estimate.finite_start[0])
         note = f"The other parameters are integrated out under the prior: {weight}."
     # The likelihood exists even where a flat prior on the interest has no posterior, so a wide proper one stands in.
     stand_in = stats.cauchy(estimate, 5 * reach)
@@ -54,33 +54,27 @@ def _loglik(posterior: Posterior, stand_in: Any, extra: Callable[[Array], Array]
     return posterior.logpdf(values) - stand_in.logpdf(values) + extra(positions)
 
 
-def _on_nuisance(prior: Prior, lone: Lone | None) -> Prior:
+def _on_nuisance(prior: Prior, single: SingleParameter | None) -> Prior:
     if any(isinstance(factor, Rule) for factor in prior.factors):
         raise NotAvailableError(
             f'The {prior} prior has no separate part for the interest to divide by. Use posterior("{prior}") itself.'
         )
-    own = lone.name if lone else None
-    return Prior(
-        tuple(
-            factor
-            for factor in prior.factors
-            if not (isinstance(factor, OnInterest) or (isinstance(factor, Stated) and factor.names == own))
-        )
-    )
+    own = (single.name,) if single else None
+    return Prior(tuple(part for part in prior.factors if not isinstance(part, OnInterest) and part.traits.names != own))
 
 
-def _less_own_prior(prior: Prior, lone: Lone | None, theta: Array, positions: Array) -> Array:
+def _less_own_prior(prior: Prior, single: SingleParameter | None, theta: Array, positions: Array) -> Array:
     """Minus the log prior along the interest's parameter, with the others held at their estimates."""
-    if lone is None or all(isinstance(factor, Stated) for factor in prior.factors):
+    if single is None or all(factor.traits.is_separable for factor in prior.factors):
         return np.zeros(len(positions))
-    natural = lone.parameters.natural(theta).repeat(len(positions), axis=0)
-    natural[:, lone.parameters.names.index(lone.name)] = lone.natural(positions)
-    return -log_density(prior, lone.parameters.grouped(natural))
+    natural = single.parameters.natural(theta).repeat(len(positions), axis=0)
+    natural[:, single.index] = single.natural(positions)
+    return -log_density(prior, single.parameters.grouped(natural))
 
 
-def _orthogonal(subject: Subject, lone: Lone | None) -> Callable[[Array], Array]:
+def _orthogonal(subject: Subject, single: SingleParameter | None) -> Callable[[Array], Array]:
     theta = subject.fitted.finite_start[0]
-    log_prior = subject.fitted.model.parameters.orthogonal_priors.get(lone.name) if lone else None
+    log_prior = subject.fitted.model.parameters.orthogonal_priors.get(single.name) if single else None
     if log_prior is None:
         raise NotAvailableError(
             "Orthogonal coefficients are known for the standard deviation of a random intercept, under the identity, "

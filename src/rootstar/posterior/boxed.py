@@ -12,14 +12,13 @@ import numpy as np
 from rootstar.interest.base import Interest, Linear, Ratio, Smooth
 from rootstar.model.transformed import Transformed, cleaned
 from rootstar.numerics import Array
-from rootstar.posterior.modes import indices_of
-from rootstar.priors.density import Density
-from rootstar.priors.named import Stated
-from rootstar.priors.parts import Lone
+from rootstar.numerics.bisection import bisect
+from rootstar.priors.bound import BoundPrior
+from rootstar.priors.parts import SingleParameter
 
 # An edge this many standard errors from the estimate is left as a cliff, which few points meet.
 _FAR = 5.0
-_LADDER = np.concatenate([[0], np.geomspace(0.02, 2e3, 23)])
+_FARTHEST = 2e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,85 +49,76 @@ def _parts(interest: Interest) -> dict[str, Smooth]:
     return {"top": interest.top, "bottom": interest.bottom} if isinstance(interest, Ratio) else {"top": interest.top}
 
 
-def _stated_edges(density: Density) -> Array:
+def _stated_edges(prior: BoundPrior) -> Array:
     """The range of each working value, (p, 2)."""
-    parameters = density.model.parameters
-    edges = np.tile([-np.inf, np.inf], (len(parameters.names), 1))
-    for factor in density.named:
-        if isinstance(factor, Stated) and not factor.distribution.is_normal:
-            columns = np.broadcast_arrays(indices_of(parameters, factor), *factor.distribution.support)
-            for index, *support in zip(*map(np.ravel, columns)):
-                own = Lone(parameters, parameters.names[index], 0.0, 1.0)
-                working = own.position(np.array(support))
-                # A value outside the parameter's own range, such as a negative standard deviation, is no edge.
-                low, high = np.where(np.isclose(own.natural(working), support), working, np.nan)
-                edges[index] = np.fmax(edges[index, 0], low), np.fmin(edges[index, 1], high)
+    parameters, edges = prior.model.parameters, np.column_stack(prior.traits.support)
+    for index in np.flatnonzero(np.isfinite(edges).any(1)):
+        own = SingleParameter(parameters, int(index))
+        working = own.position(edges[index])
+        # A value outside the parameter's own range, such as a negative standard deviation, is no edge.
+        is_edge = np.isclose(own.natural(working), edges[index]) & ~np.isnan(working)
+        edges[index] = np.where(is_edge, working, [-np.inf, np.inf])
     return edges
 
 
-def _found_edges(density: Density, trials: Array, spreads: Array) -> Array:
+def _found_edges(prior: BoundPrior, trials: Array, spreads: Array) -> Array:
     """The same for a function: values of one parameter beyond which it is zero, whatever the others are."""
-    parameters, working = density.model.parameters, density.model.parameters.working(trials)
+    parameters, working = prior.model.parameters, prior.model.parameters.working(trials)
     plain = dataclasses.replace(parameters, basis=np.eye(len(spreads)), origin=np.zeros(len(spreads)))
-    edges = np.tile([-np.inf, np.inf], (len(spreads), 1))
+    edges, moved = np.tile([-np.inf, np.inf], (len(spreads), 1)), np.eye(len(spreads), dtype=bool).repeat(2, axis=0)
 
-    def is_possible(points: Array, index: int, values: Array) -> Array:
-        points = np.array(np.broadcast_to(points, (len(values), len(spreads))))
-        points[:, index] = values
-        return density.stated(plain.grouped(plain.natural(points))) > -np.inf
+    def is_possible(points: Array) -> Array:
+        return prior.stated(plain.grouped(plain.natural(points))) > -np.inf
 
-    possible = is_possible(working, 0, working[:, 0])
-    for index, side in np.ndindex(edges.shape) if 0 < possible.sum() < len(possible) else ():
-        base = working[possible.argmax()]
-        values = base[index] + (2 * side - 1) * spreads[index] * _LADDER
-        if (inside := is_possible(base, index, values))[-1]:
-            continue
-        for _ in range(7):
-            last = np.flatnonzero(inside)[-1]
-            values = np.linspace(values[last], values[last + 1], 17)
-            inside = is_possible(base, index, values)
-        edge = values[np.flatnonzero(inside)[-1] + 1]
-        if not is_possible(working, index, np.full(len(working), edge)).any():
-            edges[index, side] = edge
-    return edges
+    if (possible := is_possible(working)).all() or not possible.any():
+        return edges
+    base, reach = working[possible.argmax()], np.outer(spreads, [-_FARTHEST, _FARTHEST]).ravel()
+    own = base.repeat(2)
+    found = bisect(
+        lambda at: is_possible(np.where(moved, at[:, None], base)), own, own + reach, 1e-12 * (abs(reach) + abs(own))
+    )[1]
+    is_edge = [not is_possible(np.where(row, edge, working)).any() for row, edge in zip(moved, found)]
+    return np.where(is_edge, found, edges.ravel()).reshape(-1, 2)
 
 
 def _is_new(rows: list[Array], row: Array) -> bool:
     return bool(np.linalg.matrix_rank(np.array([*rows, row]), 1e-9) > len(rows))
 
 
-def boxed(density: Density, trials: Array, theta: Array, covariance: Array, is_infinite: bool) -> tuple[Density, Array]:
+def boxed(
+    prior: BoundPrior, trials: Array, theta: Array, covariance: Array, is_infinite: bool
+) -> tuple[BoundPrior, Array]:
     """The density in new coordinates, and the matrix that takes theta to them. `theta` (p,) is the estimate."""
-    model, parameters, size = density.model, density.model.parameters, len(theta)
-    if not density.named or parameters.aliases is not None:
-        return density, np.eye(size)
+    model, parameters, size = prior.model, prior.model.parameters, len(theta)
+    if not prior.on_values or parameters.aliases is not None:
+        return prior, np.eye(size)
     spreads = np.sqrt(np.vecdot(parameters.basis @ covariance, parameters.basis))
-    edges = _stated_edges(density)
-    if not all(isinstance(factor, Stated) for factor in density.named):
-        found = _found_edges(density, trials, spreads)
+    edges = _stated_edges(prior)
+    if prior.traits.is_opaque:
+        found = _found_edges(prior, trials, spreads)
         edges = np.column_stack([np.maximum(edges, found)[:, 0], np.minimum(edges, found)[:, 1]])
     if not is_infinite:
         is_far = (edges - parameters.working(theta)[:, None]) * [-1, 1] > _FAR * spreads[:, None]
         edges = np.where(is_far, [-np.inf, np.inf], edges)
     if not np.isfinite(edges).any():
-        return density, np.eye(size)
-    forward, bounds = _box(density, edges - parameters.origin[:, None], covariance)
+        return prior, np.eye(size)
+    forward, bounds = _box(prior, edges - parameters.origin[:, None], covariance)
     matrix = np.linalg.inv(forward)
-    interest = copy.copy(density.interest)
+    interest = copy.copy(prior.interest)
     vars(interest).update({name: _moved(part, matrix) for name, part in _parts(interest).items()})
-    fields, jacobians = (tuple(_Field(part, matrix) for part in parts) for parts in (density.fields, density.jacobians))
+    on_theta, jacobians = (tuple(_Field(part, matrix) for part in parts) for parts in (prior.on_theta, prior.jacobians))
     moved = Transformed(model, matrix, np.zeros(size), bounds)
-    return dataclasses.replace(density, model=moved, interest=interest, fields=fields, jacobians=jacobians), forward
+    return dataclasses.replace(prior, model=moved, interest=interest, on_theta=on_theta, jacobians=jacobians), forward
 
 
-def _box(density: Density, edges: Array, covariance: Array) -> tuple[Array, tuple[Array, Array]]:
+def _box(prior: BoundPrior, edges: Array, covariance: Array) -> tuple[Array, tuple[Array, Array]]:
     """Rows that measure each bounded thing, then the interest, then whatever is uncorrelated with those."""
-    model, size = density.model, len(covariance)
+    model, size = prior.model, len(covariance)
     low, high = model.bounds or (np.full(size, -np.inf), np.full(size, np.inf))
     own = np.flatnonzero(np.isfinite(low) | np.isfinite(high)).tolist()
     rows, limits = list(np.eye(size)[own]), [np.array([low[index], high[index]]) for index in own]
     lines: list[Array] = []
-    for part in _parts(density.interest).values() if density.interest.is_flat else ():
+    for part in _parts(prior.interest).values() if prior.interest.is_flat else ():
         assert isinstance(part, Linear)
         if part.weights.any() and _is_new([*rows, *lines], line := part.weights / np.linalg.norm(part.weights)):
             lines.append(line)

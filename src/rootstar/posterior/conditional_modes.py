@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import dataclasses
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from rootstar.model.likelihood import Likelihood, Numerics, margin_of
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import from_spectrum, solve_positive, spectrum, times
+from rootstar.numerics.linalg import rows_of, spectrum, times
 from rootstar.optimum.result import Status
 from rootstar.optimum.solver import maximise
-from rootstar.posterior.target import Target
-from rootstar.priors.named import Stated
+from rootstar.posterior.joint import JointPosterior
 
+# A prior's wide differences are not quite its derivatives, so a step that loses a little is let through.
 _SLACK = 0.01
 
 
-class Summits(NamedTuple):
+class Maxima(NamedTuple):
     x: Array
-    height: Array
+    peak: Array
     """-inf where the density is zero or undefined at the start."""
     root: Array
     """In the frame's own coordinates: a square root of the covariance of the normal density that fits there."""
@@ -34,97 +31,76 @@ class Summits(NamedTuple):
 
 
 @dataclass
-class _Within(Likelihood):
+class Within(Likelihood):
     """The posterior at `origin + frame @ y`, times exp(`lean @ x`)."""
 
-    target: Target
+    joint: JointPosterior
     origin: Array
     frame: Array
     steps: Array
-    rows: Array
-    lean: Array | None
-    patience: int
-    abandoned: Array
-    calls: Iterator[int] = field(default_factory=itertools.count)
+    """For the prior's derivatives, in each gauge."""
+    lean: Array | None = None
 
     def __post_init__(self) -> None:
-        self.numerics = Numerics(self.target.model.numerics.cost, tolerance=0.02, noise=0.0)
+        self.numerics = Numerics(self.joint.model.numerics.cost, tolerance=1e-3, slack=_SLACK)
 
     def point(self, y: Array) -> Array:
         return self.origin + times(self.frame, y)
 
-    def take(self, rows: Array) -> _Within:
-        parts = {name: getattr(self, name)[rows] for name in ("origin", "frame", "steps", "rows")}
-        part = dataclasses.replace(self, target=self.target.take(rows), **parts)
-        part.numerics = self.numerics
-        return part
+    def take(self, rows: Array) -> Within:
+        parts = (rows_of(part, rows) for part in (self.origin, self.frame, self.steps))
+        return Within(self.joint.take(rows), *parts, lean=self.lean)  # type: ignore[misc]
 
     def loglik(self, theta: Array) -> Array:
-        x = self.point(theta)
-        logs = self.target.model.loglik(self.target.theta(x)) + (
-            self.target.log_prior(x) if self.target.has_prior else 0
-        )
+        x, joint = self.point(theta), self.joint
+        logs = joint.model.loglik(joint.theta(x)) + (joint.log_prior(x) if joint.has_prior else 0)
         return logs if self.lean is None else logs + x @ self.lean
 
     def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
         x = self.point(theta)
-        logs, score, information = self.target.derivatives(x, self.steps)
+        logs, score, information = self.joint.derivatives(x, self.steps)
         if self.lean is not None:
             logs, score = logs + x @ self.lean, score + self.lean
-        score, information = times(self.frame.mT, score), self.frame.mT @ information @ self.frame
-        # A prior's wide differences are not quite its derivatives, so a step that loses a little is let through.
-        noise = _SLACK / 50 / (100 + np.abs(logs[np.isfinite(logs)]).max(initial=0))
-        self.numerics = dataclasses.replace(self.numerics, noise=noise)
-        step = solve_positive(information, score)
-        score[(np.vecdot(step, score) < _SLACK / 10) & (np.vecdot(step, step) < _SLACK)] = 0
-        if next(self.calls) > self.patience:
-            # Near a kink Newton's method never settles. Any point there serves as the centre of a proposal.
-            self.abandoned[self.rows] = True
-            score, information = np.zeros(score.shape), _positive(information)
-        return logs, score, information
+        return logs, times(self.frame.mT, score), self.frame.mT @ information @ self.frame
 
 
-def _positive(information: Array) -> Array:
-    values, vectors = spectrum(information)
-    return from_spectrum(np.maximum(np.abs(values), 1e-9), vectors)
-
-
-def climb(target: Target, start: Array, frame: Array, lean: Array | None = None, patience: int = 25) -> Summits:
+def climb(joint: JointPosterior, start: Array, frame: Array, lean: Array | None = None, iterations: int = 25) -> Maxima:
     """From each row of `start`, within the span of its frame, whose columns are about a standard deviation long."""
     count, _, size = frame.shape
-    spreads = np.linalg.norm(target.gauges @ frame, axis=2)
-    steps = 0.05 * np.maximum(spreads, 1e-6 * np.linalg.norm(target.gauges, axis=1))
-    within = _Within(target, start, frame, steps, np.arange(count), lean, patience, np.zeros(count, bool))
-    found = maximise(within, np.zeros((count, size)))
+    spreads = np.linalg.norm(joint.gauges @ frame, axis=2)
+    steps = 0.05 * np.maximum(spreads, 1e-6 * np.linalg.norm(joint.gauges, axis=1))
+    within = Within(joint, start, frame, steps, lean)
+    # Near a kink Newton's method never settles. Any point there serves as the centre of a proposal.
+    found = maximise(within, np.zeros((count, size)), tolerance=_SLACK**0.5 / 3, iterations=iterations)
     x = within.point(np.nan_to_num(found.theta))
-    height = np.where(found.found, found.loglik, np.nan)
-    if (rows := np.flatnonzero(np.isnan(height))).size:
-        height[rows] = within.take(rows).loglik(np.nan_to_num(found.theta[rows]))
+    peak = np.where(found.found, found.loglik, np.nan)
+    if (rows := np.flatnonzero(np.isnan(peak))).size:
+        peak[rows] = within.take(rows).loglik(np.nan_to_num(found.theta[rows]))
     curvatures, vectors = spectrum(found.information)
-    is_sound = (found.status == Status.CONVERGED) & ~within.abandoned & (curvatures[:, 0] > 0)
+    is_sound = (found.status == Status.CONVERGED) & (curvatures[:, 0] > 0)
     usable = np.where(is_sound[:, None], curvatures, np.maximum(np.abs(curvatures), 0.1))
-    # A wall's own curvature says nothing about how far the density reaches back from it.
-    at_wall = _at_wall(target, x, frame)
-    usable[at_wall], is_sound[at_wall] = np.clip(usable[at_wall], 0.1, 1), False
-    height = np.where(np.isfinite(height), height - (0 if lean is None else x @ lean), -np.inf)
-    return Summits(x, height, vectors / np.sqrt(usable)[:, None], is_sound, curvatures)
+    # An edge's own curvature says nothing about how far the density reaches back from it.
+    at_edge = _at_edge(joint, x, frame)
+    usable[at_edge], is_sound[at_edge] = np.clip(usable[at_edge], 0.1, 1), False
+    peak = np.where(np.isfinite(peak), peak - (0 if lean is None else x @ lean), -np.inf)
+    return Maxima(x, peak, vectors / np.sqrt(usable)[:, None], is_sound, curvatures)
 
 
-def _at_wall(target: Target, x: Array, frame: Array) -> Array:
-    margin = margin_of(target.model, target.theta(x))
-    at_wall = np.zeros(len(x), bool) if margin is None else margin < 1e-5
-    if not all(isinstance(factor, Stated) and factor.distribution.is_normal for factor in target.density.named):
+def _at_edge(joint: JointPosterior, x: Array, frame: Array) -> Array:
+    margin = margin_of(joint.model, joint.theta(x))
+    at_edge = np.zeros(len(x), bool) if margin is None else margin < 1e-5
+    if not joint.prior.traits.is_normal:
         around = x[:, None] + 0.1 * np.concatenate([frame.mT, -frame.mT], axis=1)
-        at_wall |= ~(target.log_prior(around.reshape(-1, x.shape[1])).reshape(len(x), -1) > -np.inf).all(1)
-    return at_wall
+        at_edge |= ~(joint.log_prior(around.reshape(-1, x.shape[1])).reshape(len(x), -1) > -np.inf).all(1)
+    return at_edge
 
 
-def skew(target: Target, x: Array, frame: Array) -> Array:
+def skew(joint: JointPosterior, x: Array, frame: Array) -> Array:
     """From each mode towards the mean, in the units of a frame that whitens it: the mean score around the mode."""
     count, size, reach = len(x), frame.shape[2], 1.5
     moves = reach * np.concatenate([np.zeros((count, 1, x.shape[1])), frame.mT, -frame.mT], axis=1)
-    target = target.take(np.repeat(np.arange(count), 2 * size + 1))
-    scores = target.likelihood_derivatives((x[:, None] + moves).reshape(-1, x.shape[1]))[1].reshape(moves.shape) @ frame
+    joint = joint.take(np.repeat(np.arange(count), 2 * size + 1))
+    scores = joint.likelihood_derivatives((x[:, None] + moves).reshape(-1, x.shape[1]))[1].reshape(moves.shape) @ frame
     shift = (scores.sum(1) - (2 * size + 1) * scores[:, 0]) / (2 * reach**2)
     # A great shift means that the expansion has failed.
     return np.nan_to_num(shift / np.sqrt(1 + (np.vecdot(shift, shift)[:, None] / size) ** 4), posinf=0, neginf=0)

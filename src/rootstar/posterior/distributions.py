@@ -7,6 +7,7 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -21,10 +22,21 @@ from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.profile import Profile
 from rootstar.posterior.formula import Formula
 from rootstar.posterior.marginal import Along, Marginal, integrate
-from rootstar.posterior.planes import Ruler
+from rootstar.posterior.piecewise import PiecewiseDensity
+from rootstar.posterior.planes import SinhGrid
 from rootstar.posterior.propriety import ImproperError
 from rootstar.posterior.solve import Solution
-from rootstar.posterior.table import Table
+
+
+class OnPositions(Protocol):
+    """A distribution of the interest's position. `upper` chooses the tail that probabilities are measured from."""
+
+    def tail(self, positions: Array, upper: bool) -> Array: ...
+    def quantile(self, probabilities: Array, upper: bool) -> Array: ...
+    def log_density(self, positions: Array) -> Array: ...
+    def moment(self, power: int, about: float) -> float: ...
+    def draw(self, probabilities: Array) -> Array: ...
+    def limits(self, level: float, side: str) -> ConfidenceSet | None: ...
 
 
 def _no_moment(interest: Interest, power: int) -> NotAvailableError:
@@ -34,7 +46,7 @@ def _no_moment(interest: Interest, power: int) -> NotAvailableError:
     )
 
 
-def wrapped(interest: Interest, distribution: Tabulated | ByFormula, upper: bool) -> float:
+def wrapped(interest: Interest, distribution: OnPositions, upper: bool) -> float:
     """The probability of the positions below (or above) the one where a reciprocal passes through infinity."""
     if not interest.scale.has_pole:
         return 0.0
@@ -43,19 +55,19 @@ def wrapped(interest: Interest, distribution: Tabulated | ByFormula, upper: bool
 
 
 @dataclass(frozen=True, eq=False)
-class Tabulated:
+class Integrated:
     interest: Interest
     marginal: Marginal
     solution: Solution | Callable[[], Solution] | None = None
     """Kept for the moments, which may need planes further out than the probabilities did."""
 
     def tail(self, positions: Array, upper: bool) -> Array:
-        table, u = self.marginal.table, self.marginal.ruler.locate(positions)
+        table, u = self.marginal.table, self.marginal.grid.locate(positions)
         return table.mirror.cdf(-u) if upper else table.cdf(u)
 
     def quantile(self, probabilities: Array, upper: bool) -> Array:
         table = self.marginal.table
-        return self.marginal.ruler.position(-table.mirror.ppf(probabilities) if upper else table.ppf(probabilities))
+        return self.marginal.grid.position(-table.mirror.ppf(probabilities) if upper else table.ppf(probabilities))
 
     def draw(self, probabilities: Array) -> Array:
         return self.quantile(probabilities, False)
@@ -64,16 +76,16 @@ class Tabulated:
         return None
 
     def log_density(self, positions: Array) -> Array:
-        ruler = self.marginal.ruler
-        u = ruler.locate(positions)
-        stretch = (ruler.position(u + 1e-5) - ruler.position(u - 1e-5)) / 2e-5
+        grid = self.marginal.grid
+        u = grid.locate(positions)
+        stretch = (grid.position(u + 1e-5) - grid.position(u - 1e-5)) / 2e-5
         return self.marginal.table.log_density(u) - np.log(stretch)
 
-    def _values(self, table: Table) -> Array:
+    def _values(self, table: PiecewiseDensity) -> Array:
         """At each cell's mean."""
-        rise = np.nan_to_num(np.diff(table.heights)).clip(-50, 50) + 1e-4
+        rise = np.nan_to_num(np.diff(table.logs)).clip(-50, 50) + 1e-4
         share = 1 / -np.expm1(-rise) - 1 / rise
-        return self.interest.value_at(self.marginal.ruler.position(table.edges[:-1] + np.diff(table.edges) * share))
+        return self.interest.value_at(self.marginal.grid.position(table.edges[:-1] + np.diff(table.edges) * share))
 
     def moment(self, power: int, about: float) -> float:
         self._check_poles(power)
@@ -83,9 +95,7 @@ class Tabulated:
         solution = self.solution() if callable(self.solution) else self.solution
         if solution is not None and (slices := solution.slices) is not None:
             # The moment exists just if the posterior times the size of the value can be integrated too.
-            along = Along(
-                lambda at: solution.density.at(at) + size(self.interest.value_at(at)), solution.density.landmarks
-            )
+            along = Along(lambda at: solution.prior.at(at) + size(self.interest.value_at(at)), solution.prior.landmarks)
             try:
                 table = integrate(copy.copy(slices), along, looseness=3).table
             except ImproperError:
@@ -105,7 +115,7 @@ class Tabulated:
         poles = self.interest.position_of([-np.inf, np.inf])
         for pole in poles[np.isfinite(poles)]:
             for side in (-1, 1):
-                near = pole + side * self.marginal.ruler.width * np.array([1e-6, 1e-9])
+                near = pole + side * self.marginal.grid.width * np.array([1e-6, 1e-9])
                 logs = self.log_density(near) + power * np.log(np.abs(self.interest.value_at(near)))
                 if logs[1] - logs[0] > 0.99 * np.log(1e3):
                     raise _no_moment(self.interest, power)
@@ -164,15 +174,15 @@ class ByFormula:
         return np.log((before - after) / (2 * step)) - (before + after) ** 2 / 8 - np.log(2 * np.pi) / 2
 
     @functools.cached_property
-    def _tabulated(self) -> Tabulated:
+    def _tabulated(self) -> Integrated:
         low, middle, high = self.quantile(np.array([1e-5, 0.5, 1 - 1e-5]), False)
-        ruler = Ruler(middle, float(4 * self._profile().standard_error[0]), low, high)
-        edges = np.linspace(ruler.ends[0], ruler.ends[1], 301)
-        masses = np.diff(self.tail(ruler.position(edges), False))
+        grid = SinhGrid(middle, float(4 * self._profile().standard_error[0]), low, high)
+        edges = np.linspace(grid.ends[0], grid.ends[1], 301)
+        masses = np.diff(self.tail(grid.position(edges), False))
         if not (masses >= 0).all():
             raise self._unreached()
-        heights = np.log(np.gradient(np.concatenate([[0], masses.cumsum()]), edges))
-        return Tabulated(self.interest, Marginal(Table(edges, heights, masses / masses.sum()), ruler, 0.0))
+        logs = np.log(np.gradient(np.concatenate([[0], masses.cumsum()]), edges))
+        return Integrated(self.interest, Marginal(PiecewiseDensity(edges, logs, masses / masses.sum()), grid, 0.0))
 
     def draw(self, probabilities: Array) -> Array:
         return self._tabulated.draw(probabilities)

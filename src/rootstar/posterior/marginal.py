@@ -9,12 +9,13 @@ import numpy as np
 
 from rootstar.errors import NotAvailableError
 from rootstar.numerics import Array
-from rootstar.posterior.planes import Ruler
+from rootstar.posterior.piecewise import Interpolant, PiecewiseDensity, tabulate
+from rootstar.posterior.planes import SinhGrid
 from rootstar.posterior.proposal import BLOCKS
 from rootstar.posterior.propriety import ImproperError
+from rootstar.posterior.sampling import relative_errors
 from rootstar.posterior.slices import Slices, Sums
-from rootstar.posterior.table import Interpolant, Table, tabulate
-from rootstar.priors.density import Density
+from rootstar.priors.bound import BoundPrior
 
 TOLERANCE = 0.002
 """For the standard error of a tail area F, as a multiple of sqrt(F (1 - F)): 0.03 of a point at 2.5%."""
@@ -37,13 +38,13 @@ class Along(NamedTuple):
     landmarks: Sequence[float] = ()
 
 
-def along_of(density: Density) -> Along:
-    return Along(density.at if density.along else None, density.landmarks)
+def along_of(prior: BoundPrior) -> Along:
+    return Along(prior.at if prior.on_interest else None, prior.landmarks)
 
 
 class Marginal(NamedTuple):
-    table: Table
-    ruler: Ruler
+    table: PiecewiseDensity
+    grid: SinhGrid
     error: float
     """The standard error of a tail area F, as a multiple of sqrt(F (1 - F))."""
 
@@ -52,41 +53,41 @@ class Marginal(NamedTuple):
         return self.error * (0.025 * 0.975) ** 0.5
 
 
-class Grid:
+class Interpolated:
     """A marginal without its factor along the interest, on cells fine enough to serve for most such factors."""
 
-    def __init__(self, sums: Sums, ruler: Ruler) -> None:
-        self.sums, self.ruler = sums, ruler
-        nodes, (low, high) = sums.nodes, ruler.ends
+    def __init__(self, sums: Sums, grid: SinhGrid) -> None:
+        self.sums, self.grid = sums, grid
+        nodes, (low, high) = sums.nodes, grid.ends
         inner = (nodes[:-1, None] + (nodes[1:] - nodes[:-1])[:, None] * _FINE).ravel()
         edges = np.concatenate([nodes[0] - _BEYOND[::-1], inner, nodes[-1:], nodes[-1] + _BEYOND])
         self.edges = np.concatenate([[low], edges[(edges > low + 1e-12) & (edges < high - 1e-12)], [high]])
         interpolant = Interpolant(nodes, sums.logs)
         self.curve: Callable[[Array], Array] = interpolant
-        self.logs, self.positions = interpolant(self.edges), ruler.position(self.edges)
+        self.logs, self.positions = interpolant(self.edges), grid.position(self.edges)
         noise = 2 * (sums.blocks[1:] - sums.blocks[:-1]).std(1) / np.sqrt(BLOCKS)
         self.doubts = np.minimum(interpolant.errors - noise, 20)
         """How far the log density may be off within each gap between planes, beyond what more planes cannot cure."""
         self._borders = np.concatenate([(nodes[1:] + nodes[:-1]) / 2, [np.inf]])
 
-    def table(self, along: Along) -> Table | None:
+    def table(self, along: Along) -> PiecewiseDensity | None:
         """None if the density is zero wherever it is known."""
 
         def function(u: Array) -> Array:
-            return self.curve(u) + (along.function(self.ruler.position(u)) if along.function else 0)
+            return self.curve(u) + (along.function(self.grid.position(u)) if along.function else 0)
 
         edges, logs = self.edges, self.logs + along.function(self.positions) if along.function else self.logs
         if len(along.landmarks):
-            marks = (self.ruler.locate(np.array(along.landmarks))[:, None] + _AROUND).ravel()
+            marks = (self.grid.locate(np.array(along.landmarks))[:, None] + _AROUND).ravel()
             marks = marks[(marks > edges[0]) & (marks < edges[-1])]
             edges, order = np.unique(np.concatenate([edges, marks]), return_index=True)
             logs = np.concatenate([logs, function(marks)])[order]
         table = tabulate(function, edges, logs)
         return table if np.isfinite(table.masses[0]) else None
 
-    def wanted(self, table: Table, looseness: float = 1.0) -> Array:
+    def wanted(self, table: PiecewiseDensity, looseness: float = 1.0) -> Array:
         """New planes: within gaps that the interpolation may have wrong, and beyond an end that has mass past it."""
-        nodes, (low, high) = self.sums.nodes, self.ruler.ends
+        nodes, (low, high) = self.sums.nodes, self.grid.ends
         below = table.rough_cdf(nodes)
         tails = np.minimum(below[1:], 1 - below[:-1])
         excess = (below[1:] - below[:-1]) * np.expm1(self.doubts) / (looseness * _GAP_TOLERANCE * np.sqrt(tails + 1e-9))
@@ -105,76 +106,76 @@ class Grid:
                 fresh.append(np.clip(end + step * np.array([1, 2.2]), low, high))
         return np.unique(np.concatenate(fresh)) if fresh else np.empty(0)
 
-    def live(self, table: Table) -> Array:
+    def live(self, table: PiecewiseDensity) -> Array:
         """The planes that hold mass."""
         return np.flatnonzero(np.diff(table.cdf(self._borders), prepend=0) > 1e-4)
 
-    def error(self, table: Table) -> tuple[float, float]:
+    def error(self, table: PiecewiseDensity) -> tuple[float, float]:
         """That of `Marginal`, and the efficiency of the points where the mass is."""
         below = table.rough_cdf(self._borders)
         shares = below - np.concatenate([[0], below[:-1]])
-        moved = (shares[:, None] * (self.sums.blocks - 1)).cumsum(0)
-        moved -= below[:, None] * moved[-1]
-        variances = np.vecdot(moved, moved) / (BLOCKS * (BLOCKS - 1)) / np.maximum(below * (1 - below), 0.005)
+        errors = relative_errors((shares[:, None] * self.sums.blocks).cumsum(0), below)
         efficiency = float(1 / (shares @ (1 / np.maximum(self.sums.efficiencies, 1e-3))))
         # Where the weights are even, the blocks together are two or three times as accurate as independent ones.
-        return float(np.sqrt(variances.max()) / np.clip(3 * efficiency - 0.3, 1, 1.8)), efficiency
+        return float(errors.max() / np.clip(3 * efficiency - 0.3, 1, 1.8)), efficiency
 
 
-def first_nodes(ruler: Ruler, modes: Array, is_cheap: bool) -> Array:
+def first_nodes(grid: SinhGrid, modes: Array, is_cheap: bool) -> Array:
     """`modes` holds the u of each mode."""
-    low, high = ruler.ends
+    low, high = grid.ends
     first = _STEP * np.arange(-7, 8) if is_cheap else 1.3 * _STEP * np.arange(-5, 6)
     nodes = [first, *(mode + _STEP / np.cosh(mode) * np.arange(-2, 3) for mode in modes[1:])]
-    if ruler.is_closed:
-        nodes.append(ruler.index(np.linspace(ruler.low, ruler.high, 9)))
+    if grid.is_closed:
+        nodes.append(grid.index(np.linspace(grid.low, grid.high, 9)))
     spaced = np.unique(np.clip(np.concatenate(nodes), low, high))
     return spaced[(np.diff(spaced, append=np.inf) * np.cosh(spaced) > _STEP / 5) | (spaced == low)]
 
 
-def _check_ends(table: Table, ruler: Ruler, sums: Sums) -> None:
+def _check_ends(table: PiecewiseDensity, grid: SinhGrid, sums: Sums) -> None:
     for side, part, reached in ((-1, table, sums.nodes[0]), (1, table.mirror, sums.nodes[-1])):
-        if not ruler.is_closed and reached == ruler.ends[int(side > 0)]:
+        if not grid.is_closed and reached == grid.ends[int(side > 0)]:
             end, before = part.log_density(part.edges[0] + np.array([1e-9, 0.3]))
             if end > -np.inf and (end > before - 0.01 or np.exp(end) * 0.3 / (before - end) > 1e-3):
                 raise ImproperError(side=side)
 
 
 def integrate(slices: Slices, along: Along, looseness: float = 1.0) -> Marginal:
-    ruler, adaptations = slices.planes.ruler, 0
+    grid, adaptations = slices.planes.grid, 0
     for _ in range(_MOST_ROUNDS):
-        grid = Grid(slices.sums, ruler)
-        if (table := grid.table(along)) is None:
+        interpolated = Interpolated(slices.sums, grid)
+        if (table := interpolated.table(along)) is None:
             slices.add(_search(slices, along))
             continue
-        error, efficiency = grid.error(table)
+        error, efficiency = interpolated.error(table)
         error /= looseness
         is_poor = efficiency < 0.25 / len(slices.layers) and slices.planes.size > 0
         if is_poor and not slices.is_adapted:
-            slices.resample(slices.count, True, grid.live(table))
-        elif (wanted := grid.wanted(table, looseness)).size and len(slices.nodes) < _MOST_NODES / min(looseness, 5):
+            slices.resample(slices.count, True, interpolated.live(table))
+        elif (wanted := interpolated.wanted(table, looseness)).size and len(slices.nodes) < _MOST_NODES / min(
+            looseness, 5
+        ):
             slices.add(wanted)
-        elif wanted.size and slices.planes.is_exact and grid.wanted(table, 10 * looseness).size:
+        elif wanted.size and slices.planes.is_exact and interpolated.wanted(table, 10 * looseness).size:
             break
         else:
-            _check_ends(table, ruler, slices.sums)
-            most = min(most_points(slices, len(grid.live(table))), _MOST_POINTS if looseness < 5 else 4096)
+            _check_ends(table, grid, slices.sums)
+            most = min(most_points(slices, len(interpolated.live(table))), _MOST_POINTS if looseness < 5 else 4096)
             # With few effective points, the blocks may agree only because they all miss the same region.
             if slices.planes.size and efficiency * slices.count < 0.3 * min(most, 64 if slices.count < 128 else 256):
                 error = max(error, 2 * TOLERANCE)
             if error <= TOLERANCE or slices.count >= most:
                 # The planes of a curved interest only guide its points, whose own error is checked.
-                return Marginal(table, ruler, (checked(error) if slices.planes.is_exact else error) * looseness)
+                return Marginal(table, grid, (checked(error) if slices.planes.is_exact else error) * looseness)
             count = grown(slices.count, error, most)
             adapt = adaptations < 2 and (count > 2048 or is_poor) and (efficiency < 0.6 or slices.planes.size < 3)
             adaptations += adapt
-            slices.resample(count, adapt, grid.live(table))
+            slices.resample(count, adapt, interpolated.live(table))
     raise _too_rough()
 
 
 def _search(slices: Slices, along: Along) -> Array:
     """Planes to try when none so far has any mass."""
-    low, high = slices.planes.ruler.ends
+    low, high = slices.planes.grid.ends
     if len(slices.nodes) > 150:
         raise NotAvailableError(
             "The prior is zero at every value of the interest that the likelihood allows. Check its range and its "
@@ -188,7 +189,7 @@ def most_points(slices: Slices, rows: int) -> int:
     """For each of so many rows, within the time that one posterior may take. It does not depend on the clock."""
     affordable = (
         _MOST_SECONDS
-        / (slices.target.model.numerics.cost * (1 + len(slices.target.density.fields)) + 1e-7)
+        / (slices.joint.model.numerics.cost * (1 + len(slices.joint.prior.on_theta)) + 1e-7)
         / rows
         / len(slices.layers)
     )

@@ -17,9 +17,10 @@ import numpy as np
 from rootstar.interest.base import Interest, Linear, Ratio
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import spectrum
-from rootstar.posterior.modes import Anchor
-from rootstar.posterior.target import Target
-from rootstar.priors.parts import lone_parameter
+from rootstar.numerics.transforms import Range
+from rootstar.posterior.joint import JointPosterior
+from rootstar.posterior.modes import Mode
+from rootstar.priors.parts import single_parameter
 
 WIDTH = 4.0
 """In standard deviations."""
@@ -32,7 +33,7 @@ def _same(values: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Ruler:
+class SinhGrid:
     centre: float
     width: float
     low: float
@@ -63,20 +64,18 @@ class Ruler:
 class _Bounded:
     """The position of an interest that is one bounded coordinate."""
 
-    target: Target
-    index: int
-    line: Linear
+    limits: Range
+    weight: float
+    shift: float
 
     def position(self, t: Array) -> Array:
-        weight = self.line.weights[self.index]
-        return weight * self.target.coordinate(self.index, np.sign(weight) * t)[0] + self.line.shift
+        return self.weight * self.limits.from_line(np.sign(self.weight) * t)[0] + self.shift
 
     def natural(self, positions: Array) -> Array:
-        weight = self.line.weights[self.index]
-        return np.sign(weight) * self.target.inverse(self.index, (positions - self.line.shift) / weight)
+        return np.sign(self.weight) * self.limits.to_line((positions - self.shift) / self.weight)
 
 
-def are_planes(target: Target, interest: Interest) -> bool:
+def are_planes(joint: JointPosterior, interest: Interest) -> bool:
     """Whether the interest's level sets are planes in x."""
     lines = [interest.top, interest.bottom] if isinstance(interest, Ratio) else [interest.top]
     weights = np.array([line.weights for line in lines if isinstance(line, Linear)])
@@ -84,23 +83,23 @@ def are_planes(target: Target, interest: Interest) -> bool:
         return False
     if len(lines) == 1 and np.count_nonzero(weights) == 1:
         return True
-    headings = weights / (np.linalg.norm(weights, axis=1, keepdims=True) + 1e-300)
-    return not weights[:, target.is_bounded].any() and np.linalg.matrix_rank(headings, 1e-12) == len(lines)
+    directions = weights / (np.linalg.norm(weights, axis=1, keepdims=True) + 1e-300)
+    return not weights[:, joint.is_bounded].any() and np.linalg.matrix_rank(directions, 1e-12) == len(lines)
 
 
 class Planes:
     """x = origin(u) + frame(u) @ y. The frames are orthonormal, and `funnel` lies along the first of their columns."""
 
-    def __init__(self, target: Target, interest: Interest, anchor: Anchor) -> None:
-        self.is_exact = are_planes(target, interest)
-        self.size = target.size - 1
+    def __init__(self, joint: JointPosterior, interest: Interest, mode: Mode) -> None:
+        self.is_exact = are_planes(joint, interest)
+        self.size = joint.size - 1
         self._ratio = interest if self.is_exact and isinstance(interest, Ratio) else None
         if self._ratio is None:
-            self._line, self.ruler = _parallel(target, interest, anchor, self.is_exact)
+            self._line, self.grid = _parallel(joint, interest, mode, self.is_exact)
             normals = self._line.weights[None]
         else:
-            normals, self.ruler, self._pivot = _fan(self._ratio, anchor)
-        funnel = _funnel(target, anchor)
+            normals, self.grid, self._pivot = _fan(self._ratio, mode)
+        funnel = _funnel(joint, mode)
         axes = np.linalg.qr(np.column_stack([normals.T, funnel]), mode="complete")[0]
         self._turning, self._fixed = axes[:, : len(normals)], axes[:, len(normals) :]
         self.funnel = float(funnel @ self._fixed[:, 0]) if self._fixed.size else 0.0
@@ -109,7 +108,7 @@ class Planes:
 
     def _equation(self, u: Array) -> tuple[Array, Array]:
         """The normal of each plane, and the value of its equation at x = 0."""
-        t = self.ruler.natural(u)
+        t = self.grid.natural(u)
         if self._ratio is None:
             return self._line.weights, self._line.shift - t
         gap, normal, _ = self._ratio.constraint(np.zeros((t.size, self.size + 1)), t.ravel(), 1)
@@ -145,68 +144,69 @@ class Planes:
         return ((x if self._ratio is None else x - self._pivot)[:, None] @ self.frame(u))[:, 0]
 
     def index(self, x: Array) -> Array:
-        return self.ruler.index(self._line(x, 0)[0] if self._ratio is None else self._ratio.position(x))
+        return self.grid.index(self._line(x, 0)[0] if self._ratio is None else self._ratio.position(x))
 
-    def conditional(self, u: Array, anchor: Anchor) -> tuple[Array, Array]:
-        """The mean of y in each plane, and a square root of its covariance, if the density is the anchor's normal."""
+    def conditional(self, u: Array, mode: Mode) -> tuple[Array, Array]:
+        """The mean of y in each plane, and a square root of its covariance, if the density is the mode's normal."""
         normal, gap = self._equation(u)
-        pull = np.broadcast_to(normal @ anchor.root, (len(u), self.size + 1))
-        x = anchor.x - ((normal @ anchor.x + gap) / np.vecdot(pull, pull))[:, None] * pull @ anchor.root.T
+        pull = np.broadcast_to(normal @ mode.root, (len(u), self.size + 1))
+        x = mode.x - ((normal @ mode.x + gap) / np.vecdot(pull, pull))[:, None] * pull @ mode.root.T
         across = np.linalg.qr(pull[:, :, None], mode="complete")[0][:, :, 1:]
-        return self.within(u, x), self.frame(u).mT @ anchor.root @ across
+        return self.within(u, x), self.frame(u).mT @ mode.root @ across
 
 
-def _parallel(target: Target, interest: Interest, anchor: Anchor, is_exact: bool) -> tuple[Linear, Ruler]:
+def _parallel(joint: JointPosterior, interest: Interest, mode: Mode, is_exact: bool) -> tuple[Linear, SinhGrid]:
     maps: tuple[Callable[[Array], Array], Callable[[Array], Array]] = (_same, _same)
     reach = math.inf
     if not is_exact:
-        line = Linear(_heading(target, interest, anchor), 0.0)
+        line = Linear(_direction(joint, interest, mode), 0.0)
     else:
         assert isinstance(interest.top, Linear)
-        line, lone = interest.top, lone_parameter(target.parameters, interest)
-        if line.weights[target.is_bounded].any():
-            bounded = _Bounded(target, int(np.flatnonzero(line.weights)[0]), line)
+        line, single = interest.top, single_parameter(joint.parameters, interest)
+        if line.weights[joint.is_bounded].any():
+            index = int(np.flatnonzero(line.weights)[0])
+            bounded = _Bounded(joint.ranges[index], line.weights[index], line.shift)
             line, maps, reach = Linear(np.sign(line.weights), 0.0), (bounded.position, bounded.natural), _FARTHEST_LOG
-        elif lone and lone.name in target.parameters.transforms:
-            reach = _FARTHEST_LOG / 2 / abs(lone.rate)
-    centre, width = float(line(anchor.x, 0)[0]), WIDTH * float(np.linalg.norm(line.weights @ anchor.root))
+        elif single and single.name in joint.parameters.transforms:
+            reach = _FARTHEST_LOG / 2 / abs(single.rate)
+    centre, width = float(line(mode.x, 0)[0]), WIDTH * float(np.linalg.norm(line.weights @ mode.root))
     width, reach = min(width, reach / 8), min(reach, _FARTHEST * width)
-    return line, Ruler(centre, width, centre - reach, centre + reach, False, *maps)
+    return line, SinhGrid(centre, width, centre - reach, centre + reach, False, *maps)
 
 
-def _heading(target: Target, interest: Interest, anchor: Anchor) -> Array:
+def _direction(joint: JointPosterior, interest: Interest, mode: Mode) -> Array:
     """The gradient of a curved interest in x, over a standard deviation, or any direction if it has none."""
-    moved = target.theta(anchor.x + np.concatenate([anchor.root.T, -anchor.root.T]) / 2)
+    moved = joint.theta(mode.x + np.concatenate([mode.root.T, -mode.root.T]) / 2)
     rises = np.nan_to_num(interest.offset(*np.split(interest.position(moved), 2)), posinf=0, neginf=0)
-    heading = np.linalg.solve(anchor.root.T, rises if rises.any() else np.ones(len(rises)))
-    return heading / np.linalg.norm(heading)
+    direction = np.linalg.solve(mode.root.T, rises if rises.any() else np.ones(len(rises)))
+    return direction / np.linalg.norm(direction)
 
 
-def _fan(ratio: Ratio, anchor: Anchor) -> tuple[Array, Ruler, Array]:
-    """The gradients of a ratio's two parts, its ruler, and the nearest point at which both parts are 0."""
+def _fan(ratio: Ratio, mode: Mode) -> tuple[Array, SinhGrid, Array]:
+    """The gradients of a ratio's two parts, its grid, and the nearest point at which both parts are 0."""
     assert isinstance(ratio.top, Linear) and isinstance(ratio.bottom, Linear)
-    top, bottom, x = ratio.top, ratio.bottom, anchor.x[None]
+    top, bottom, x = ratio.top, ratio.bottom, mode.x[None]
     normals = np.array([(top.weights - ratio.middle * bottom.weights) / ratio.width, bottom.weights])
     pivot = -np.linalg.pinv(normals) @ [(top.shift - ratio.middle * bottom.shift) / ratio.width, bottom.shift]
     centre = np.nan_to_num(ratio.position(x))
-    spread = np.linalg.norm(ratio.constraint(x, centre, 1)[1] @ anchor.root) / np.abs(ratio.slope(x, centre)[0])
+    spread = np.linalg.norm(ratio.constraint(x, centre, 1)[1] @ mode.root) / np.abs(ratio.slope(x, centre)[0])
     end = np.pi / 2 - 1e-12
-    return normals, Ruler(float(centre[0]), float(np.fmin(WIDTH * spread, 1)), -end, end, is_closed=True), pivot
+    return normals, SinhGrid(float(centre[0]), float(np.fmin(WIDTH * spread, 1)), -end, end, is_closed=True), pivot
 
 
-def _funnel(target: Target, anchor: Anchor) -> Array:
+def _funnel(joint: JointPosterior, mode: Mode) -> Array:
     """The gradient of the log of the spread of most parameters, where that follows a scale such as sigma."""
-    best, strength = np.zeros(target.size), 0.3 / math.sqrt(2 * target.size)
-    names, root = target.parameters.names, anchor.root
-    scales = [names.index(name) for name in target.parameters.transforms]
-    if target.size < 5 or not 0 < len(scales) <= 4:
+    best, strength = np.zeros(joint.size), 0.3 / math.sqrt(2 * joint.size)
+    names, root = joint.parameters.names, mode.root
+    scales = [names.index(name) for name in joint.parameters.transforms]
+    if joint.size < 5 or not 0 < len(scales) <= 4:
         return best
-    gradients = target.gauges[scales] if len(names) == target.size else target.parameters.basis[scales]
+    gradients = joint.gauges[scales] if len(names) == joint.size else joint.parameters.basis[scales]
     spreads = np.linalg.norm(gradients @ root, axis=1, keepdims=True)
     moves = gradients @ root @ root.T / spreads / 2
-    points = anchor.x + np.concatenate([moves, -moves])
-    information = target.derivatives(
-        points, np.tile(0.05 * np.linalg.norm(target.gauges @ root, axis=1), (len(points), 1))
+    points = mode.x + np.concatenate([moves, -moves])
+    information = joint.derivatives(
+        points, np.tile(0.05 * np.linalg.norm(joint.gauges @ root, axis=1), (len(points), 1))
     )[2]
     above, below = np.split(np.median(spectrum(root.T @ information @ root)[0], axis=1), 2)
     for gradient, change in zip(gradients / spreads, np.log(below / above) / 2):

@@ -31,22 +31,22 @@ class Shape(NamedTuple):
     is_heavy: bool
 
     @property
-    def freedom(self) -> float:
+    def df(self) -> float:
         return 2 + self.size / 2 if self.is_heavy else 2 + 2 * self.size
 
     @property
     def _scale(self) -> float:
-        return 1.1 * self.size / np.expm1(self.size / self.freedom)
+        return 1.1 * self.size / np.expm1(self.size / self.df)
 
     @property
     def log_constant(self) -> float:
         """By how much `log_density` is too high."""
-        return float(self.size / 2 * np.log(2 * np.pi) + np.log(self._scale / self.freedom))
+        return float(self.size / 2 * np.log(2 * np.pi) + np.log(self._scale / self.df))
 
     def stretched(self, uniform: Array) -> Array:
         normal = special.ndtri(uniform)
         squares = np.vecdot(normal, normal)[..., None]
-        return normal * np.sqrt(self._scale * np.expm1(squares / self.freedom) / squares)
+        return normal * np.sqrt(self._scale * np.expm1(squares / self.df) / squares)
 
     def log_density(self, points: Array) -> Array:
         """Up to a constant."""
@@ -54,7 +54,7 @@ class Shape(NamedTuple):
             return np.zeros(points.shape[:-1])
         outer_squares = np.vecdot(points, points) + 1e-300
         growth = np.log1p(outer_squares / self._scale)
-        squares = self.freedom * growth
+        squares = self.df * growth
         return -squares / 2 - growth - (self.size - 2) / 2 * np.log(outer_squares / squares)
 
 
@@ -108,7 +108,7 @@ class Proposals(NamedTuple):
         weights, is_whole = _tempered(log_weights, min(max(4 * size, len(z) / 12), len(z) / 3))
         effective = 1 / np.vecdot(weights, weights)
         # As in fitting a t distribution, far points count for less, so a tail without a variance does no harm.
-        weights = weights / (shape.freedom + 3 + np.vecdot(z, z))
+        weights = weights / (shape.df + 3 + np.vecdot(z, z))
         weights /= weights.sum(1, keepdims=True)
         shift = weights @ z
         covariance = (z.T * weights[:, None]) @ z - outer(shift, shift)

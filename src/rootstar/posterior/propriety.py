@@ -10,16 +10,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from rootstar.errors import NotAvailableError, listed
-from rootstar.numerics import Array
+from rootstar.numerics import Array, effort
 from rootstar.posterior.conditional_modes import climb
-from rootstar.posterior.modes import Anchor, feasible, indices_of
-from rootstar.posterior.target import Target
-from rootstar.priors.factors import Hierarchy
-from rootstar.priors.named import Factor, Stated, select
+from rootstar.posterior.joint import JointPosterior
+from rootstar.posterior.modes import Mode, feasible
+from rootstar.priors.named import indices_of
 
 # How far each probe goes: in its own units for a logarithm, and in standard deviations for any other parameter.
-_LOG_RUNGS = np.array([0, 1, 2, 3.2, 4.6, 6.2, 8.5, 12, 17, 24])
-_RUNGS = np.array([1, 8, 16, 32, 64, 150, 400, 1200, 4000, 15000])
+_LOG_DISTANCES = np.array([0, 1, 2, 3.2, 4.6, 6.2, 8.5, 12, 17, 24])
+_DISTANCES = np.array([1, 8, 16, 32, 64, 150, 400, 1200, 4000, 15000])
 _LEVEL = -0.03
 _MOST_HILLS = 6
 _OVERFLOWING = 300
@@ -36,40 +35,31 @@ class ImproperError(NotAvailableError):
         return ImproperError, (self.where, self.cure, self.side)
 
 
-def is_proper(factor: Factor) -> bool:
-    return isinstance(factor, Stated) and factor.distribution.is_proper
-
-
-def check_proper(target: Target, factors: tuple[Factor, ...], anchor: Anchor, is_infinite: bool) -> Array:
-    """`target` holds the whole prior, and `factors` are the user's parts of it. Returns each x where a probe rose."""
-    nothing = np.empty((0, target.size))
-    covered = {
-        int(k)
-        for f in factors
-        if isinstance(f, Stated) and is_proper(f)
-        for k in indices_of(target.parameters, f).ravel()
-    }
-    is_tame = all(map(is_proper, factors)) or target.density.rule is not None
-    if len(covered) == len(target.parameters.names):
+def check_proper(joint: JointPosterior, mode: Mode, is_infinite: bool) -> Array:
+    """`joint` holds the whole prior. Returns each x where a probe rose."""
+    nothing = np.empty((0, joint.size))
+    traits = [factor.traits for factor in joint.prior.factors]
+    covered = set(indices_of(joint.parameters, [name for t in traits if t.is_proper for name in t.names]).tolist())
+    is_tame = all(part.is_proper or part.is_normal for part in traits) or joint.prior.rule is not None
+    if len(covered) == len(joint.parameters.names):
         return nothing
-    anchor = feasible(target, anchor)
+    mode = feasible(joint, mode)
     if not is_tame:
-        _check_poles(target, factors, anchor)
+        _check_poles(joint, mode)
     if is_infinite:
-        _check_rays(target, anchor)
+        _check_rays(joint, mode)
     # A concave log-likelihood with a maximum falls at least linearly in every direction.
-    if is_infinite or not (target.model.numerics.is_concave and is_tame and not target.parameters.transforms):
-        return _check_parameters(target, anchor, covered)
+    if is_infinite or not (joint.model.numerics.is_concave and is_tame and not joint.parameters.transforms):
+        return _check_parameters(joint, mode, covered)
     return nothing
 
 
-def _poles(target: Target, factors: tuple[Factor, ...], natural: Array) -> Iterator[tuple[Array, Array, int, str]]:
+def _poles(joint: JointPosterior, natural: Array) -> Iterator[tuple[Array, Array, int, str]]:
     """Points where a prior may be infinite: the parameters that meet there, their values, their number, and words."""
-    names, parameters = target.parameters.names, target.parameters
-    order = parameters.grouped(np.arange(len(names))[None])
+    names, parameters = joint.parameters.names, joint.parameters
     free = np.array([k for k, name in enumerate(names) if name not in parameters.transforms], int)
-    groups = [order[name].ravel() for name in parameters.arrays] + [free, free[1:]]
-    groups += [select(order, factor.names)[0] for factor in factors if isinstance(factor, Hierarchy)]
+    groups = [indices_of(parameters, [name]) for name in parameters.arrays] + [free, free[1:]]
+    groups += [indices_of(parameters, factor.traits.poles) for factor in joint.prior.factors]
     for group in [*free[:, None], *(group for group in groups if len(group) > 1)]:
         named = listed([names[index] for index in group], 4)
         yield group, np.zeros(len(group)), len(group), f"where {named} {'are all' if len(group) > 1 else 'is'} 0"
@@ -77,62 +67,63 @@ def _poles(target: Target, factors: tuple[Factor, ...], natural: Array) -> Itera
             yield group, np.full(len(group), natural[group].mean()), len(group) - 1, f"where {named} are all equal"
 
 
-def _check_poles(target: Target, factors: tuple[Factor, ...], anchor: Anchor) -> None:
-    # Off the anchor, in case it lies on a pole or has entries that are equal.
-    x = anchor.x + anchor.root @ np.random.default_rng(0).uniform(-0.3, 0.3, target.size)
-    natural = target.parameters.natural(target.theta(x))
-    poles = list(_poles(target, factors, natural))
+def _check_poles(joint: JointPosterior, mode: Mode) -> None:
+    # Off the mode, in case it lies on a pole or has entries that are equal.
+    x = mode.x + mode.root @ np.random.default_rng(0).uniform(-0.3, 0.3, joint.size)
+    natural = joint.parameters.natural(joint.theta(x))
+    poles = list(_poles(joint, natural))
     points = np.tile(natural, (len(poles), 2, 1))
     for point, (group, values, _, _) in zip(points, poles):
         point[:, group] = values + np.array([[1e-7], [1e-10]]) * (natural[group] - values)
-    named = target.parameters.grouped(points.reshape(-1, len(natural)))
-    logs = sum((factor.log_density(named) for factor in factors if not is_proper(factor)), np.zeros(2 * len(poles)))
+    named = joint.parameters.grouped(points.reshape(-1, len(natural)))
+    improper = [factor for factor in joint.prior.factors if not factor.traits.is_proper]
+    logs = sum((factor.log_density(named) for factor in improper), np.zeros(2 * len(poles)))
     for (near, nearer), (group, centre, count, where) in zip(logs.reshape(-1, 2), poles):
         if (nearer - near) / np.log(1e3) > count - 1e-3:
-            there = target.with_natural(x, dict(zip(group.tolist(), centre + 1e-7 * (natural[group] - centre))))
-            if np.isfinite(target.model.loglik(target.theta(there[None]))[0]):
+            there = joint.with_natural(x, dict(zip(group.tolist(), centre + 1e-7 * (natural[group] - centre))))
+            if np.isfinite(joint.model.loglik(joint.theta(there[None]))[0]):
                 raise ImproperError(f"{where}, because the prior has too strong a pole there", "that region")
 
 
-def _check_rays(target: Target, anchor: Anchor) -> None:
+def _check_rays(joint: JointPosterior, mode: Mode) -> None:
     """Follow the way that the mode ran off, and any other in which nothing holds it."""
-    summit = climb(target, anchor.x[None], anchor.root[None], patience=80)
-    axes = summit.root[0][:, np.abs(summit.curvatures[0]) < 1e-5]
+    maximum = climb(joint, mode.x[None], mode.root[None], iterations=80)
+    axes = maximum.root[0][:, np.abs(maximum.curvatures[0]) < 1e-5]
     if not axes.size:
         return
     axes = axes / np.linalg.norm(axes, axis=0)
-    travel = axes @ (axes.T @ np.linalg.solve(anchor.root, summit.x[0] - anchor.x))
-    rays = np.column_stack([travel / (np.linalg.norm(travel) + 1e-300), axes, -axes]).T @ anchor.root.T
+    travel = axes @ (axes.T @ np.linalg.solve(mode.root, maximum.x[0] - mode.x))
+    rays = np.column_stack([travel / (np.linalg.norm(travel) + 1e-300), axes, -axes]).T @ mode.root.T
     for ray in rays[rays.any(1)]:
-        near, far = target(summit.x[0] + np.array([[1e3], [1e5]]) * ray)
-        if far - near > -np.log(100) and far > summit.height[0] - 20:
-            raise _along_ray(target, ray)
+        near, far = joint(maximum.x[0] + np.array([[1e3], [1e5]]) * ray)
+        if far - near > -np.log(100) and far > maximum.peak[0] - 20:
+            raise _along_ray(joint, ray)
 
 
-def _along_ray(target: Target, ray: Array) -> ImproperError:
-    rates = target.parameters.basis @ ray / (np.linalg.norm(target.parameters.basis, axis=1) + 1e-300)
+def _along_ray(joint: JointPosterior, ray: Array) -> ImproperError:
+    rates = joint.parameters.basis @ ray / (np.linalg.norm(joint.parameters.basis, axis=1) + 1e-300)
     moving = np.flatnonzero(np.abs(rates) > 1e-3 * np.abs(rates).max())[:6]
-    ways = [f"{target.parameters.names[k]} {'rises' if rates[k] > 0 else 'falls'}" for k in moving]
+    ways = [f"{joint.parameters.names[k]} {'rises' if rates[k] > 0 else 'falls'}" for k in moving]
     where = f"as {' and '.join(ways)} without limit (separation, or no events)"
-    return ImproperError(where, listed([target.parameters.names[k] for k in moving]))
+    return ImproperError(where, listed([joint.parameters.names[k] for k in moving]))
 
 
-def _check_parameters(target: Target, anchor: Anchor, covered: set[int]) -> Array:
+def _check_parameters(joint: JointPosterior, mode: Mode, covered: set[int]) -> Array:
     """Walk out along each parameter's Laplace marginal until it has plainly died away, or plainly never will."""
-    parameters, bounded = target.parameters, {target.owner(k): k for k in target.bounded}
+    parameters, bounded = joint.parameters, {joint.owner(k): k for k in joint.ranges}
     indices = np.array([k for k in range(len(parameters.names)) if k not in covered and parameters.basis[k].any()])
-    gradients = np.array([np.eye(target.size)[bounded[k]] if k in bounded else parameters.basis[k] for k in indices])
+    gradients = np.array([np.eye(joint.size)[bounded[k]] if k in bounded else parameters.basis[k] for k in indices])
     is_log = np.array([k in bounded or parameters.names[k] in parameters.transforms for k in indices])
-    if target.model.numerics.cost * len(indices) > 0.05:
+    if joint.model.numerics.cost * len(indices) > 25 * effort.COSTLY:
         # So many rows leave the coefficients no room to stray.
         indices, gradients, is_log = indices[is_log], gradients[is_log], is_log[is_log]
     if not indices.size:
-        return np.empty((0, target.size))
+        return np.empty((0, joint.size))
     indices, gradients, is_log = np.tile(indices, 2), np.concatenate([gradients, -gradients]), np.tile(is_log, 2)
-    walk = _Walk(target, anchor, gradients, is_log)
+    walk = _Walk(joint, mode, gradients, is_log)
     for row in np.flatnonzero(walk.diverges()):
         name, sign = parameters.names[indices[row]], 1 if row < len(indices) / 2 else -1
-        far = target.theta(anchor.x + np.nan_to_num(gradients[row] / (gradients[row] @ gradients[row])) * 1e4)
+        far = joint.theta(mode.x + np.nan_to_num(gradients[row] / (gradients[row] @ gradients[row])) * 1e4)
         limit = parameters.natural(far)[indices[row]] if is_log[row] else sign * np.inf
         raise ImproperError(f"as {name} goes to {limit:g}", name)
     return walk.hills[:_MOST_HILLS]
@@ -141,40 +132,38 @@ def _check_parameters(target: Target, anchor: Anchor, covered: set[int]) -> Arra
 class _Walk:
     """Rows of probes, each stepping through parallel planes and climbing within them."""
 
-    def __init__(self, target: Target, anchor: Anchor, gradients: Array, is_log: Array) -> None:
-        self._target, self._is_log = target, is_log
-        pull = gradients @ anchor.root
+    def __init__(self, joint: JointPosterior, mode: Mode, gradients: Array, is_log: Array) -> None:
+        self._joint, self._is_log = joint, is_log
+        pull = gradients @ mode.root
         spreads = np.linalg.norm(pull, axis=1, keepdims=True)
-        self._distances = np.where(is_log[:, None], _LOG_RUNGS, spreads * (_RUNGS - 1))
-        self._scales = np.where(is_log[:, None], _LOG_RUNGS, np.log(_RUNGS))
-        self._headings = np.stack([pull @ anchor.root.T / spreads**2, gradients / (gradients**2).sum(1)[:, None]], 1)
-        self._frames = anchor.root @ np.linalg.qr(pull[:, :, None], mode="complete")[0][:, :, 1:]
-        self._x, self._volumes = np.tile(anchor.x, (len(gradients), 1)), np.zeros(len(gradients))
-        self.hills = np.empty((0, target.size))
-        self._logs = np.full((len(gradients), len(_RUNGS)), np.nan)
+        self._distances = np.where(is_log[:, None], _LOG_DISTANCES, spreads * (_DISTANCES - 1))
+        self._scales = np.where(is_log[:, None], _LOG_DISTANCES, np.log(_DISTANCES))
+        self._directions = np.stack([pull @ mode.root.T / spreads**2, gradients / (gradients**2).sum(1)[:, None]], 1)
+        self._frames = mode.root @ np.linalg.qr(pull[:, :, None], mode="complete")[0][:, :, 1:]
+        self._x, self._volumes = np.tile(mode.x, (len(gradients), 1)), np.zeros(len(gradients))
+        self.hills = np.empty((0, joint.size))
+        self._logs = np.full((len(gradients), len(_DISTANCES)), np.nan)
 
-    def _step(self, rows: Array, rung: int) -> None:
-        stride = (self._distances[rows, rung] - self._distances[rows, max(rung - 1, 0)])[:, None, None]
-        guesses = self._x[rows, None] + stride * self._headings[rows]
-        heights = self._target(guesses.reshape(-1, guesses.shape[-1])).reshape(len(rows), 2)
-        x, height = guesses[np.arange(len(rows)), heights.argmax(1)], heights.max(1)
-        if self._target.size > 1:
-            summits = climb(self._target, x, self._frames[rows], patience=60)
-            x, height = summits.x, np.where(summits.is_sound | np.isinf(summits.height), summits.height, np.nan)
-            self._check_runaway(x[height > self._logs[0, 0]])
-            self._frames[rows] = self._frames[rows] @ summits.root
-            self._volumes[rows] += np.linalg.slogdet(summits.root)[1]
-        if rung:
-            self._headings[rows, 0] = (x - self._x[rows]) / stride[:, 0]
+    def _step(self, rows: Array, step: int) -> None:
+        stride = (self._distances[rows, step] - self._distances[rows, max(step - 1, 0)])[:, None, None]
+        guesses = self._x[rows, None] + stride * self._directions[rows]
+        logs = self._joint(guesses.reshape(-1, guesses.shape[-1])).reshape(len(rows), 2)
+        x, peak = guesses[np.arange(len(rows)), logs.argmax(1)], logs.max(1)
+        if self._joint.size > 1:
+            maxima = climb(self._joint, x, self._frames[rows], iterations=60)
+            x, peak = maxima.x, np.where(maxima.is_sound | np.isinf(maxima.peak), maxima.peak, np.nan)
+            self._check_runaway(x[peak > self._logs[0, 0]])
+            self._frames[rows] = self._frames[rows] @ maxima.root
+            self._volumes[rows] += np.linalg.slogdet(maxima.root)[1]
+        if step:
+            self._directions[rows, 0] = (x - self._x[rows]) / stride[:, 0]
         self._x[rows] = x
-        self._logs[rows, rung] = (
-            height + self._volumes[rows] + np.where(self._is_log[rows], 0, self._scales[rows, rung])
-        )
+        self._logs[rows, step] = peak + self._volumes[rows] + np.where(self._is_log[rows], 0, self._scales[rows, step])
 
     def _check_runaway(self, x: Array) -> None:
         """A climb that only overflow stops, above the mode, has found a plane whose own integral diverges."""
-        parameters = self._target.parameters
-        for theta in self._target.theta(x):
+        parameters = self._joint.parameters
+        for theta in self._joint.theta(x):
             for name, working, value in zip(parameters.names, parameters.working(theta), parameters.natural(theta)):
                 if name in parameters.transforms and abs(working) > _OVERFLOWING and not 1e-100 < abs(value) < 1e100:
                     raise ImproperError(f"as {name} goes to {value * np.inf if abs(value) > 1 else 0:g}", name)
@@ -182,18 +171,18 @@ class _Walk:
     def diverges(self) -> Array:
         rows, verdicts = np.arange(len(self._x)), np.zeros(len(self._x), bool)
         slopes = np.full(len(rows), np.nan)
-        self._logs[:, 0] = self._target(self._x[:1])[0]
+        self._logs[:, 0] = self._joint(self._x[:1])[0]
         # A prior that grows without limit may overtake the likelihood only after a deep valley.
-        far = self._target(self._x + self._distances[:, -1:] * self._headings[:, 0])
+        far = self._joint(self._x + self._distances[:, -1:] * self._directions[:, 0])
         overtakes = far > self._logs[:, 0] + 1000
-        for rung in range(1, len(_RUNGS)):
-            self._step(rows, rung)
+        for step in range(1, len(_DISTANCES)):
+            self._step(rows, step)
             logs = self._logs[rows]
-            slope = (logs[:, rung] - logs[:, rung - 1]) / (self._scales[rows, rung] - self._scales[rows, rung - 1])
+            slope = (logs[:, step] - logs[:, step - 1]) / (self._scales[rows, step] - self._scales[rows, step - 1])
             known = ~np.isnan(slope)
-            verdicts[rows[known]] = ((slope > _LEVEL) & (slopes[rows] > 5 * _LEVEL) & (rung > 3))[known]
+            verdicts[rows[known]] = ((slope > _LEVEL) & (slopes[rows] > 5 * _LEVEL) & (step > 3))[known]
             is_steady = (slope < -0.5) & (np.abs(slope / slopes[rows] - 1) < 0.03)
-            is_deep = logs[:, 0] - logs[:, rung] > np.where(self._is_log[rows], 3000, 20)
+            is_deep = logs[:, 0] - logs[:, step] > np.where(self._is_log[rows], 3000, 20)
             self.hills = np.concatenate([self.hills, self._x[rows[(slope > 0) & (slopes[rows] < 0)]]])
             slopes[rows] = slope
             if not (rows := rows[known & ~is_steady & ~is_deep]).size:
@@ -203,5 +192,5 @@ class _Walk:
     def _prior_keeps_up(self) -> Array:
         """Whether the prior goes on as it was, far past the last probe. A wide proper one does not."""
         reach = np.where(self._is_log, 30, 1e4 * self._distances[:, -1])[:, None]
-        logs = [self._target.log_prior(self._x + share * reach * self._headings[:, 1]) for share in (0, 0.03, 1)]
+        logs = [self._joint.log_prior(self._x + share * reach * self._directions[:, 1]) for share in (0, 0.03, 1)]
         return ~(logs[2] - logs[0] < np.minimum(33 * (logs[1] - logs[0]), 0) - 20)

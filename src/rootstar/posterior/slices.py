@@ -7,7 +7,7 @@ from plane to plane, and cancel when the marginal density is normalised.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,20 +15,23 @@ from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
 from rootstar.numerics.linalg import times
 from rootstar.posterior.conditional_modes import climb, lower_root, skew
-from rootstar.posterior.modes import Anchor
+from rootstar.posterior.joint import JointPosterior
+from rootstar.posterior.modes import Mode
 from rootstar.posterior.planes import Planes
 from rootstar.posterior.proposal import BLOCKS, Proposals, Shape, mirrored, relative, stacked
-from rootstar.posterior.target import Target
+from rootstar.posterior.sampling import importance_sample, weigh
 
 _MOST_ADAPTATIONS = 14
 _MOST_FOR_SKEW = 24
 
 
-class Sums:
+class Sums(NamedTuple):
     """What a marginal density is made from: the log of each plane's integral, and each block's share of it."""
 
-    def __init__(self, nodes: Array, logs: Array, blocks: Array, efficiencies: Array) -> None:
-        self.nodes, self.logs, self.blocks, self.efficiencies = nodes, logs, blocks, efficiencies
+    nodes: Array
+    logs: Array
+    blocks: Array
+    efficiencies: Array
 
     @staticmethod
     def of(nodes: Array, log_weights: Array) -> Sums:
@@ -42,41 +45,32 @@ class Sums:
 
     @staticmethod
     def joined(parts: list[Sums], order: Any = slice(None)) -> Sums:
-        fields = ("nodes", "logs", "blocks", "efficiencies")
-        return Sums(*(np.concatenate([getattr(part, name) for part in parts])[order] for name in fields))
+        return Sums(*(np.concatenate(arrays)[order] for arrays in zip(*parts)))
 
 
 class Slices:
     """A workspace. Its methods replace its arrays and never write into them, so a shallow copy is independent."""
 
-    def __init__(self, target: Target, planes: Planes, anchors: list[Anchor]) -> None:
-        self.target, self.planes, self.anchors = target, planes, anchors if planes.size else anchors[:1]
-        self.shape = Shape(planes.size, planes.size <= 2 or len(anchors) > 1)
-        self.count = BLOCKS if not planes.size else 256 if target.model.numerics.cost < 2e-3 else 32
+    def __init__(self, joint: JointPosterior, planes: Planes, modes: list[Mode]) -> None:
+        self.joint, self.planes, self.modes = joint, planes, modes if planes.size else modes[:1]
+        self.shape = Shape(planes.size, planes.size <= 2 or len(modes) > 1)
+        self.count = BLOCKS if not planes.size else 32 if joint.is_costly else 256
         self.nodes = np.empty(0)
         self.layers: list[Proposals] = []
         """One proposal in each plane for each mode. Together they are a mixture."""
         self.is_adapted = False
 
+    def _log_density(self, u: Array, y: Array) -> tuple[Array, Array]:
+        x = self.planes.point(u, y)
+        return x, self.joint(x.reshape(-1, x.shape[-1])).reshape(x.shape[:-1]) + self.planes.log_measure(u, y)
+
     def weigh(self, u: Array, layers: list[Proposals], z: Array, log_z: Array) -> tuple[Array, Array]:
         """x and the log weight of each point, shaped (plane, layer, point). u is (plane, 1 or point)."""
-        points, logs = [], []
-        for layer in layers:
-            y, log_volume = layer.place(z)
-            x = self.planes.point(u, y)
-            if len(layers) == 1:
-                log_proposal = log_z - log_volume
-            else:
-                log_proposal = np.logaddexp.reduce([other.log_density(y, self.shape) for other in layers])
-            density = self.target(x.reshape(-1, x.shape[-1])).reshape(x.shape[:-1])
-            points.append(x)
-            logs.append(density + self.planes.log_measure(u, y) - log_proposal)
-        weights = np.stack(logs, axis=1)
-        return np.stack(points, axis=1), np.where(np.isfinite(weights), weights, -np.inf)
+        return weigh(lambda y: self._log_density(u, y), layers, self.shape, z, log_z)
 
     def _sum(self, nodes: Array, layers: list[Proposals]) -> Sums:
         parts = []
-        for rows in chunks(len(nodes), self.count * self.target.size, 2**20):
+        for rows in chunks(len(nodes), self.count * self.joint.size, 2**20):
             part = [layer.take(rows) for layer in layers]
             parts.append(
                 Sums.of(nodes[rows], self.weigh(nodes[rows, None], part, *mirrored(self.shape, self.count))[1])
@@ -84,7 +78,7 @@ class Slices:
         return Sums.joined(parts)
 
     def add(self, nodes: Array) -> None:
-        layers = [self._propose(nodes, index) for index in range(len(self.anchors))]
+        layers = [self._propose(nodes, index) for index in range(len(self.modes))]
         if self.is_adapted:
             layers = self._adapted(nodes, layers)
         sums = self._sum(nodes, layers)
@@ -101,7 +95,7 @@ class Slices:
         Planes other than `rows` hold too little mass to be worth it. They take their neighbours' correction.
         """
         every, old = np.arange(len(self.nodes)), self.sums
-        rows = every if rows is None or (adapt and self.target.is_cheap) else rows
+        rows = every if rows is None or (adapt and self.joint.is_cheap) else rows
         self.count, others = count, np.setdiff1d(every, rows)
         order, layers = np.concatenate([rows, others]).argsort(), [layer.take(rows) for layer in self.layers]
         if adapt:
@@ -117,19 +111,11 @@ class Slices:
 
     def _adapted(self, nodes: Array, layers: list[Proposals]) -> list[Proposals]:
         count = 2 ** int(np.log2(max(min(self.count // 2, 2048), 48 * self.shape.size, 128)))
-        z, log_z = mirrored(self.shape, count)
-        layers = [layer.take(np.arange(len(nodes))) for layer in layers]
-        rows, settled = np.arange(len(nodes)), np.zeros(len(nodes), int)
-        for _ in range(_MOST_ADAPTATIONS if self.target.is_cheap else 3):
-            parts = [layer.take(rows) for layer in layers]
-            log_weights = self.weigh(nodes[rows, None], parts, z, log_z)[1]
-            heaviest = log_weights.max(2).argmax(1)
-            for index, (layer, part) in enumerate(zip(layers, parts)):
-                moved, is_whole = part.adapted(z, log_weights[:, index], self.shape)
-                layer.mean[rows], layer.root[rows] = moved.mean, moved.root
-                settled[rows] += (is_whole | np.isinf(log_weights.max((1, 2)))) & (heaviest == index)
-            if not (rows := np.flatnonzero(settled < 1)).size:
-                break
+        layers, counts = (
+            [layer.take(np.arange(len(nodes))) for layer in layers],
+            [count] * (_MOST_ADAPTATIONS if self.joint.is_cheap else 3),
+        )
+        importance_sample(lambda rows, y: self._log_density(nodes[rows, None], y), layers, self.shape, counts)
         return layers
 
     def _propose(self, nodes: Array, index: int) -> Proposals:
@@ -137,16 +123,16 @@ class Slices:
         planes = self.planes
         if not planes.size:
             return Proposals(np.zeros((len(nodes), 1, 0)), np.zeros((len(nodes), 0, 0)))
-        mean, root = planes.conditional(nodes, self.anchors[index])
+        mean, root = planes.conditional(nodes, self.modes[index])
         guesses = [mean]
         if self.nodes.size:
             guesses, root = [mean, *self._from_neighbours(nodes, self.layers[index])], self.nearest(nodes, index).root
         start = self._best(nodes, np.stack(guesses, axis=1), root)
         frame = planes.frame(nodes)
-        summits = climb(self.target, start, frame @ root, planes.lean)
-        mean, root = planes.within(nodes, summits.x), lower_root(root @ summits.root)
-        if 2 < planes.size <= _MOST_FOR_SKEW and not planes.funnel and self.target.model.numerics.cost < 2e-3:
-            mean = mean + times(root, skew(self.target, summits.x, frame @ root)) * summits.is_sound[:, None]
+        maxima = climb(self.joint, start, frame @ root, planes.lean)
+        mean, root = planes.within(nodes, maxima.x), lower_root(root @ maxima.root)
+        if 2 < planes.size <= _MOST_FOR_SKEW and not planes.funnel and not self.joint.is_costly:
+            mean = mean + times(root, skew(self.joint, maxima.x, frame @ root)) * maxima.is_sound[:, None]
         return Proposals(mean[:, None], root, planes.funnel)
 
     def _alive(self) -> Array:
@@ -173,9 +159,9 @@ class Slices:
     def _best(self, nodes: Array, guesses: Array, root: Array) -> Array:
         """x at the highest of each plane's guesses, or where all are impossible, at some point around the first."""
         x = self.planes.point(nodes[:, None], guesses)
-        if guesses.shape[1] == 1 and not self.target.has_prior:
+        if guesses.shape[1] == 1 and not self.joint.has_prior:
             return x[:, 0]
-        logs = self.target(x.reshape(-1, x.shape[-1])).reshape(x.shape[:-1])
+        logs = self.joint(x.reshape(-1, x.shape[-1])).reshape(x.shape[:-1])
         best = x[np.arange(len(x)), logs.argmax(1)]
         if guesses.shape[1] < 10 and (rows := np.flatnonzero(np.isinf(logs.max(1)))).size:
             z = mirrored(Shape(self.planes.size, True), 256)[0] * np.geomspace(0.5, 30, 256)[:, None]
@@ -185,4 +171,4 @@ class Slices:
     def points(self, count: int) -> tuple[Array, Array]:
         """So many in each plane: every theta, and the log weights shaped (plane, layer, point)."""
         x, logs = self.weigh(self.nodes[:, None], self.layers, *mirrored(self.shape, count))
-        return self.target.theta(x.reshape(-1, x.shape[-1])), logs
+        return self.joint.theta(x.reshape(-1, x.shape[-1])), logs

@@ -9,7 +9,9 @@ import numpy as np
 from rootstar.errors import NotAvailableError
 from rootstar.model.base import Model
 from rootstar.numerics import Array
-from rootstar.priors.named import Distribution, Factor, Prior, Stated, Values, select
+from rootstar.priors.distribution import Distribution
+from rootstar.priors.named import Factor, Prior, Stated, Values, select
+from rootstar.priors.traits import Traits
 
 
 class Reciprocal:
@@ -82,6 +84,12 @@ class Hierarchy(Factor):
     sd: float | None = None
     shape: float = 0.0
     scale: float = math.inf
+
+    @property
+    def traits(self) -> Traits:
+        if self.sd is None:
+            return Traits(poles=self.names)
+        return Traits(self.names, not self.has_mean, is_opaque=False, is_normal=True, is_separable=not self.has_mean)
 
     def log_density(self, values: Values) -> Array:
         entries = select(values, self.names)

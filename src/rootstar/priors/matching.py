@@ -13,10 +13,12 @@ import numpy as np
 
 from rootstar.errors import NotAvailableError
 from rootstar.model.base import sampling_of
+from rootstar.model.parameters import Role
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import rows_of
 from rootstar.optimum.profile import Profile
 from rootstar.optimum.result import Status
+from rootstar.priors.named import indices_of
 from rootstar.theory.orthogonal import divergence, flow
 
 
@@ -30,9 +32,10 @@ class LogVariances:
     @staticmethod
     def of(profile: Profile) -> LogVariances:
         model, (theta,), (covariance,) = profile.model, *profile.estimate.finite_start
-        indices = np.flatnonzero(np.isfinite(model.bounds[0]) & np.isinf(model.bounds[1]) if model.bounds else [])
-        if not indices.size or model.bounds is None:
-            return LogVariances(indices, np.empty(0))
+        variances = indices_of(model.parameters, model.parameters.with_role(Role.VARIANCE))
+        if not variances.size or model.bounds is None:
+            return LogVariances(variances[:0], np.empty(0))
+        indices = np.flatnonzero(model.parameters.basis[variances].any(0) & np.isfinite(model.bounds[0]))
         steps = np.sqrt(covariance.diagonal()[indices])
         points = theta + np.vstack([np.zeros(len(theta)), steps[:, None] * np.eye(len(theta))[indices]])
         own = sampling_of(model).expected_information(points)[:, indices, indices]

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError, check_choice, listed
-from rootstar.model.parameters import element_names
+from rootstar.model.parameters import Parameters, element_names
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.batching import Portable, batch, length_of, rows_in
+from rootstar.priors.distribution import Distribution
+from rootstar.priors.traits import Traits
 
 Values = Mapping[str, Array]
 _MOST_TRIALS = 200
@@ -21,6 +23,10 @@ _MOST_TRIALS = 200
 
 class Factor:
     """One factor of a prior. A list of priors stands for their product."""
+
+    @property
+    def traits(self) -> Traits:
+        return Traits()
 
     def log_density(self, values: Values) -> Array:
         """At a batch of named values, up to a constant."""
@@ -43,72 +49,6 @@ class Rule(Factor):
         return self.name
 
 
-class Distribution:
-    """A user's SciPy distribution, or anything else with a `logpdf`."""
-
-    def __init__(self, source: Any) -> None:
-        self.source, self._normal = source, _plain_normal(source)
-        self.is_plain_normal = self._normal is not None
-        if self._normal is None and (not callable(getattr(source, "logpdf", None)) or hasattr(source, "freeze")):
-            raise InputError(
-                "A prior on a parameter must be a continuous SciPy distribution with its numbers filled in, such as "
-                f"stats.norm(0, 1), not {source!r}."
-            )
-
-    def __call__(self, values: Array) -> Array:
-        """The log density, up to a constant. SciPy's checks take ten times as long as a normal density does."""
-        if self._normal is None:
-            return np.asarray(self.source.logpdf(values), dtype=float)
-        mean, sd = self._normal
-        return np.square(values - mean if mean else values) * (-0.5 / sd / sd)
-
-    @functools.cached_property
-    def support(self) -> tuple[Any, Any]:
-        is_endless = self.is_plain_normal or not hasattr(self.source, "support")
-        return (-math.inf, math.inf) if is_endless else self.source.support()
-
-    @property
-    def is_normal(self) -> bool:
-        family = getattr(getattr(self.source, "dist", None), "name", None)
-        return family == "norm" or getattr(self.source, "is_normal", False)
-
-    @property
-    def is_proper(self) -> bool:
-        if self._normal is not None:
-            return math.isfinite(self._normal[1])
-        return hasattr(self.source, "cdf") or hasattr(self.source, "rvs") or getattr(self.source, "is_proper", False)
-
-    @functools.cached_property
-    def median(self) -> Any:
-        """Or failing that, some ordinary value."""
-        return self.source.median() if hasattr(self.source, "median") else float(np.all(self.support[0] == 0))
-
-    @functools.cached_property
-    def landmarks(self) -> Array:
-        """Where a density that is narrow or has edges might otherwise be overlooked. A parabola shows from afar."""
-        return np.empty(0) if self.is_normal else np.ravel([*self.support, self.median])
-
-    def __str__(self) -> str:
-        if not hasattr(self.source, "args"):
-            return str(self.source) if type(self.source).__str__ is not object.__str__ else type(self.source).__name__
-        given = [*map(_shown, self.source.args), *(f"{key}={_shown(v)}" for key, v in self.source.kwds.items())]
-        return f"{self.source.dist.name}({', '.join(given)})"
-
-
-def _plain_normal(source: Any) -> tuple[float, float] | None:
-    """The mean and standard deviation, if it is one normal distribution with valid numbers."""
-    if getattr(getattr(source, "dist", None), "name", None) != "norm":
-        return None
-    given = dict(zip(("loc", "scale"), source.args), **source.kwds)
-    mean, sd = given.get("loc", 0), given.get("scale", 1)
-    is_plain = isinstance(mean, int | float) and isinstance(sd, int | float) and math.isfinite(mean) and sd > 0
-    return (mean, sd) if is_plain else None
-
-
-def _shown(value: Any) -> str:
-    return "..." if np.ndim(value) else f"{value:.4g}"
-
-
 @dataclass(frozen=True, eq=False)
 class Stated(Factor):
     """A distribution for one parameter, for each entry of an array, or for several parameters together."""
@@ -116,18 +56,22 @@ class Stated(Factor):
     names: str | tuple[str, ...]
     distribution: Distribution
 
+    @functools.cached_property
+    def traits(self) -> Traits:
+        if isinstance(self.names, tuple):
+            return self.distribution.traits._replace(names=self.names, is_separable=False)
+        return Traits((self.names,), *self.distribution.traits[1:])
+
     def log_density(self, values: Values) -> Array:
         chosen = select(values, self.names)
         logs = self.distribution(chosen)
         return logs if logs.ndim == 1 else logs.reshape(len(chosen), -1).sum(1)
 
     def prepared(self, values: Values) -> Factor:
-        if self.distribution.is_plain_normal and self.names in values:
+        if self.distribution.normal and self.names in values:
             return self
-        if np.isnan(self.distribution.support[1]).any():
-            raise InputError(f"The prior {self} has an impossible number, such as a scale that is not positive.")
         chosen = select(values, self.names)[:1]
-        if np.shape(self.distribution.support[1]) not in ((), chosen.shape[1:]) or not self._fits(chosen):
+        if np.shape(self.traits.support[1]) not in ((), chosen.shape[1:]) or not self._fits(chosen):
             raise InputError(f"The prior {self} does not fit the shape of that parameter, {chosen.shape[1:]}.")
         return self
 
@@ -146,7 +90,13 @@ class Written(Factor):
     """A user's function of p. If it returns an array, the entries are added."""
 
     function: Callable[..., Any]
+    names: tuple[str, ...] = ()
+    """If it is known to be a proper density for these parameters, given the others."""
     batched: Callable[[Any], Array] | None = None
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(self.names, is_proper=bool(self.names))
 
     def log_density(self, values: Values) -> Array:
         assert self.batched is not None
@@ -161,7 +111,7 @@ class Written(Factor):
             if len(finite) == 5:
                 break
         trials = rows_in(values, np.resize(finite or [0], 5))
-        return Written(self.function, batch(self.function if finite else Portable(self._or_nan), trials))
+        return Written(self.function, self.names, batch(self.function if finite else Portable(self._or_nan), trials))
 
     def _or_nan(self, point: Any) -> Any:
         try:
@@ -232,6 +182,12 @@ def select(values: Values, names: str | Sequence[str]) -> Array:
     if whole is not None and names in (elements := element_names(names.rpartition("[")[0], whole.shape[1:])):
         return whole.reshape(len(whole), -1)[:, elements.index(names)]
     raise InputError(f"The prior names {names!r}, which is not a parameter. The parameters are {listed(values)}.")
+
+
+def indices_of(parameters: Parameters, names: Sequence[str]) -> Array:
+    """Where each scalar of these parameters, arrays or entries comes among all the parameters."""
+    order = parameters.grouped(np.arange(len(parameters.names))[None])
+    return select(order, names)[0] if names else np.empty(0, int)
 
 
 def log_density(prior: Any, values: Mapping[str, Any]) -> Array:

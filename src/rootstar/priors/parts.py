@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,17 +11,22 @@ from rootstar.interest.base import Interest, Linear, Ratio
 from rootstar.model.parameters import WORKING, Parameters
 from rootstar.numerics import Array
 from rootstar.numerics.expression import solve_for, symbol
-from rootstar.priors.named import Distribution, Factor, Values
+from rootstar.priors.distribution import Distribution
+from rootstar.priors.named import Factor, Values, select
 
 
 @dataclass(frozen=True, eq=False)
-class Lone:
+class SingleParameter:
     """The only parameter that an interest depends on. Its working value is `shift + rate * position`."""
 
     parameters: Parameters
-    name: str
-    shift: float
-    rate: float
+    index: int
+    shift: float = 0.0
+    rate: float = 1.0
+
+    @property
+    def name(self) -> str:
+        return self.parameters.names[self.index]
 
     def natural(self, positions: Array) -> Array:
         transform = self.parameters.transforms.get(self.name, WORKING)
@@ -35,11 +39,11 @@ class Lone:
             natural = inverse.evaluate({"natural": natural})
         return (natural - self.shift) / self.rate
 
-    def under(self, distribution: Distribution, positions: Array) -> Array:
-        return distribution(self.natural(positions))
+    def under(self, factor: Factor, positions: Array) -> Array:
+        return factor.log_density({self.name: self.natural(positions)})
 
 
-def lone_parameter(parameters: Parameters, interest: Interest) -> Lone | None:
+def single_parameter(parameters: Parameters, interest: Interest) -> SingleParameter | None:
     if interest.circular or not isinstance(interest.top, Linear):
         return None
     weights, basis = interest.top.weights, parameters.basis
@@ -50,47 +54,39 @@ def lone_parameter(parameters: Parameters, interest: Interest) -> Lone | None:
         return None
     index = int(alike.argmax())
     shift = parameters.origin[index] - rates[index] * interest.top.shift
-    return Lone(parameters, parameters.names[index], float(shift), float(rates[index]))
+    return SingleParameter(parameters, index, float(shift), float(rates[index]))
 
 
 @dataclass(frozen=True, eq=False)
 class _Half(Factor):
-    """A factor with the lone parameter held at its value in `anchor`, or (when called) with all the others held."""
+    """A factor with the single parameter fixed at its value in `base`, or (when called) with all the others fixed."""
 
     whole: Factor
-    lone: Lone
-    anchor: Array
-
-    @property
-    def _index(self) -> int:
-        return self.lone.parameters.names.index(self.lone.name)
+    single: SingleParameter
+    base: Array
 
     def mixed(self, own: Array, others: Array) -> Array:
-        natural = np.array(np.broadcast_to(others, (len(own), len(self.anchor))))
-        natural[:, self._index] = own
-        return self.whole.log_density(self.lone.parameters.grouped(natural))
+        natural = np.array(np.broadcast_to(others, (len(own), len(self.base))))
+        natural[:, self.single.index] = own
+        return self.whole.log_density(self.single.parameters.grouped(natural))
 
     def __call__(self, positions: Array) -> Array:
-        return self.mixed(self.lone.natural(positions), self.anchor)
+        return self.mixed(self.single.natural(positions), self.base)
 
     def log_density(self, values: Values) -> Array:
-        parameters = self.lone.parameters
-        order = parameters.grouped(np.arange(len(self.anchor))[None])
-        natural = np.column_stack([values[name].reshape(len(values[name]), -1) for name in order])
-        others = natural[:, np.argsort(np.concatenate([np.ravel(indices) for indices in order.values()]))]
-        return self.mixed(np.full(len(others), self.anchor[self._index]), others)
+        others = select(values, self.single.parameters.names)
+        return self.mixed(np.full(len(others), self.base[self.single.index]), others)
 
 
-def split(factor: Factor, lone: Lone, trials: Array) -> tuple[Callable[[Array], Array], list[Factor]] | None:
+def split(factor: Factor, single: SingleParameter, trials: Array) -> tuple[_Half, list[Factor]] | None:
     """A function of the position and what is left, if at every trial point the log density is their sum."""
-    whole = factor.log_density(lone.parameters.grouped(trials))
-    if not np.isfinite(whole).any():
+    whole = factor.log_density(single.parameters.grouped(trials))
+    if not (finite := np.isfinite(whole)).any():
         return None
-    first = int(np.isfinite(whole).argmax())
-    half, own = _Half(factor, lone, trials[first]), trials[:, lone.parameters.names.index(lone.name)]
-    along, rest = half.mixed(own, half.anchor), half.mixed(np.full(len(own), own[first]), trials) - whole[first]
-    total, finite = along + rest, np.isfinite(whole)
-    slack = 1e-9 * (1 + np.abs(along) + np.abs(rest))
+    first = int(finite.argmax())
+    half, own = _Half(factor, single, trials[first]), trials[:, single.index]
+    along, rest = half.mixed(own, half.base), half.mixed(np.full(len(own), own[first]), trials) - whole[first]
+    total, slack = along + rest, 1e-9 * (1 + np.abs(along) + np.abs(rest))
     if (np.isfinite(total) != finite).any() or (np.abs(total - whole) > slack)[finite].any():
         return None
     return half, [half] * bool(rest.any())

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from rootstar.errors import InputError
+from rootstar.priors.distribution import Distribution
 from rootstar.priors.factors import Hierarchy, OnInterest, Reciprocal, Standardised
-from rootstar.priors.named import Distribution, Prior, Stated
+from rootstar.priors.named import Prior, Stated
 
 __all__ = ["common_mean", "gamma_precision", "hierarchical", "log_flat", "normal", "on_interest", "weakly_informative"]
 Names = str | Sequence[str]

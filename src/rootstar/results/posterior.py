@@ -12,7 +12,7 @@ from rootstar.curve.results import ConfidenceSet, score_range
 from rootstar.errors import InputError
 from rootstar.interest.base import Interest
 from rootstar.numerics import Array, quietly
-from rootstar.posterior.distributions import ByFormula, Tabulated, wrapped
+from rootstar.posterior.distributions import OnPositions, wrapped
 from rootstar.priors.named import Prior
 from rootstar.text import Readable, digits
 
@@ -32,7 +32,7 @@ class Posterior(Readable):
     """The marginal posterior of an interest. It behaves as a frozen SciPy distribution."""
 
     interest: Interest
-    distribution: Tabulated | ByFormula
+    distribution: OnPositions
     prior: Prior
     method: str
     error: float | None = None

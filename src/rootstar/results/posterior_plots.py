@@ -34,7 +34,7 @@ def _span(result: Sensitivity, margin: float) -> tuple[float, float]:
     """A range that holds every finite limit, and only values that the interest can take."""
     ends = np.array([end for row in result.rows.values() for end in row[:3] if end is not None and np.isfinite(end)])
     low, high = (ends.min(), ends.max()) if ends.size else (0.0, 0.0)
-    (least, greatest), extra = result.inference.interest.extent, margin * (high - low) or 1.0
+    (least, greatest), extra = result.subject.interest.extent, margin * (high - low) or 1.0
     return max(low - extra, low - 0.9 * (low - least)), min(high + extra, high + 0.9 * (greatest - high))
 
 
@@ -66,7 +66,7 @@ def forest(result: Sensitivity, ax: Any = None) -> Any:
         if row.lower is None or row.upper is None:
             ax.text((left + right) / 2, height, "none" if name == REFERENCE else "improper", ha="center", va="center")
             continue
-        pieces = result.inference.interval(result.level).pieces if name == REFERENCE else [(row.lower, row.upper)]
+        pieces = result.subject.interval(result.level).pieces if name == REFERENCE else [(row.lower, row.upper)]
         for piece in pieces:
             ax.plot(np.clip(piece, left, right), [height] * 2, color=colour, linewidth=2)
         marks = (
@@ -80,20 +80,20 @@ def forest(result: Sensitivity, ax: Any = None) -> Any:
     every = -(-len(result.rows) // 40)
     ax.set_yticks(range(0, len(result.rows), every), list(map(str, result.rows))[::every], parse_math=False)
     ax.set(xlim=(left, right), ylim=(len(result.rows) - 0.4, -0.6))
-    ax.set_xlabel(f"{result.inference.name}: median and {100 * result.level:g}% limits", parse_math=False)
+    ax.set_xlabel(f"{result.subject.name}: median and {100 * result.level:g}% limits", parse_math=False)
     return ax
 
 
 def survivor(result: Sensitivity, ax: Any = None) -> Any:
     ax, values, lines = axes(ax), _values(result, 161), {}
     with contextlib.suppress(RootstarError):
-        pvalues = special.ndtr(result.inference.scores(values))
+        pvalues = special.ndtr(result.subject.scores(values))
         (lines["p-value function"],) = ax.plot(values, pvalues, color="black", linewidth=2)
     for name, posterior in result.posteriors.items():
         (lines[name],) = ax.plot(values, posterior.sf(values), linestyle="--", linewidth=1.4)
     for tail in ((1 - result.level) / 2, (1 + result.level) / 2):
         ax.axhline(tail, **_GUIDE)
-    ax.set_xlabel(result.inference.name, parse_math=False)
+    ax.set_xlabel(result.subject.name, parse_math=False)
     ax.set_ylabel("posterior probability of a greater value")
     _legend(ax, lines)
     return ax
@@ -101,14 +101,14 @@ def survivor(result: Sensitivity, ax: Any = None) -> Any:
 
 def ratios(result: Sensitivity, ax: Any = None) -> Any:
     table = log_ratios(
-        result.inference.profile(), {**result.priors, "matching": read_prior("matching")}, _values(result, 61)
+        result.subject.profile(), {**result.priors, "matching": read_prior("matching")}, _values(result, 61)
     )
     ax, lines = axes(ax), {}
     (lines["matching"],) = ax.plot(table.index, table.pop("matching"), color="black", linewidth=2)
     for name, column in table.items():
         (lines[name],) = ax.plot(table.index, column, linestyle="--", linewidth=1.4)
     ax.axhline(0, **_GUIDE)
-    ax.set_xlabel(result.inference.name, parse_math=False)
+    ax.set_xlabel(result.subject.name, parse_math=False)
     ax.set_ylabel("log prior: at the estimate, less at the constrained fit")
     _legend(ax, lines)
     return ax
@@ -125,6 +125,6 @@ def sweep(result: Sweep, ax: Any = None) -> Any:
     if grid[0] > 0 and np.diff(grid).max() > 5 * np.diff(grid).min():
         ax.set_xscale("log")
     ax.set_xlabel(result.label, parse_math=False)
-    ax.set_ylabel(sensitivity.inference.name, parse_math=False)
+    ax.set_ylabel(sensitivity.subject.name, parse_math=False)
     _legend(ax, lines)
     return ax

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,13 +12,14 @@ import numpy as np
 from rootstar.curve.limits import positions_of
 from rootstar.curve.point import Point
 from rootstar.errors import InputError, NotAvailableError, RootstarError, check_choice
+from rootstar.methods.subject import Subject
 from rootstar.numerics import quietly
 from rootstar.optimum.profile import Profile
-from rootstar.posterior.distributions import Tabulated
+from rootstar.posterior.distributions import Integrated
 from rootstar.posterior.formula import log_prior_ratio
 from rootstar.posterior.propriety import ImproperError
-from rootstar.posterior.solve import Solver
-from rootstar.priors.density import Binder, Density
+from rootstar.posterior.solve import PosteriorSolver
+from rootstar.priors.bound import Binder, BoundPrior
 from rootstar.priors.named import Prior, read_prior
 from rootstar.results.posterior import Posterior
 from rootstar.text import Tabular, digits
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 REFERENCE = "frequentist"
 
 
-class Row(NamedTuple):
+class PriorRow(NamedTuple):
     """An entry that does not exist is None."""
 
     lower: float | None = None
@@ -48,32 +49,38 @@ def _number(value: Any) -> float | None:
 class Comparer:
     """A workspace that turns priors into rows, sharing one fit's work between them."""
 
-    def __init__(self, inference: Any, level: float, value: float | None) -> None:
-        self.inference, self.level, self.solver = inference, level, Solver(inference.profile())
+    def __init__(self, subject: Subject, level: float, value: float | None) -> None:
+        self.subject, self.level = subject, level
         self.value = self._null() if value is None else value
         if self.value is not None:
             if np.ndim(self.value):
                 raise InputError(f"value= takes one number, not {value!r}.")
-            self._position = positions_of(inference.interest, self.value)
-        self._direction = inference.interest.scale.direction
-        self._is_monotone = not inference.interest.scale.has_pole
+            self._position = positions_of(subject.interest, self.value)
+        self._direction = subject.interest.scale.direction
+        self._is_monotone = not subject.interest.scale.has_pole
         self._probabilities = np.array([(1 - level) / 2, 0.5, (1 + level) / 2])
+
+    @functools.cached_property
+    def solver(self) -> PosteriorSolver:
+        return PosteriorSolver(self.subject.profile())
 
     def _null(self) -> float | None:
         """The value that means no effect, if there plainly is one."""
-        value, alternative = self.inference.null_hypothesis() or (None, "")
+        value, alternative = self.subject.null_hypothesis() or (None, "")
         return value if alternative == "two-sided" else None
 
-    def posterior(self, name: Any, prior: Prior) -> tuple[Posterior, Density]:
-        interest = self.inference.interest
+    def posterior(self, name: Any, prior: Prior) -> tuple[Posterior, BoundPrior]:
+        interest = self.subject.interest
         try:
             density = self.solver.bind(prior)
             marginal, solution = self.solver.marginal(density)
         except ImproperError as error:
             raise ImproperError(f"{error.where}, under the prior {name!r}", error.cure) from None
-        return Posterior(interest, Tabulated(interest, marginal, solution), prior, "auto", marginal.tail_error), density
+        return Posterior(
+            interest, Integrated(interest, marginal, solution), prior, "auto", marginal.tail_error
+        ), density
 
-    def row(self, posterior: Posterior, density: Density) -> Row:
+    def row(self, posterior: Posterior, density: BoundPrior) -> PriorRow:
         interest, distribution, falls = posterior.interest, posterior.distribution, self._direction < 0
         if self._is_monotone:
             lower, median, upper = interest.value_at(distribution.quantile(self._probabilities, falls)).tolist()
@@ -81,29 +88,29 @@ class Comparer:
         else:
             lower, median, upper = posterior.ppf(self._probabilities).tolist()
             probability = None if self.value is None else float(posterior.sf(self.value))
-        return Row(lower, median, upper, probability, self._shift(median), self._change(density))
+        return PriorRow(lower, median, upper, probability, self._shift(median), self._change(density))
 
     def _shift(self, median: float | None) -> float | None:
-        estimate, error = self.inference.estimate_and_error()
+        estimate, error = self.subject.estimate_and_error()
         if median is None or estimate is None or error is None or not 0 < error < np.inf:
             return None
         return _number((median - estimate) / error)
 
     @functools.cached_property
-    def reference(self) -> tuple[Row, tuple[str, ...]]:
-        inference = self.inference
+    def reference(self) -> tuple[PriorRow, tuple[str, ...]]:
+        subject = self.subject
         try:
-            limits = inference.interval(self.level)
-            pvalue = None if self.value is None else inference.test(self.value, alternative="less").pvalue
+            limits = subject.interval(self.level)
+            pvalue = None if self.value is None else subject.test(self.value, alternative="less").pvalue
         except RootstarError as error:
-            return Row(), (f"There are no frequentist limits. {error}",)
+            return PriorRow(), (f"There are no frequentist limits. {error}",)
         try:
-            halfway = inference.interval(0.5, side="lower")
+            halfway = subject.interval(0.5, side="lower")
             median = halfway.lower if len(halfway.pieces) == 1 and np.isfinite(halfway.lower) else None
         except RootstarError:
             median = None
         notes = (f"The frequentist set is {limits.text}; its row shows the hull.",) * (len(limits.pieces) > 1)
-        return Row(limits.lower, median, limits.upper, pvalue, self._shift(median)), notes
+        return PriorRow(limits.lower, median, limits.upper, pvalue, self._shift(median)), notes
 
     @functools.cached_property
     def baseline(self) -> tuple[str, float, Point, float] | None:
@@ -123,11 +130,21 @@ class Comparer:
                 continue
         return None
 
-    def _change(self, density: Density) -> float | None:
+    def _change(self, density: BoundPrior) -> float | None:
         if self.baseline is None:
             return None
         change = _share(density, self.baseline[2]) - self.baseline[3]
         return self._direction * change + 0.0 if np.isfinite(change) else None
+
+    def result(
+        self,
+        rows: Mapping[Any, PriorRow],
+        priors: Mapping[Any, Prior],
+        posteriors: Mapping[Any, Posterior],
+        notes: Sequence[str] = (),
+    ) -> Sensitivity:
+        every = {REFERENCE: self.reference[0], **rows}
+        return Sensitivity(self.subject, self.level, self.value, every, priors, posteriors, (*notes, *self.notes()))
 
     def notes(self) -> tuple[str, ...]:
         notes = ["The shift is the median less the estimate, in standard errors."] * (self._shift(0) is not None)
@@ -139,7 +156,7 @@ class Comparer:
         return (*self.reference[1], *notes)
 
 
-def _share(density: Density, point: Point) -> float:
+def _share(density: BoundPrior, point: Point) -> float:
     """What the prior adds to r*."""
     return float(point.bridged(lambda at: log_prior_ratio(density, at) / at.root)[0])
 
@@ -148,18 +165,18 @@ def _share(density: Density, point: Point) -> float:
 class Sensitivity(Tabular):
     """A row for each prior, after one for the frequentist limits."""
 
-    inference: Any
+    subject: Subject
     level: float
     value: float | None
     """The table's `probability` is that of exceeding this."""
-    rows: Mapping[Any, Row]
+    rows: Mapping[Any, PriorRow]
     priors: Mapping[Any, Prior]
     posteriors: Mapping[Any, Posterior] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
     @property
     def _columns(self) -> list[str]:
-        entries = zip(Row._fields, zip(*self.rows.values()))
+        entries = zip(PriorRow._fields, zip(*self.rows.values()))
         return [name for name, column in entries if any(entry is not None for entry in column)]
 
     @property
@@ -180,7 +197,7 @@ class Sensitivity(Tabular):
 
     @property
     def title(self) -> str:
-        return f"{100 * self.level:g}% limits for {self.inference.name} under each prior"
+        return f"{100 * self.level:g}% limits for {self.subject.name} under each prior"
 
     def plot(self, kind: str = "forest", ax: Any = None) -> Any:
         """Draw the limits (`"forest"`), the survivor and p-value functions (`"survivor"`), or the log prior ratios
@@ -202,7 +219,7 @@ def log_ratios(profile: Profile, priors: Mapping[Any, Prior], values: Any) -> pd
     return pd.DataFrame(ratios, pd.Index(np.ravel(values).astype(float), name="value"))
 
 
-def _cell(row: Row, name: str) -> str:
+def _cell(row: PriorRow, name: str) -> str:
     if (entry := getattr(row, name)) is None:
         return ""
     if name in ("lower", "median", "upper"):
@@ -214,13 +231,10 @@ def _cell(row: Row, name: str) -> str:
     return f"{round(entry, 2) + 0.0:+.2f}"
 
 
-def compare_priors(
-    inference: Any, priors: Mapping[Any, Prior], level: float, value: float | None, skip_improper: bool
-) -> Sensitivity:
+def compare_priors(comparer: Comparer, priors: Mapping[Any, Prior], skip_improper: bool) -> Sensitivity:
     if REFERENCE in priors:
         raise InputError(f"{REFERENCE!r} names the reference row. Call the prior something else.")
-    comparer = Comparer(inference, level, value)
-    rows, posteriors, notes = {REFERENCE: comparer.reference[0]}, {}, []
+    rows, posteriors, notes = {}, {}, []
     for name, prior in priors.items():
         try:
             posteriors[name], density = comparer.posterior(name, prior)
@@ -228,6 +242,6 @@ def compare_priors(
         except ImproperError as error:
             if not skip_improper:
                 raise
-            rows[name] = Row()
+            rows[name] = PriorRow()
             notes.append(str(error))
-    return Sensitivity(inference, level, comparer.value, rows, priors, posteriors, (*notes, *comparer.notes()))
+    return comparer.result(rows, priors, posteriors, notes)

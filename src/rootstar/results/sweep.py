@@ -10,7 +10,7 @@ import numpy as np
 
 from rootstar.errors import InputError
 from rootstar.priors.named import Prior
-from rootstar.results.sensitivity import REFERENCE, Comparer, Row, Sensitivity
+from rootstar.results.sensitivity import REFERENCE, Comparer, Sensitivity
 from rootstar.text import Tabular, digits
 
 if TYPE_CHECKING:
@@ -81,14 +81,12 @@ def _grid(values: Any) -> list[float]:
     return list(grid.tolist())
 
 
-def sweep_priors(
-    inference: Any, family: Callable[[float], Prior], values: Any, level: float, value: float | None, label: str
-) -> Sweep:
+def sweep_priors(comparer: Comparer, family: Callable[[float], Prior], values: Any, label: str) -> Sweep:
     from scipy.optimize import brentq
 
-    comparer, grid = Comparer(inference, level, value), _grid(values)
+    grid, level = _grid(values), comparer.level
     if comparer.value is None:
-        raise InputError(f"Say which value of {inference.name} the conclusion is about, with value=.")
+        raise InputError(f"Say which value of {comparer.subject.name} the conclusion is about, with value=.")
     priors = {number: family(number) for number in grid}
     solved = {number: comparer.posterior(number, prior) for number, prior in priors.items()}
     rows = {number: comparer.row(*pair) for number, pair in solved.items()}
@@ -103,10 +101,4 @@ def sweep_priors(
         for index in np.flatnonzero(np.diff(areas > threshold))
     ]
     posteriors = {number: pair[0] for number, pair in solved.items()}
-    table: dict[Any, Row] = {REFERENCE: comparer.reference[0]}
-    table.update(rows.items())
-    return Sweep(
-        Sensitivity(inference, level, comparer.value, table, priors, posteriors, comparer.notes()),
-        label,
-        tuple(sorted(points)),
-    )
+    return Sweep(comparer.result(rows, priors, posteriors), label, tuple(sorted(points)))

@@ -15,11 +15,12 @@ import numpy as np
 from rootstar.curve.point import Point
 from rootstar.curve.reason import Reason, Scores
 from rootstar.numerics import Array
+from rootstar.posterior.formula import Formula
 from rootstar.posterior.tails import tail_scores
+from rootstar.priors.bound import Binder
 from rootstar.priors.named import Prior, read_prior
 from rootstar.simulation.samples import Samples
 from rootstar.study.audit import Procedure
-from rootstar.study.shortcuts import formula_scores
 
 # About the likelihood evaluations in one true tail area, counted as evaluations of its derivatives.
 _POSTERIOR_EVALUATIONS = 400
@@ -39,11 +40,11 @@ def prior_procedure(prior: Any, method: str) -> Procedure:
     tails = functools.partial(tail_scores, prior=read, method=method)
     if method == "rstar":
         return Procedure(tails, "rstar formula", note="This is Reid and Sun's formula, not the posterior itself.")
-    return _Posterior(tails, "posterior", prior=read)
+    return _TruePosterior(tails, "posterior", prior=read)
 
 
 @dataclass(frozen=True)
-class _Posterior(Procedure):
+class _TruePosterior(Procedure):
     prior: Prior = field(kw_only=True)
 
     def checked(self, samples: Samples, thresholds: tuple[float, ...]) -> Procedure:
@@ -65,7 +66,7 @@ class _Posterior(Procedure):
 
 def _with_traits(point: Point, prior: Prior) -> tuple[Array, Array]:
     """The formula, and what marks a replicate as hard for it: the size of its correction, and a wide likelihood."""
-    formula, correction = formula_scores(point, prior)
+    formula, correction = Formula(Binder(point.profile)(prior)).about_the_mode(point)
     return formula, np.column_stack([correction, point.each(point.profile.standard_error)])
 
 

@@ -12,11 +12,12 @@ from rootstar.interest.base import Interest
 from rootstar.numerics import Array, special
 from rootstar.numerics.batching import chunks
 from rootstar.posterior.marginal import TOLERANCE, Marginal, checked, grown, most_points
-from rootstar.posterior.planes import WIDTH, Ruler
+from rootstar.posterior.piecewise import PiecewiseDensity
+from rootstar.posterior.planes import WIDTH, SinhGrid
+from rootstar.posterior.pole import Pole
 from rootstar.posterior.proposal import BLOCKS, relative, uniforms
+from rootstar.posterior.sampling import relative_errors
 from rootstar.posterior.slices import Slices
-from rootstar.posterior.spike import Spike
-from rootstar.posterior.table import Table
 
 _STRATA = 64
 # For a peak or a long tail that one scale keeps missing.
@@ -26,19 +27,19 @@ _FINE = np.arange(16) / 16
 
 
 def _draw(
-    slices: Slices, across: Table, interest: Interest, count: int, scales: Sequence[float]
+    slices: Slices, across: PiecewiseDensity, interest: Interest, count: int, scales: Sequence[float]
 ) -> tuple[Array, Array, Array]:
     """The position, weight and block of each point, in order of position. Each proposal is used at every scale."""
     # A flattened marginal puts more of the points in the tails.
-    spread = Table.of(across.edges, 0.5 * across.heights)
-    uniform = uniforms(slices.target.size, count)
+    spread = PiecewiseDensity.of(across.edges, 0.5 * across.logs)
+    uniform = uniforms(slices.joint.size, count)
     order = uniform[:, 0].argsort().reshape(_STRATA, -1)
-    parts, spike = [], Spike.find(slices.target, slices.anchors[0]) if slices.planes.size else None
-    if spike is not None:
-        x, logs = spike.draw(uniforms(slices.target.size + 1, count))
-        constant = np.log(slices.planes.ruler.width) + slices.shape.log_constant
+    parts, pole = [], Pole.find(slices.joint, slices.modes[0]) if slices.planes.size else None
+    if pole is not None:
+        x, logs = pole.draw(uniforms(slices.joint.size + 1, count))
+        constant = np.log(slices.planes.grid.width) + slices.shape.log_constant
         parts.append((interest.position(x), logs - constant, np.arange(count) * BLOCKS // count))
-    for rows in chunks(_STRATA, order.shape[1] * slices.target.size, 2**19):
+    for rows in chunks(_STRATA, order.shape[1] * slices.joint.size, 2**19):
         chosen = uniform[order[rows]]
         u, z = spread.ppf(chosen[..., 0]), slices.shape.stretched(chosen[..., 1:])
         layers = [
@@ -47,8 +48,8 @@ def _draw(
         ]
         layers = [layer._replace(root=scale * layer.root) for layer in layers for scale in scales]
         x, logs = slices.weigh(u, layers, z, slices.shape.log_density(z))
-        logs = logs if spike is None else logs + spike.log_share(x, False)
-        positions = interest.position(slices.target.theta(x.reshape(-1, x.shape[-1])))
+        logs = logs if pole is None else logs + pole.log_share(x, False)
+        positions = interest.position(slices.joint.theta(x.reshape(-1, x.shape[-1])))
         blocks = np.broadcast_to(order[rows, None] * BLOCKS // count, logs.shape)
         parts.append((positions, (logs - spread.log_density(u)[:, None]).ravel(), blocks.ravel()))
     positions, logs, blocks = (np.concatenate(arrays) for arrays in zip(*parts))
@@ -69,10 +70,8 @@ def _check_defined(interest: Interest, share: float) -> None:
 def _error(weights: Array, blocks: Array) -> float:
     bins = np.searchsorted(_CHECKED, weights.cumsum())
     below = np.bincount(bins * BLOCKS + blocks, weights, (len(_CHECKED) + 1) * BLOCKS).reshape(-1, BLOCKS).cumsum(0)
-    moved = BLOCKS * (below[:-1] - _CHECKED[:, None] * below[-1])
-    errors = np.sqrt(np.vecdot(moved, moved) / (BLOCKS * (BLOCKS - 1)) / (_CHECKED * (1 - _CHECKED)))
     # The largest of nine noisy estimates would overstate it.
-    return float(np.sort(errors)[-2])
+    return float(np.sort(relative_errors(BLOCKS * below, np.append(_CHECKED, 1)))[-2])
 
 
 class _Staircase:
@@ -88,8 +87,8 @@ class _Staircase:
         smaller = special.ndtri(np.minimum(self._below, above))
         self._scores = np.clip(np.sign(above - self._below) * smaller, -9, 9)
         low, centre, high = np.interp([-0.7, 0, 0.7], self._scores, positions)
-        self.ruler = Ruler(centre, WIDTH * (high - low) / 1.4, positions[0], positions[-1])
-        self._u = self.ruler.index(positions)
+        self.grid = SinhGrid(centre, WIDTH * (high - low) / 1.4, positions[0], positions[-1])
+        self._u = self.grid.index(positions)
 
     def _at_scores(self, step: float) -> Array:
         last = len(self._u) - 1
@@ -139,26 +138,27 @@ class _Staircase:
         return curve
 
 
-def _smoothed(positions: Array, weights: Array) -> tuple[Table, Ruler]:
+def smoothed(positions: Array, weights: Array, error: float) -> Marginal:
+    """From positions in rising order, with weights that add up to 1."""
     staircase = _Staircase(positions, weights)
     curve = staircase.curve()
     edges = np.unique(np.append((curve.x[:-1, None] + np.diff(curve.x)[:, None] * _FINE).ravel(), curve.x[-1]))
     fitted, slopes = curve(edges), curve(edges, 1)
     masses = np.where(fitted[1:] < 0, np.diff(special.ndtr(fitted)), -np.diff(special.ndtr(-fitted))).clip(0)
-    heights = np.log(np.maximum(slopes, 1e-300)) - fitted**2 / 2 - np.log(2 * np.pi) / 2
-    return Table(edges, heights, masses / masses.sum()), staircase.ruler
+    logs = np.log(np.maximum(slopes, 1e-300)) - fitted**2 / 2 - np.log(2 * np.pi) / 2
+    return Marginal(PiecewiseDensity(edges, logs, masses / masses.sum()), staircase.grid, error)
 
 
-def curved_marginal(slices: Slices, across: Table, interest: Interest) -> Marginal:
+def curved_marginal(slices: Slices, across: PiecewiseDensity, interest: Interest) -> Marginal:
     """`across` is the marginal across the planes."""
     most = max(most_points(slices, 1), 4096)
-    count = min(most, 8192 if slices.target.is_cheap else 1024)
+    count = min(most, 8192 if slices.joint.is_cheap else 1024)
     scales: Sequence[float] = _SCALES[:1]
     efficiencies: list[float] = []
     while True:
         positions, weights, blocks = _draw(slices, across, interest, count, scales)
         if (error := _error(weights, blocks)) <= TOLERANCE or count * len(scales) >= most:
-            return Marginal(*_smoothed(positions, weights), checked(error))
+            return smoothed(positions, weights, checked(error))
         efficiencies.append(1 / (weights @ weights) / len(weights))
         if count >= 2**16 and slices.planes.size and efficiencies[-1] < 0.7 * max(efficiencies) and len(scales) == 1:
             scales = _SCALES

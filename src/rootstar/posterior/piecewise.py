@@ -22,33 +22,33 @@ def _log_mean_exp(rise: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class PiecewiseDensity:
     edges: Array
-    heights: Array
+    logs: Array
     """The log density at each edge."""
     masses: Array
     """They add up to 1."""
 
     @staticmethod
-    def of(edges: Array, logs: Array) -> Table:
+    def of(edges: Array, logs: Array) -> PiecewiseDensity:
         """From a log density that is known up to a constant."""
         logs = logs - logs.max()
         left, right = logs[:-1], logs[1:]
         masses = (edges[1:] - edges[:-1]) * np.exp(np.maximum(left, right)) * _log_mean_exp(right - left)
         total = masses.sum()
-        return Table(edges, logs - np.log(total), masses / total)
+        return PiecewiseDensity(edges, logs - np.log(total), masses / total)
 
     @functools.cached_property
     def _below(self) -> Array:
         return np.concatenate([[0], self.masses.cumsum()])
 
     @functools.cached_property
-    def mirror(self) -> Table:
+    def mirror(self) -> PiecewiseDensity:
         """The same for -u, so that the upper tail keeps its digits too."""
-        return Table(-self.edges[::-1], self.heights[::-1], self.masses[::-1])
+        return PiecewiseDensity(-self.edges[::-1], self.logs[::-1], self.masses[::-1])
 
     def _rise(self, cells: Array) -> Array:
-        rise = self.heights[cells + 1] - self.heights[cells]
+        rise = self.logs[cells + 1] - self.logs[cells]
         return np.fmin(np.fmax(rise, -600), 600) + 1e-12
 
     def cells(self, u: Array) -> tuple[Array, Array]:
@@ -75,11 +75,11 @@ class Table:
 
     def log_density(self, u: Array) -> Array:
         cells, share = self.cells(u)
-        logs = self.heights[cells] * (1 - share) + self.heights[cells + 1] * share
+        logs = self.logs[cells] * (1 - share) + self.logs[cells + 1] * share
         return np.where((self.edges[0] <= u) & (u <= self.edges[-1]) & ~np.isnan(logs), logs, -np.inf)
 
 
-def tabulate(function: Callable[[Array], Array], edges: Array, logs: Array) -> Table:
+def tabulate(function: Callable[[Array], Array], edges: Array, logs: Array) -> PiecewiseDensity:
     """Split the cells in which the log density is not straight enough for the mass that they may hold."""
     for _ in range(16):
         logs = np.where(logs < np.inf, logs, -np.inf)
@@ -90,11 +90,11 @@ def tabulate(function: Callable[[Array], Array], edges: Array, logs: Array) -> T
         most = widths * np.exp(np.maximum(logs[1:], logs[:-1]) - logs.max())
         rough = np.flatnonzero((most * np.fmin(bulges, 1) > _CELL_ERROR * most.sum()) & (widths > 1e-14))
         if not rough.size:
-            return Table.of(edges, logs)
+            return PiecewiseDensity.of(edges, logs)
         fresh = (edges[rough, None] + widths[rough, None] * _SPLIT).ravel()
         edges, order = np.unique(np.concatenate([edges, fresh]), return_index=True)
         logs = np.concatenate([logs, function(fresh)])[order]
-    return Table.of(edges, np.where(logs < np.inf, logs, -np.inf))
+    return PiecewiseDensity.of(edges, np.where(logs < np.inf, logs, -np.inf))
 
 
 class Interpolant:

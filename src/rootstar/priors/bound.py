@@ -23,66 +23,87 @@ from rootstar.numerics.linalg import log_det
 from rootstar.optimum.profile import Profile
 from rootstar.priors.factors import OnInterest
 from rootstar.priors.matching import LogVariances, MatchingPath
-from rootstar.priors.named import Factor, Prior, Rule, Stated, Written
-from rootstar.priors.parts import InPlaceOf, Lone, OfValue, lone_parameter, split
+from rootstar.priors.named import Factor, Prior, Rule, Values, indices_of
+from rootstar.priors.parts import InPlaceOf, OfValue, SingleParameter, single_parameter, split
+from rootstar.priors.traits import Traits
 from rootstar.theory.orthogonal import is_canonical_component, log_canonical_prior
 
 Part = Callable[[Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
-class Density:
+class BoundPrior:
     model: Model
     interest: Interest
-    named: tuple[Factor, ...] = ()
-    """Functions of the named values."""
-    fields: tuple[Part, ...] = ()
-    """Functions of theta."""
-    jacobians: tuple[Part, ...] = ()
-    """The same, for those that the search for a mode leaves out, because they have poles that hold no mass."""
-    along: tuple[Part, ...] = ()
+    on_interest: tuple[Part, ...] = ()
     """Functions of the interest's position."""
     landmarks: tuple[float, ...] = ()
-    """Positions at which `along` may have a peak or an edge."""
+    """Positions at which those may have a peak or an edge."""
+    on_values: tuple[Factor, ...] = ()
+    """Functions of the named values."""
+    on_theta: tuple[Part, ...] = ()
+    jacobians: tuple[Part, ...] = ()
+    """Functions of theta that the search for a mode leaves out, because they have poles that hold no mass."""
     factors: tuple[Factor, ...] = ()
     """Every factor that is a function of the named values, whole, wherever it is kept."""
     rule: str | None = None
     """Jeffreys' and the matching prior are densities in theta. The others need the Jacobian of the named values."""
 
+    @functools.cached_property
+    def traits(self) -> Traits:
+        """Of `on_values` together, with a support and a centre for every parameter."""
+        parameters, each = self.model.parameters, [factor.traits for factor in self.on_values]
+        low, high, centre = np.array([[-np.inf], [np.inf], [np.nan]]).repeat(len(parameters.names), 1)
+        for part in each:
+            if not (part.is_opaque or part.is_normal):
+                own = indices_of(parameters, part.names)
+                low[own] = np.maximum(low[own], np.ravel(part.support[0]))
+                high[own] = np.minimum(high[own], np.ravel(part.support[1]))
+                centre[own] = np.ravel(part.centre)
+        return Traits(
+            is_opaque=any(part.is_opaque for part in each),
+            is_normal=all(part.is_normal for part in each),
+            is_separable=all(part.is_separable for part in each) and not self.on_theta,
+            support=(low, high),
+            centre=centre,
+        )
+
     @property
     def is_flat_across(self) -> bool:
         """Whether the nuisance parameters have the flat prior, whatever the interest has."""
-        return not (self.named or self.fields or self.jacobians or self.rule)
+        return not (self.on_values or self.on_theta or self.jacobians or self.rule)
 
-    def stated(self, values: Any) -> Any:
-        return sum(factor.log_density(values) for factor in self.named)
+    def stated(self, values: Values) -> Any:
+        return sum(factor.log_density(values) for factor in self.on_values)
 
     def across(self, theta: Array, is_whole: bool = True) -> Array:
         """The log density, without the part that follows the interest."""
         parameters = self.model.parameters
         total = np.zeros(len(theta)) if self.rule or not parameters.transforms else parameters.log_jacobian(theta)
-        if self.named:
+        if self.on_values:
             total = total + self.stated(parameters.grouped(parameters.natural(theta)))
-        return sum((field(theta) for field in self.fields + self.jacobians * is_whole), total)
+        return sum((part(theta) for part in self.on_theta + self.jacobians * is_whole), total)
 
     def at(self, positions: Array) -> Array:
         """The log of the part that follows the interest."""
-        return sum((part(positions) for part in self.along), np.zeros(len(positions)))
+        return sum((part(positions) for part in self.on_interest), np.zeros(len(positions)))
 
-    def without_path(self) -> Density:
-        along = tuple(part for part in self.along if not isinstance(part, MatchingPath))
-        return dataclasses.replace(self, along=along)
+    def without_path(self) -> BoundPrior:
+        kept = tuple(part for part in self.on_interest if not isinstance(part, MatchingPath))
+        return dataclasses.replace(self, on_interest=kept)
 
-    def joined(self) -> Density:
+    def joined(self) -> BoundPrior:
         """With nothing kept apart."""
-        if not self.along:
+        if not self.on_interest:
             return self
-        field = functools.partial(_at_position, self)
-        return dataclasses.replace(self, fields=(*self.fields, field), along=(), landmarks=())
+        return dataclasses.replace(self, on_theta=(*self.on_theta, self._at_theta), on_interest=(), landmarks=())
+
+    def _at_theta(self, theta: Array) -> Array:
+        return self.at(self.interest.position(theta))
 
 
-def _at_position(density: Density, theta: Array) -> Array:
-    return density.at(density.interest.position(theta))
+def _landmarks(traits: Traits) -> Array:
+    return np.empty(0) if traits.is_normal else np.ravel([*traits.support, traits.centre])
 
 
 def _expected(model: Model, theta: Array) -> Array:
@@ -126,10 +147,10 @@ class Binder:
         return self.parameters.grouped(self._natural)
 
     @functools.cached_property
-    def lone(self) -> Lone | None:
-        return lone_parameter(self.parameters, self.interest)
+    def single(self) -> SingleParameter | None:
+        return single_parameter(self.parameters, self.interest)
 
-    def __call__(self, prior: Prior) -> Density:
+    def __call__(self, prior: Prior) -> BoundPrior:
         parts: dict[str, list[Any]] = collections.defaultdict(list)
         rules = [factor.name for factor in prior.factors if isinstance(factor, Rule)]
         if len(rules) > 1:
@@ -138,38 +159,38 @@ class Binder:
             if isinstance(factor, Rule):
                 self._add_rule(factor.name, parts)
             elif isinstance(factor, OnInterest):
-                parts["along"].append(OfValue(self.interest, factor.distribution))
-                parts["landmarks"] += self.interest.position_of(factor.distribution.landmarks).tolist()
+                parts["on_interest"].append(OfValue(self.interest, factor.distribution))
+                parts["landmarks"] += self.interest.position_of(_landmarks(factor.distribution.traits)).tolist()
                 parts["jacobians"] += InPlaceOf.fields(self.parameters, self.interest, factor.replaces, self.trials[:4])
             else:
                 self._add_named(factor.prepared(self._values), parts)
         rule = rules[0] if rules else None
-        return Density(self.model, self.interest, rule=rule, **{key: tuple(part) for key, part in parts.items()})
+        return BoundPrior(self.model, self.interest, rule=rule, **{key: tuple(part) for key, part in parts.items()})
 
     def _add_rule(self, name: str, parts: dict[str, list[Any]]) -> None:
         if name == "jeffreys":
-            parts["fields"].append(functools.partial(_jeffreys, self.model))
+            parts["on_theta"].append(functools.partial(_jeffreys, self.model))
         elif is_canonical_component(self.model, self.interest):
-            parts["fields"].append(functools.partial(_canonical_matching, self.model, self.profile.gradient))
+            parts["on_theta"].append(functools.partial(_canonical_matching, self.model, self.profile.gradient))
         else:
             across = LogVariances.of(self.profile)
-            parts["along"].append(MatchingPath(self.profile, across))
-            parts["fields"] += [across] * bool(across.indices.size)
+            parts["on_interest"].append(MatchingPath(self.profile, across))
+            parts["on_theta"] += [across] * bool(across.indices.size)
 
     def _add_named(self, factor: Factor, parts: dict[str, list[Any]]) -> None:
         self._check_aliases(factor)
         parts["factors"].append(factor)
-        lone = self.lone
-        if lone and isinstance(factor, Stated) and factor.names == lone.name:
-            parts["along"].append(functools.partial(lone.under, factor.distribution))
-            if not factor.distribution.is_normal:
-                parts["landmarks"] += lone.position(factor.distribution.landmarks).tolist()
-        elif lone and isinstance(factor, Written) and (halves := split(factor, lone, self._natural)):
-            parts["along"].append(halves[0])
-            parts["named"] += halves[1]
-            parts["landmarks"] += lone.position(np.zeros(1)).tolist()
+        single, traits = self.single, factor.traits
+        if single and traits.names == (single.name,) and traits.is_separable:
+            parts["on_interest"].append(functools.partial(single.under, factor))
+            if not traits.is_normal:
+                parts["landmarks"] += single.position(_landmarks(traits)).tolist()
+        elif single and traits.is_opaque and not traits.poles and (halves := split(factor, single, self._natural)):
+            parts["on_interest"].append(halves[0])
+            parts["on_values"] += halves[1]
+            parts["landmarks"] += single.position(np.zeros(1)).tolist()
         else:
-            parts["named"].append(factor)
+            parts["on_values"].append(factor)
 
     def _check_aliases(self, factor: Factor) -> None:
         if (aliases := self.parameters.aliases) is None:
