@@ -140,6 +140,16 @@ def test_a_prior_with_an_integrable_pole():
     check(posterior, np.interp(TAILS, below / below[-1], lengths))
 
 
+@pytest.mark.parametrize("prior", [stats.norm(3, 0.02), stats.uniform(3, 0.3), stats.norm(9, 0.1)])
+def test_a_narrow_prior_on_a_curved_interest(prior):
+    y = np.array([1, 0.5, 0])
+    fit = rs.fit_likelihood(lambda p, y: -((y - p["mu"]) ** 2) / 2, y, start={"mu": y + 0.1})
+    values, b = np.linspace(*prior.ppf([1e-9, 1 - 1e-9]), 1001), np.linspace(-6, 6, 301)[:, None]
+    weights = prior.pdf(values) * np.exp(-((values - b**2 - 1) ** 2) / 2 - (b - 0.5) ** 2 / 2).sum(0)
+    exact = np.interp(TAILS, (weights.cumsum() - weights / 2) / weights.sum(), values)
+    check(fit.infer("`mu[0]` + `mu[1]`**2").posterior(rs.priors.on_interest(prior)), exact)
+
+
 def test_share_of_variance():
     y = rs.datasets.dyestuff()["Yield"].to_numpy(float).reshape(6, 5)
     within, between = ((y.T - y.mean(1)) ** 2).sum(), 5 * ((y.mean(1) - y.mean()) ** 2).sum()

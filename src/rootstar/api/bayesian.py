@@ -18,7 +18,7 @@ from rootstar.posterior.solve import PosteriorSolver
 from rootstar.priors.factors import for_design
 from rootstar.priors.named import Prior, read_prior
 from rootstar.results.posterior import Posterior
-from rootstar.results.sensitivity import REFERENCE, Comparer, Sensitivity, compare_priors
+from rootstar.results.sensitivity import REFERENCE, Comparer, Omit, Sensitivity, compare_priors
 from rootstar.results.sweep import Sweep, sweep_priors
 
 
@@ -43,14 +43,17 @@ def sensitivity(
     priors: Any,
     level: float,
     value: float | None,
-    coverage: bool,
-    replicates: int,
-    rng: Any,
-    skip_improper: bool,
+    coverage: bool = False,
+    replicates: int = 0,
+    rng: Any = 0,
+    skip_improper: bool = False,
+    omit: Omit | None = None,
 ) -> Sensitivity:
     check_level(level)
     with quietly():
-        result = compare_priors(Comparer(subject, level, value), named_priors(subject, design, priors), skip_improper)
+        result = compare_priors(
+            Comparer(subject, level, value), named_priors(subject, design, priors), skip_improper, omit
+        )
     if not coverage:
         return result
     audited = {f"prior {index}": result.priors[name] for index, name in enumerate(result.posteriors)}
@@ -61,6 +64,10 @@ def sensitivity(
         if unanswered := table.loc[key, "unanswered"]:
             notes.append(f"The coverage of {name} leaves out {unanswered:,} replicates that have no answer.")
     return dataclasses.replace(result, rows=rows, notes=(*result.notes, *notes))
+
+
+def left_out(name: Any, error: Exception) -> str:
+    return f"The prior {name!r} is left out. {error}"
 
 
 def sweep(

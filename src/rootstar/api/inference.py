@@ -212,10 +212,10 @@ class Inference(Readable):
         """
         from rootstar.api import bayesian
 
-        if priors is None:
-            priors, skip_improper = self._usual_priors(), skip_improper or self.fit.prior is not None
+        omit = bayesian.left_out if priors is None and self.fit.prior is not None else None
+        priors = self._usual_priors() if priors is None else priors
         return bayesian.sensitivity(
-            self.subject, self.fit.design, priors, level, value, coverage, replicates, rng, skip_improper
+            self.subject, self.fit.design, priors, level, value, coverage, replicates, rng, skip_improper, omit
         )
 
     def sweep(

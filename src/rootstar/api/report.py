@@ -6,7 +6,6 @@ from rootstar.api import bayesian
 from rootstar.api.auditing import coverage
 from rootstar.api.likelihoods import likelihood
 from rootstar.curve.likelihood import LikelihoodCurve
-from rootstar.errors import FitError, NotAvailableError
 from rootstar.formula.design import Design
 from rootstar.methods.subject import Subject
 from rootstar.results.comparison import Comparison
@@ -62,11 +61,10 @@ def _sensitivity(
 ) -> Sensitivity | None:
     """Of the priors that have a posterior."""
 
-    def table(chosen: dict[Any, Any]) -> Sensitivity:
-        return bayesian.sensitivity(subject, design, chosen, level, value, False, 0, 0, False)
+    def omit(name: Any, error: Exception) -> None:
+        omissions.add(f"The prior “{name}”", error)
 
-    try:
-        return table(priors)
-    except (FitError, NotAvailableError):
-        kept = {name: p for name, p in priors.items() if omissions.attempt(f"The prior “{name}”", table, {name: p})}
-    return omissions.attempt("The table of priors", table, kept) if kept else None
+    table = omissions.attempt(
+        "The table of priors", bayesian.sensitivity, subject, design, priors, level, value, omit=omit
+    )
+    return table if table and table.posteriors else None

@@ -14,6 +14,7 @@ from rootstar.interest.base import Interest
 from rootstar.numerics import Array, quietly
 from rootstar.posterior.distributions import OnPositions, wrapped
 from rootstar.priors.named import Prior
+from rootstar.results import posterior_plots as plots
 from rootstar.text import Readable, digits
 
 
@@ -157,9 +158,10 @@ class Posterior(Readable):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the density, and return the matplotlib Axes."""
-        from rootstar.results import posterior_plots as plots
-
-        return plots.density(self, ax)
+        limits, (low, high) = self.interval(), self.ppf([0.002, 0.998])
+        reach = 0.5 * (limits.upper - limits.lower)
+        values = np.linspace(max(low, limits.lower - reach), min(high, limits.upper + reach), 401)
+        return plots.density(values, self.pdf(values), [value in limits for value in values], self.name, ax)
 
     def __str__(self) -> str:
         limits, how = self.interval(), " by the r* formula" * (self.method == "rstar")

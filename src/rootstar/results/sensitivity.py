@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,9 +12,9 @@ import numpy as np
 
 from rootstar.curve.limits import positions_of
 from rootstar.curve.point import Point
-from rootstar.errors import InputError, NotAvailableError, RootstarError, check_choice
+from rootstar.errors import FitError, InputError, NotAvailableError, RootstarError, check_choice
 from rootstar.methods.subject import Subject
-from rootstar.numerics import quietly
+from rootstar.numerics import quietly, special
 from rootstar.optimum.profile import Profile
 from rootstar.posterior.distributions import Integrated
 from rootstar.posterior.formula import log_prior_ratio
@@ -21,13 +22,16 @@ from rootstar.posterior.propriety import ImproperError
 from rootstar.posterior.solve import PosteriorSolver
 from rootstar.priors.bound import Binder, BoundPrior
 from rootstar.priors.named import Prior, read_prior
+from rootstar.results import posterior_plots as plots
 from rootstar.results.posterior import Posterior
-from rootstar.text import Tabular, digits
+from rootstar.text import Field, Tabular, digits
 
 if TYPE_CHECKING:
     import pandas as pd
 
 REFERENCE = "frequentist"
+Omit = Callable[[Any, RootstarError], str | None]
+"""Hears of each prior that has no posterior and is left out. It may return a note for the table."""
 
 
 class PriorRow(NamedTuple):
@@ -174,26 +178,17 @@ class Sensitivity(Tabular):
     posteriors: Mapping[Any, Posterior] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
-    @property
-    def _columns(self) -> list[str]:
-        entries = zip(PriorRow._fields, zip(*self.rows.values()))
-        return [name for name, column in entries if any(entry is not None for entry in column)]
-
-    @property
-    def table(self) -> pd.DataFrame:
+    def fields(self) -> list[Field]:
         """`lower`, `median`, `upper`, `probability`, `shift`, `rstar_change` and `coverage`, where they exist."""
-        import pandas as pd
-
-        index = pd.Index(list(self.rows), name="prior", tupleize_cols=False)
-        return pd.DataFrame(list(self.rows.values()), index, dtype=float)[self._columns]
-
-    @property
-    def cells(self) -> list[list[str]]:
-        """The table as text, with its headings."""
+        fields, rows = [Field("prior", list(self.rows), "prior", str)], list(self.rows.values())
         headings = {"probability": f"P(> {self.value or 0:g})", "rstar_change": "r* change"}
-        names = self._columns
-        rows = [[str(label), *(_cell(row, name) for name in names)] for label, row in self.rows.items()]
-        return [["prior", *(headings.get(name, name) for name in names)], *rows]
+        for name, values in zip(PriorRow._fields, zip(*rows)):
+            if any(value is not None for value in values):
+                fields += [
+                    Field(name, values),
+                    Field(None, rows, headings.get(name, name), functools.partial(_cell, name)),
+                ]
+        return fields
 
     @property
     def title(self) -> str:
@@ -202,10 +197,39 @@ class Sensitivity(Tabular):
     def plot(self, kind: str = "forest", ax: Any = None) -> Any:
         """Draw the limits (`"forest"`), the survivor and p-value functions (`"survivor"`), or the log prior ratios
         beside that of the matching prior (`"ratios"`). Returns the matplotlib Axes."""
-        from rootstar.results import posterior_plots as plots
-
         check_choice("plot", kind, ("forest", "survivor", "ratios"))
-        return getattr(plots, kind)(self, ax)
+        name, values = self.subject.name, np.linspace(*self._span(0.15), 161 if kind == "survivor" else 61)
+        if kind == "forest":
+            lines = {key: self._line(key, row) for key, row in self.rows.items()}
+            return plots.forest(
+                lines, self._span(0.08), self.value, f"{name}: median and {100 * self.level:g}% limits", ax
+            )
+        if kind == "ratios":
+            table = log_ratios(self.subject.profile(), {"matching": read_prior("matching"), **self.priors}, values)
+            labels = name, "log prior: at the estimate, less at the constrained fit"
+            return plots.curves(values, dict(table.items()), "matching", [0], labels, ax)
+        curves = {}
+        with contextlib.suppress(RootstarError):
+            curves["p-value function"] = special.ndtr(self.subject.scores(values))
+        curves |= {key: posterior.sf(values) for key, posterior in self.posteriors.items()}
+        tails, labels = ((1 - self.level) / 2, (1 + self.level) / 2), (name, "posterior probability of a greater value")
+        return plots.curves(values, curves, "p-value function", tails, labels, ax)
+
+    def _line(self, name: Any, row: PriorRow) -> plots.Line:
+        if row.lower is None or row.upper is None:
+            return (), None, "none" if name == REFERENCE else "improper"
+        return (
+            self.subject.interval(self.level).pieces if name == REFERENCE else [(row.lower, row.upper)],
+            row.median,
+            "",
+        )
+
+    def _span(self, margin: float) -> tuple[float, float]:
+        """A range that holds every finite limit, and only values that the interest can take."""
+        ends = [end for row in self.rows.values() for end in row[:3] if end is not None and np.isfinite(end)] or [0.0]
+        low, high, (least, greatest) = min(ends), max(ends), self.subject.interest.extent
+        extra = margin * (high - low) or 1.0
+        return max(low - extra, low - 0.9 * (low - least)), min(high + extra, high + 0.9 * (greatest - high))
 
 
 def log_ratios(profile: Profile, priors: Mapping[Any, Prior], values: Any) -> pd.DataFrame:
@@ -219,7 +243,7 @@ def log_ratios(profile: Profile, priors: Mapping[Any, Prior], values: Any) -> pd
     return pd.DataFrame(ratios, pd.Index(np.ravel(values).astype(float), name="value"))
 
 
-def _cell(row: PriorRow, name: str) -> str:
+def _cell(name: str, row: PriorRow) -> str:
     if (entry := getattr(row, name)) is None:
         return ""
     if name in ("lower", "median", "upper"):
@@ -231,7 +255,9 @@ def _cell(row: PriorRow, name: str) -> str:
     return f"{round(entry, 2) + 0.0:+.2f}"
 
 
-def compare_priors(comparer: Comparer, priors: Mapping[Any, Prior], skip_improper: bool) -> Sensitivity:
+def compare_priors(
+    comparer: Comparer, priors: Mapping[Any, Prior], skip_improper: bool, omit: Omit | None = None
+) -> Sensitivity:
     if REFERENCE in priors:
         raise InputError(f"{REFERENCE!r} names the reference row. Call the prior something else.")
     rows, posteriors, notes = {}, {}, []
@@ -239,9 +265,12 @@ def compare_priors(comparer: Comparer, priors: Mapping[Any, Prior], skip_imprope
         try:
             posteriors[name], density = comparer.posterior(name, prior)
             rows[name] = comparer.row(posteriors[name], density)
-        except ImproperError as error:
-            if not skip_improper:
+        except (FitError, NotAvailableError) as error:
+            if skip_improper and isinstance(error, ImproperError):
+                rows[name] = PriorRow()
+                notes.append(str(error))
+            elif omit is None:
                 raise
-            rows[name] = PriorRow()
-            notes.append(str(error))
-    return comparer.result(rows, priors, posteriors, notes)
+            elif note := omit(name, error):
+                notes.append(note)
+    return comparer.result(rows, {name: priors[name] for name in rows}, posteriors, notes)

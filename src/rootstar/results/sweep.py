@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from rootstar.errors import InputError
 from rootstar.priors.named import Prior
-from rootstar.results.sensitivity import REFERENCE, Comparer, Sensitivity
-from rootstar.text import Tabular, digits
-
-if TYPE_CHECKING:
-    import pandas as pd
+from rootstar.results import posterior_plots as plots
+from rootstar.results.sensitivity import Comparer, Sensitivity
+from rootstar.text import Field, Tabular, digits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,13 +29,17 @@ class Sweep(Tabular):
         """The first of them, or None if the conclusion is the same throughout."""
         return self.tipping_points[0] if self.tipping_points else None
 
-    @property
-    def table(self) -> pd.DataFrame:
-        """As the sensitivity table, indexed by the hyperparameter, with `excludes` for the conclusion."""
-        table = self.sensitivity.table.drop(index=REFERENCE)
-        table.index = table.index.astype(float).rename(self.label)
-        value = self.sensitivity.value
-        return table.assign(excludes=(table["lower"] > value) | (table["upper"] < value))
+    def fields(self) -> list[Field]:
+        """As the sensitivity table, by hyperparameter, with `excludes`. The frequentist row is only printed."""
+        first, *rest = self.sensitivity.fields()
+        value: Any = self.sensitivity.value
+        rows: list[Any] = list(self.sensitivity.rows.values())[1:]
+        return [
+            Field(self.label, first.values[1:]),
+            Field(None, first.values, self.label),
+            *(field._replace(values=field.values[1:]) if field.key else field for field in rest),
+            Field("excludes", [not row.lower <= value <= row.upper for row in rows]),
+        ]
 
     @property
     def verdict(self) -> str:
@@ -59,16 +61,10 @@ class Sweep(Tabular):
     def notes(self) -> tuple[str, ...]:
         return self.sensitivity.notes
 
-    @property
-    def cells(self) -> list[list[str]]:
-        heading, reference, *rows = self.sensitivity.cells
-        return [[self.label, *heading[1:]], reference, *([digits(float(row[0])), *row[1:]] for row in rows)]
-
     def plot(self, ax: Any = None) -> Any:
         """Draw the limits against the hyperparameter, and return the matplotlib Axes."""
-        from rootstar.results import posterior_plots as plots
-
-        return plots.sweep(self, ax)
+        result = self.sensitivity
+        return plots.sweep(self.table, result.level, result.value, self.tipping_points, result.subject.name, ax)
 
 
 def _grid(values: Any) -> list[float]:
