@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -37,17 +37,19 @@ class Within(Likelihood):
     joint: JointPosterior
     origin: Array
     frame: Array
-    numerics: Numerics = field()
     steps: Array
     """For the prior's derivatives, in each gauge."""
     lean: Array | None = None
+
+    def __post_init__(self) -> None:
+        self.numerics = Numerics(self.joint.model.numerics.cost, tolerance=1e-3, slack=_SLACK)
 
     def point(self, y: Array) -> Array:
         return self.origin + times(self.frame, y)
 
     def take(self, rows: Array) -> Within:
         origin, frame, steps = (rows_of(part, rows) for part in (self.origin, self.frame, self.steps))
-        return Within(self.joint.take(rows), origin, frame, self.numerics, steps, self.lean)
+        return Within(self.joint.take(rows), origin, frame, steps, self.lean)
 
     def loglik(self, theta: Array) -> Array:
         x, joint = self.point(theta), self.joint
@@ -67,9 +69,7 @@ def climb(joint: JointPosterior, start: Array, frame: Array, lean: Array | None 
     count, _, size = frame.shape
     spreads = np.linalg.norm(joint.gauges @ frame, axis=2)
     steps = 0.05 * np.maximum(spreads, 1e-6 * np.linalg.norm(joint.gauges, axis=1))
-    logliks = np.abs(joint.model.loglik(joint.theta(start))) if joint.has_prior else np.zeros(1)
-    noise = _SLACK / 50 / (100 + logliks[np.isfinite(logliks)].max(initial=0))
-    within = Within(joint, start, frame, Numerics(joint.model.numerics.cost, noise=noise), steps, lean)
+    within = Within(joint, start, frame, steps, lean)
     # Near a kink Newton's method never settles. Any point there serves as the centre of a proposal.
     found = maximise(within, np.zeros((count, size)), tolerance=_SLACK**0.5 / 3, iterations=iterations)
     x = within.point(np.nan_to_num(found.theta))

@@ -10,7 +10,6 @@ import numpy as np
 from rootstar.curve.point import Point
 from rootstar.curve.reason import Reason, Scores
 from rootstar.curve.scores import corrected
-from rootstar.model.likelihood import Numerics
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import log_det
 from rootstar.optimum.level_set import LevelSet
@@ -59,9 +58,7 @@ class Formula:
             return (values := self(point).values), values - point.root
         joint, (start, covariance) = JointPosterior(model, prior.joined()), point.profile.estimate.finite_start
         steps = 0.02 * np.sqrt(np.vecdot(joint.gauges @ np.median(covariance, 0), joint.gauges))
-        whole = Within(
-            joint, np.zeros((1, joint.size)), np.eye(joint.size)[None], Numerics(tolerance=1e-3), steps[None]
-        )
+        whole = Within(joint, np.zeros((1, joint.size)), np.eye(joint.size)[None], steps[None])
         free = maximise(whole, start)
         fits = maximise(whole, free.theta, LevelSet(interest, point.positions, covariance))
         root = roots.r(free.loglik, fits.loglik, np.sign(fits.multiplier), 0)

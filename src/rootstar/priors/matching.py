@@ -6,20 +6,18 @@ flat across them in the solver's coordinates, which for a normal model gives Stu
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 from rootstar.errors import NotAvailableError
-from rootstar.model.base import sampling_of
+from rootstar.interest.base import Interest
+from rootstar.model.base import Model, sampling_of
 from rootstar.model.parameters import Role
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import rows_of
 from rootstar.optimum.profile import Profile
-from rootstar.optimum.result import Status
 from rootstar.priors.named import indices_of
-from rootstar.theory.orthogonal import divergence, flow
+from rootstar.theory.orthogonal import Panels, divergence, flow
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,62 +44,40 @@ class LogVariances:
     def __call__(self, theta: Array) -> Array:
         return -np.log(theta[:, self.indices] + self.shifts).sum(1)
 
-    def slope(self, theta: Array, way: Array) -> Array:
-        return -(way[:, self.indices] / (theta[:, self.indices] + self.shifts)).sum(1)
+    def rate(self, model: Model, interest: Interest, theta: Array) -> Array:
+        """How fast the rest of the log prior must rise with the position."""
+        rates = -divergence(model, interest, theta, power=1)
+        if self.indices.size:
+            way = flow(model, interest, theta)[0]
+            rates += (way[:, self.indices] / (theta[:, self.indices] + self.shifts)).sum(1)
+        return rates
 
 
 class MatchingPath:
-    """The factor that follows the interest, tabulated along the constrained fits of each data set.
-
-    The table is even in s, where offset = room * tanh(2 spread sinh(s) / room) and `room` is the distance to the end
-    of the interest's range. A prior that is a power of that distance is then nearly straight.
-    """
+    """The factor that follows the interest, integrated along the constrained fits of each data set."""
 
     def __init__(self, profile: Profile, across: LogVariances) -> None:
         self._profile, self.across = profile, across
-        self._count, farthest = (24, 60) if len(profile) == 1 else (5, 8)
-        interest, self._unit = profile.interest, 2 * profile.standard_error[:, None]
-        ends = (
-            [[-np.pi / 2, np.pi / 2]] if interest.circular else [interest.low, interest.high] - profile.centre[:, None]
-        )
-        self._room = np.clip(np.abs(ends), 1e-6 * self._unit, 1e9 * self._unit)
-        self._step = np.arcsinh(np.minimum(farthest / 2, 4 * self._room / self._unit)) / self._count
-        self._meets_end = (4 * self._room / self._unit < farthest / 2) & (not interest.circular)
-
-    @functools.cached_property
-    def _table(self) -> tuple[Array, Array]:
-        """The rise of the log prior for a step, and its sum, shaped (data set, side, step)."""
-        profile, interest = self._profile, self._profile.interest
-        s, unit = self._step[..., None] * np.arange(self._count + 1), self._unit[..., None] * [[-1], [1]]
-        share = np.tanh(unit * np.sinh(s) / self._room[..., None])
-        along = profile.take(np.repeat(np.arange(len(profile)), s[0].size))
-        fits = along.at((profile.centre[:, None, None] + self._room[..., None] * share).ravel())
-        rates = np.zeros(s.size)
-        if (rows := np.flatnonzero(fits.status == Status.CONVERGED)).size:
-            model, theta = along.model.take(rows), fits.theta[rows]
-            rates[rows] = -divergence(model, interest, theta, power=1)
-            if self.across.indices.size:
-                rates[rows] -= self.across.slope(theta, flow(model, interest, theta)[0])
-        rises = np.nan_to_num(rates, posinf=0, neginf=0).reshape(s.shape)
-        rises *= unit * np.cosh(s) * (1 - share**2) * self._step[..., None]
-        rises[profile.estimate.is_infinite] = np.nan
-        return rises, rises.cumsum(2) - (rises + rises[..., :1]) / 2
+        nodes, count, farthest = (4, 12, 60) if len(profile) == 1 else (2, 5, 7.7)
+        self._panels = Panels(profile, across.rate, nodes, count, missing=0.0)
+        self._last = np.minimum(self._panels.edges[..., -1], farthest * profile.standard_error[:, None])
 
     def each(self, rows: Array, positions: Array) -> Array:
         """For some of a batch of data sets, at positions shaped (rows, count).
 
-        Beyond the table it goes on as a power of the distance to the end of the range, or is level if there is none.
+        Beyond the panels it goes on as a power of the distance to the end of the range, or is level if none is near.
         """
-        offsets = self._profile.interest.offset(positions, rows_of(self._profile.centre, rows)[:, None])
-        own = rows[:, None] % len(self._unit), (offsets > 0).astype(int)
-        room, unit = self._room[own], self._unit[own[0], 0]
-        s = np.arcsinh(np.arctanh(np.minimum(np.abs(offsets) / room, 1 - 1e-15)) * room / unit)
-        steps = np.fmin(s / self._step[own], self._count - 1e-9)
-        whole, (rises, logs) = steps.astype(int), self._table
-        first, second, part = rises[*own, whole], rises[*own, whole + 1], steps - whole
-        last = self._count * self._step[own]
-        beyond = np.maximum(np.sinh(s) - np.sinh(last), 0) / (np.cosh(last) * self._step[own]) * self._meets_end[own]
-        return logs[*own, whole] + part * (first + (second - first) * part / 2) + beyond * second
+        profile, panels, rows = self._profile, self._panels, rows % len(self._profile)
+        offsets = profile.interest.offset(positions, profile.centre[rows, None])
+        last, room = self._last[rows], panels.room[rows]
+        logs = panels.integral(profile, rows, np.clip(offsets, -last[:, :1], last[:, 1:]))
+        for side, sign in enumerate((-1, 1)):
+            gap = (room - last)[:, side, None]
+            halvings = np.log2(gap / np.maximum(room[:, side, None] - sign * offsets, 1e-15 * gap))
+            if (is_beyond := (halvings > 0) & (gap < last[:, side, None])).any():
+                ends = panels.integral(profile, rows, sign * np.maximum(last[:, side, None] - gap * [0, 1], 0))
+                logs += np.where(is_beyond, (ends[:, :1] - ends[:, 1:]) * halvings, 0)
+        return np.where(profile.estimate.is_infinite[rows, None], np.nan, logs)
 
     def __call__(self, positions: Array) -> Array:
         if self._profile.estimate.is_infinite[0]:

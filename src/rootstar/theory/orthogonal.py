@@ -4,8 +4,14 @@ With a the gradient of the interest's position and i the expected information, s
 the estimate, and v = i^-1 a / s^2 is the way that theta moves while orthogonal nuisance parameters stay fixed.
 """
 
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
 import numpy as np
 from numpy.polynomial import legendre
+from numpy.polynomial.polynomial import polyval
 
 from rootstar.interest.base import Interest
 from rootstar.model.base import Model, is_full_exponential, sampling_of
@@ -14,6 +20,8 @@ from rootstar.numerics.linalg import log_det, solve_positive
 from rootstar.optimum.level_set import clipped
 from rootstar.optimum.profile import Profile
 from rootstar.optimum.result import Optimum
+
+Rate = Callable[[Model, Interest, Array], Array]
 
 
 def is_canonical_component(model: Model, interest: Interest) -> bool:
@@ -59,48 +67,76 @@ def divergence_integral(profile: Profile, positions: Array, fits: Optimum | None
         at_estimate = log_canonical_prior(profile.estimate.best.information, profile.gradient, power)
         return at_estimate - log_canonical_prior(fits.information, fits.gradient, power)
     offsets = interest.offset(positions, profile.centre)
-    integrals = _by_panels(profile, offsets, power) if len(profile) == 1 else np.full(len(positions), np.nan)
+    rate, integrals = functools.partial(_rate, power), np.full(len(positions), np.nan)
+    if len(profile) == 1:
+        if power not in (kept := profile.derived(_panels)):
+            kept[power] = Panels(profile, rate, nodes=7, count=40)
+        integrals = kept[power].integral(profile, np.zeros(1, int), offsets[None])[0]
     if (rows := np.flatnonzero(np.isnan(integrals))).size:
         # A coverage study asks near the estimate, and for many data sets.
         nodes, weights = legendre.leggauss(6 if len(profile) == 1 else 3)
-        rates = _rates(profile.take(rows), offsets[rows, None] * (nodes + 1) / 2, power)
+        rates = _rates(profile.take(rows), offsets[rows, None] * (nodes + 1) / 2, rate)
         integrals[rows] = offsets[rows] * (rates @ weights) / 2
     return integrals
 
 
-def _rates(profile: Profile, offsets: Array, power: int) -> Array:
-    """The integrand at offsets from the estimate, shaped (data sets, count)."""
+def _rate(power: int, model: Model, interest: Interest, theta: Array) -> Array:
+    return divergence(model, interest, theta, power)
+
+
+def _rates(profile: Profile, offsets: Array, rate: Rate) -> Array:
+    """At the constrained fits at offsets from the estimate, shaped (data sets, count)."""
     along = profile.take(np.repeat(np.arange(len(offsets)), offsets.shape[1]))
     path = along.at((profile.centre[:, None] + offsets).ravel())
     rates = np.full(len(path), np.nan)
     if (rows := np.flatnonzero(path.found)).size:
-        rates[rows] = divergence(along.model.take(rows), profile.interest, path.theta[rows], power)
+        rates[rows] = rate(along.model.take(rows), profile.interest, path.theta[rows])
     return rates.reshape(offsets.shape)
 
 
-def _panels(profile: Profile) -> dict[tuple[int, int, float], legendre.Legendre]:
-    """By power, side and inner end: the integral over each panel, added when it is first needed."""
+def _panels(profile: Profile) -> dict[int, Panels]:
     return {}
 
 
-def _by_panels(profile: Profile, offsets: Array, power: int) -> Array:
-    """For one data set, from polynomials on fixed panels that are each fitted once. NaN where one cannot be."""
-    interest, centre, integrals = profile.interest, profile.centre[0], np.zeros(len(offsets))
-    nodes, step = legendre.leggauss(7)[0], min(profile.standard_error[0], 0.2 if interest.circular else np.inf)
-    panels = profile.derived(_panels)
-    for side, room in ((-1, centre - interest.low), (1, interest.high - centre)):
-        near, distances = 0.0, np.minimum(side * offsets, room * (1 - 1e-6))
-        while (distances > near).any():
-            # The integrand may have a pole at the end of the range, so the panels shrink towards it.
-            far = min(1.6 * near + 1.5 * step, (near + room) / 2)
-            if (key := (power, side, near)) not in panels:
-                along = near + (far - near) * (nodes + 1) / 2
-                rates = _rates(profile.afresh(), side * along[None], power)[0]
-                coefficients = np.linalg.solve(legendre.legvander(nodes, len(nodes) - 1), rates)
-                panels[key] = legendre.Legendre(coefficients, domain=(near, far)).integ(lbnd=near)
-            integrals += side * np.where(distances > near, panels[key](np.minimum(distances, far)), 0)
-            near = far
-    return integrals
+class Panels:
+    """The integral of a rate along the constrained fits, from polynomials on panels, each fitted when first needed.
+
+    Its arrays are shaped (data set, side, ...). The panels widen outwards, and shrink again towards an end of the
+    range, where the rate may have a pole. `missing` stands for the rate wherever there is none.
+    """
+
+    def __init__(self, profile: Profile, rate: Rate, nodes: int, count: int, missing: float = np.nan) -> None:
+        interest, self._rate, self._missing = profile.interest, rate, missing
+        step = 1.5 * np.minimum(profile.standard_error, 0.2 if interest.circular else np.inf)[:, None]
+        self.room = np.column_stack([profile.centre - interest.low, interest.high - profile.centre])
+        edges = [np.zeros(self.room.shape)]
+        for _ in range(count):
+            edges.append(np.minimum(1.6 * edges[-1] + step, (edges[-1] + self.room) / 2))
+        self.edges, self._nodes = np.stack(edges, axis=-1), (legendre.leggauss(nodes)[0] + 1) / 2
+        self._terms, self._is_known = np.zeros((nodes, len(step), 2, count)), np.zeros((len(step), 2, count), bool)
+
+    def _fit(self, profile: Profile, rows: Array, sides: Array, panels: Array) -> None:
+        near, far = ((2 * sides - 1) * self.edges[rows, sides, panels + end] for end in (0, 1))
+        rates = _rates(profile.take(rows).afresh(), near[:, None] + np.outer(far - near, self._nodes), self._rate)
+        rates = np.where(np.isfinite(rates), rates, self._missing)
+        terms = np.linalg.solve(np.vander(self._nodes, increasing=True), rates.T)
+        self._terms[:, rows, sides, panels] = terms * (far - near) / np.arange(1, len(terms) + 1)[:, None]
+        self._is_known[rows, sides, panels] = True
+
+    def integral(self, profile: Profile, rows: Array, offsets: Array) -> Array:
+        """From the estimate to offsets shaped (rows, count), for some of the data sets. It is level past the last."""
+        own = rows[:, None], (offsets > 0).astype(int)
+        distances = np.minimum(np.abs(offsets), np.minimum(self.edges[..., -1], (1 - 1e-6) * self.room)[own])
+        panels, farthest = (distances[..., None] > self.edges[..., 1:-1][own]).sum(-1), np.zeros(self.room.shape)
+        for side in (0, 1):
+            farthest[rows, side] = np.fmax.reduce(distances * (own[1] == side), axis=1)
+        if (wanted := ~self._is_known & (self.edges[..., :-1] < farthest[..., None])).any():
+            self._fit(profile, *np.nonzero(wanted))
+        wholes = self._terms.sum(0)
+        before = np.concatenate([np.zeros((len(wholes), 2, 1)), wholes.cumsum(2)], axis=2)[*own, panels]
+        near = self.edges[*own, panels]
+        share = (distances - near) / (self.edges[*own, panels + 1] - near + 1e-300)
+        return np.where(distances == 0, 0, before + share * polyval(share, self._terms[:, *own, panels], tensor=False))
 
 
 def log_canonical_prior(information: Array, normal: Array, power: int = 1) -> Array:
