@@ -13,6 +13,7 @@ from rootstar.curve.reason import Reason
 from rootstar.numerics import quietly
 from rootstar.optimum.estimate import estimate
 from rootstar.optimum.profile import Profile
+from rootstar.posterior import tails
 from rootstar.posterior.tails import tail_scores
 from rootstar.priors.named import log_density
 from rootstar.theory import orthogonal
@@ -217,3 +218,10 @@ def test_a_batch_of_tail_areas_agrees_with_single_posteriors(slope, interest, pr
                 single.posterior(prior)
         else:
             assert special.ndtr(score) == pytest.approx(single.posterior(prior).sf(inference.estimate), abs=0.006)
+
+
+@pytest.mark.parametrize("prior", ["flat", "matching"])
+def test_ordinary_replicates_need_no_posterior_of_their_own(prior, monkeypatch):
+    monkeypatch.setattr(tails, "_alone", None)
+    spread = rs.fit("Yield ~ 1 + (1 | Batch)", rs.datasets.dyestuff()).infer("sd_Batch")
+    assert spread.coverage([], [prior], replicates=60, rng=1).table["coverage"].iloc[0] > 0.85

@@ -104,13 +104,3 @@ def skew(joint: JointPosterior, x: Array, frame: Array) -> Array:
     shift = (scores.sum(1) - (2 * size + 1) * scores[:, 0]) / (2 * reach**2)
     # A great shift means that the expansion has failed.
     return np.nan_to_num(shift / np.sqrt(1 + (np.vecdot(shift, shift)[:, None] / size) ** 4), posinf=0, neginf=0)
-
-
-def lower_root(root: Array) -> Array:
-    """The lower triangular matrix with the same product with its transpose. It changes smoothly with the plane."""
-    triangle = np.asarray(np.linalg.qr(root.mT, mode="r")).mT
-    return triangle * np.where(triangle.diagonal(axis1=-1, axis2=-2) < 0, -1, 1)[..., None, :]
-
-
-def log_volume(triangle: Array) -> Array:
-    return np.log(triangle.diagonal(axis1=-1, axis2=-2)).sum(-1)

@@ -11,8 +11,9 @@ from rootstar.numerics import Array
 from rootstar.numerics.linalg import positive_inverse, spectrum
 from rootstar.optimum.profile import Profile
 from rootstar.optimum.result import Status
-from rootstar.posterior.conditional_modes import climb, lower_root
+from rootstar.posterior.conditional_modes import climb
 from rootstar.posterior.joint import JointPosterior
+from rootstar.posterior.proposal import lower_root
 from rootstar.priors.bound import BoundPrior
 
 _MOST_MODES = 4

@@ -10,7 +10,6 @@ import numpy as np
 
 from rootstar.numerics import Array, special
 from rootstar.numerics.linalg import outer, spectrum, times
-from rootstar.posterior.conditional_modes import log_volume, lower_root
 
 BLOCKS = 8
 """The points come in this many runs, each even in itself. The spread between their results measures the error."""
@@ -76,7 +75,7 @@ class Proposals(NamedTuple):
     mean: Array
     """(rows, 1 or count, size)"""
     root: Array
-    """Lower triangular."""
+    """Lower triangular, if there is a funnel."""
     funnel: float = 0.0
 
     def take(self, rows: Array | slice) -> Proposals:
@@ -87,7 +86,7 @@ class Proposals(NamedTuple):
 
     def place(self, z: Array) -> tuple[Array, Array]:
         """The points y, and log |dy / dz|."""
-        volume = log_volume(self.root)[:, None]
+        volume = np.linalg.slogdet(self.root)[1][:, None]
         if self.funnel:
             stretch = self._log_stretch(z)
             z = z * np.exp(stretch[..., None] * (np.arange(z.shape[-1]) > 0))
@@ -95,7 +94,7 @@ class Proposals(NamedTuple):
         return self.mean + z @ self.root.mT, volume
 
     def log_density(self, y: Array, shape: Shape) -> Array:
-        z, volume = (y - self.mean) @ np.linalg.inv(self.root).mT, log_volume(self.root)[:, None]
+        z, volume = (y - self.mean) @ np.linalg.inv(self.root).mT, np.linalg.slogdet(self.root)[1][:, None]
         if self.funnel:
             stretch = self._log_stretch(z)
             z[..., 1:] *= np.exp(-stretch)[..., None]
@@ -124,6 +123,12 @@ class Proposals(NamedTuple):
         if self.funnel:
             root[:, :, 1:] *= np.exp(self._log_stretch(shift[:, None]))[:, :, None]
         return Proposals(self.mean + times(root, shift)[:, None], root @ change, self.funnel), is_whole
+
+
+def lower_root(root: Array) -> Array:
+    """The lower triangular matrix with the same product with its transpose. It changes smoothly with the plane."""
+    triangle = np.asarray(np.linalg.qr(root.mT, mode="r")).mT
+    return triangle * np.where(triangle.diagonal(axis1=-1, axis2=-2) < 0, -1, 1)[..., None, :]
 
 
 def stacked(parts: Sequence[Proposals]) -> Proposals:

@@ -14,11 +14,11 @@ import numpy as np
 from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
 from rootstar.numerics.linalg import times
-from rootstar.posterior.conditional_modes import climb, lower_root, skew
+from rootstar.posterior.conditional_modes import climb, skew
 from rootstar.posterior.joint import JointPosterior
 from rootstar.posterior.modes import Mode
 from rootstar.posterior.planes import Planes
-from rootstar.posterior.proposal import BLOCKS, Proposals, Shape, mirrored, relative, stacked
+from rootstar.posterior.proposal import BLOCKS, Proposals, Shape, lower_root, mirrored, relative, stacked
 from rootstar.posterior.sampling import importance_sample, weigh
 
 _MOST_ADAPTATIONS = 14
