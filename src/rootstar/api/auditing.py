@@ -1,22 +1,24 @@
-"""The coverage of an interest's limits."""
+"""The coverage of an interest's limits, and the power of its test."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 
+from rootstar.curve.limits import positions_of
 from rootstar.curve.results import score_range
 from rootstar.errors import InputError, NotAvailableError, check_choice, listed
-from rootstar.methods.calibration import REPLICATES
 from rootstar.methods.subject import Subject, method_named
 from rootstar.numerics import quietly
 from rootstar.study.audit import Audit, Procedure
 from rootstar.study.coverage import Coverage
+from rootstar.study.power import Power
 from rootstar.study.truths import truths_along, truths_at
 
 _MOST_CALIBRATED = 2_000
+_SIDES = {"two-sided": "both", "greater": "lower", "less": "upper"}
 
 
 def coverage(
@@ -32,27 +34,50 @@ def coverage(
     values: Any = None,
     side: str = "both",
     exact: bool = True,
+    tested: float | None = None,
 ) -> Coverage:
     """As `Inference.coverage`, once the priors have been read."""
     score_range(level, side)
-    count, names = (
-        replicate_count(replicates),
-        [] if methods is None else [methods] if isinstance(methods, str) else list(methods),
-    )
+    names, count = method_names(methods), replicate_count(replicates)
     if at is not None and values is not None:
         raise InputError("Give at= (the true parameters) or values= (true values of the interest), not both.")
-    if executor is not None and not hasattr(executor, "submit"):
-        raise InputError(f"executor= takes a concurrent.futures executor, not {executor!r}.")
-    procedures = _procedures(names, priors, posterior_method)
-    if "calibrated" in names and count > _MOST_CALIBRATED:
-        raise NotAvailableError(
-            f'The method "calibrated" simulates {REPLICATES:,} data sets for each limit of each replicate. '
-            f"To audit it, ask for at most replicates={_MOST_CALIBRATED:,}."
-        )
-    audit = Audit(subject.fitted.model, subject.interest, procedures, level, side, count, seed_from(rng), exact)
+    check_study([*names, *priors], count, executor)
+    procedures, seed = _procedures(names, priors, posterior_method), seed_from(rng)
+    audit = Audit(subject.fitted.model, subject.interest, procedures, level, side, count, seed, exact, tested)
     truths = subject.answer(lambda profile: truths_at(profile, at) if values is None else truths_along(profile, values))
     with quietly():
         return audit.run(truths, executor)
+
+
+def power(subject: Subject, value: float | None, methods: Any, alternative: str | None, **options: Any) -> Power:
+    """As `Inference.power`."""
+    null, usual = subject.null_hypothesis() or (None, "two-sided")
+    if value is None and (value := null) is None:
+        raise InputError(f"{subject.name} has no evident value of no effect. Give the value to test, as in power(0).")
+    if np.ndim(value):
+        raise InputError("power takes the one value that is tested. For a grid of true values, use at= or values=.")
+    alternative = alternative or (usual if value == null else "two-sided")
+    check_choice("alternative", alternative, _SIDES)
+    tested = float(positions_of(subject.interest, value)[0])
+    study = coverage(subject, methods, {}, side=_SIDES[alternative], tested=tested, **options)
+    against = "" if alternative == "two-sided" else f" against {alternative} values"
+    return Power.of(study, "power", f"{subject.name} = {value:g}{against}", has_truth=True)
+
+
+def method_names(methods: Any) -> list[str]:
+    return [] if methods is None else [methods] if isinstance(methods, str) else list(methods)
+
+
+def check_study(names: Sequence[str], replicates: int, executor: Executor | None) -> None:
+    if executor is not None and not hasattr(executor, "submit"):
+        raise InputError(f"executor= takes a concurrent.futures executor, not {executor!r}.")
+    if not names:
+        raise InputError("There is nothing to audit. Give at least one method or prior.")
+    if "calibrated" in names and replicates > _MOST_CALIBRATED:
+        raise NotAvailableError(
+            'The method "calibrated" simulates tens of thousands of data sets for each replicate. '
+            f"To audit it, ask for at most replicates={_MOST_CALIBRATED:,}."
+        )
 
 
 def _procedures(names: list[str], priors: Mapping[str, Any], posterior_method: str) -> dict[str, Procedure]:
@@ -65,8 +90,6 @@ def _procedures(names: list[str], priors: Mapping[str, Any], posterior_method: s
         from rootstar.study.posteriors import prior_procedure
 
         procedures |= {name: prior_procedure(prior, posterior_method) for name, prior in priors.items()}
-    if not procedures:
-        raise InputError("There is nothing to audit. Give at least one method or prior.")
     return procedures
 
 

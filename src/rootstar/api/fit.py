@@ -27,7 +27,9 @@ from rootstar.text import Field, Tabular
 if TYPE_CHECKING:
     import pandas as pd
 
+    from rootstar.api.joint import Anova, JointTest
     from rootstar.formula.design import Design
+    from rootstar.interest.joint import Hypothesis
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,6 +127,38 @@ class Fit(Tabular):
         if name is None:
             return Inference(self, built, asked)
         return Inference(self, dataclasses.replace(built, name=str(name)), f"{asked}, name={name!r}")
+
+    def test(self, hypothesis: Any = None, method: str = "auto", *, against: Fit | None = None) -> JointTest:
+        """Test several constraints at once.
+
+        Args:
+            hypothesis: A term of the formula, tested as in `anova`; or a list of terms, equations such as `"a = b"`,
+                and interests that are all 0. A comparison such as `rs.ratio(...)` is held at its value of no effect.
+            method: `"auto"`, `"wald"`, `"profile"` for the likelihood ratio, or `"calibrated"`.
+            against: Instead of a hypothesis, a fit of a smaller model to the same rows.
+        """
+        from rootstar.api import joint
+
+        return joint.test(self.estimate, self.hypothesis(hypothesis, method, against), method)
+
+    def hypothesis(self, stated: Any, method: str = "auto", against: Fit | None = None) -> Hypothesis:
+        """The arguments of `test`, as constraints on the parameters."""
+        from rootstar.questions.constraints import read_hypothesis
+        from rootstar.questions.nesting import Nested, nested_hypothesis
+
+        if (stated is None) == (against is None) or not isinstance(against, Fit | None) or isinstance(stated, Fit):
+            raise InputError("Give test either a term or a list of constraints, or else a smaller fit as against=.")
+        with quietly():
+            if against is None:
+                return read_hypothesis(stated, self.estimate, self.design, lambda x: self.infer(x).interest, method)
+            larger, smaller = (Nested(fit.estimate, fit.design, fit.loglik) for fit in (self, against))
+            return nested_hypothesis(larger, smaller, f"the smaller model ({against.title})")
+
+    def anova(self, method: str = "auto") -> Anova:
+        """A test of each term after those that do not contain it (type II). `method` is as for `test`."""
+        from rootstar.api.joint import anova
+
+        return anova(self.estimate, self.design, self.title, self.notes, method)
 
     def summary(self, level: float = 0.95, method: str = "auto") -> Summary:
         """Every parameter with its limits and p-value. Print it, or take its `.table`."""

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from rootstar.results.sensitivity import Sensitivity
     from rootstar.results.sweep import Sweep
     from rootstar.study.coverage import Coverage
+    from rootstar.study.power import Power
 
 
 class Fitted(Protocol):
@@ -288,6 +289,29 @@ class Inference(Readable):
         return coverage(
             self.subject, methods, named, posterior_method, replicates, at, level, rng, executor, values, side, exact
         )
+
+    def power(
+        self,
+        value: float | None = None,
+        methods: str | Sequence[str] = "auto",
+        replicates: int = 10_000,
+        at: Any = None,
+        level: float = 0.95,
+        rng: Any = 0,
+        executor: Executor | None = None,
+        *,
+        values: Any = None,
+        alternative: str | None = None,
+        exact: bool = True,
+    ) -> Power:
+        """How often the test of `value`, by default that of no effect, rejects it at the rate 1 - `level`.
+
+        `alternative` is as for `test`, and the rest as for `coverage`.
+        """
+        from rootstar.api.auditing import power
+
+        options = {"replicates": replicates, "at": at, "level": level, "rng": rng, "executor": executor}
+        return power(self.subject, value, methods, alternative, values=values, exact=exact, **options)
 
     def report(
         self,

@@ -7,7 +7,7 @@ Nothing that a user sees is computed from it.
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +30,11 @@ from rootstar.study.truths import check_complete, setting_text, stated_theta, tr
 from rootstar.text import Readable, bullets, digits
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from rootstar.interest.joint import Hypothesis
     from rootstar.study.coverage import Coverage
+    from rootstar.study.power import Power
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,13 +55,17 @@ class Plan(Readable):
         """Choose the interest, as for a fit."""
         return PlannedInference(self, self._pilot.infer(interest, name))
 
+    def test(self, hypothesis: Any) -> PlannedTest:
+        """Choose a term or a list of constraints, as for a fit."""
+        return PlannedTest(self, self._pilot.estimate, self._pilot.hypothesis(hypothesis))
+
     def __str__(self) -> str:
         return f"Plan for {self._pilot.title}\nat {setting_text(self.at)}{bullets(self._pilot.data_notes)}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PlannedInference(Readable):
-    """One interest of a planned design. With no responses it has no estimate and no limits, only their coverage."""
+    """One interest of a planned design. With no responses it has no estimate and no limits, only studies of them."""
 
     plan: Plan
     _inference: Inference
@@ -74,12 +82,46 @@ class PlannedInference(Readable):
 
     def coverage(self, *arguments: Any, **options: Any) -> Coverage:
         """As `Inference.coverage`. Parameters that `at` leaves out keep their planned values."""
-        if options.get("values") is not None:
-            raise InputError("values= fits the other parameters to data, and a plan has none. Give a grid with at=.")
-        return self._inference.coverage(*arguments, **options)
+        return self._inference.coverage(*arguments, **_without_values(options))
+
+    def power(self, *arguments: Any, **options: Any) -> Power:
+        """As `Inference.power`. Parameters that `at` leaves out keep their planned values."""
+        return self._inference.power(*arguments, **_without_values(options))
 
     def __str__(self) -> str:
         return f"{self.plan}\nThe true value of {self._inference.name} is {digits(self.truth)}."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PlannedTest(Readable):
+    """A joint test of a planned design. With no responses it has no p-value, only a power."""
+
+    plan: Plan
+    _truth: Estimate
+    _hypothesis: Hypothesis
+
+    def power(
+        self,
+        methods: str | Sequence[str] = "auto",
+        replicates: int = 10_000,
+        at: Any = None,
+        level: float = 0.95,
+        rng: Any = 0,
+        executor: Executor | None = None,
+    ) -> Power:
+        """As `JointTest.power`. Where the hypothesis holds, this is the size."""
+        from rootstar.api.joint import rejections
+
+        return rejections(self._truth, self._hypothesis, False, methods, replicates, at, level, rng, executor)
+
+    def __str__(self) -> str:
+        return f"{self.plan}\nThe test is of {self._hypothesis.name}, on {self._hypothesis.df} degrees of freedom."
+
+
+def _without_values(options: dict[str, Any]) -> dict[str, Any]:
+    if options.get("values") is not None:
+        raise InputError("values= fits the other parameters to data, and a plan has none. Give a grid with at=.")
+    return options
 
 
 def plan(

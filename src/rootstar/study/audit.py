@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rootstar.curve.limits import Method
+from rootstar.curve.point import Point
 from rootstar.curve.reason import Reason, Scores
 from rootstar.curve.results import score_range
 from rootstar.errors import NotAvailableError
@@ -47,9 +48,12 @@ class _Judge:
     samples: Samples
     procedures: Mapping[str, Procedure]
     limits: tuple[float, float]
+    tested: float | None
 
     def __call__(self, rows: range) -> list[Tally]:
         point, weights = self.samples.point(rows), self.samples.weights(rows)
+        if self.tested is not None:
+            point = Point(point.profile, np.full(len(point), self.tested))
         irregular, direction = irregular_rows(point.profile.estimate), self.samples.interest.scale.direction
         tallies = []
         for scores in scored(point, [procedure.method for procedure in self.procedures.values()]):
@@ -82,6 +86,8 @@ class Audit:
     replicates: int
     seed: int
     exact: bool
+    tested: float | None = None
+    """The position that the limits are to hold, if it is not the true one."""
 
     def run(self, truths: Sequence[Truth], executor: Executor | None) -> Coverage:
         """Every true value gets the same random numbers, which keeps a curve over them smooth."""
@@ -114,7 +120,7 @@ class Audit:
         thresholds = tuple(sorted(direction * limit for limit in limits if math.isfinite(limit)))
         procedures = {name: procedure.checked(samples, thresholds) for name, procedure in self.procedures.items()}
         seconds = sum(procedure.seconds for procedure in procedures.values())
-        return samples.tasks(_Judge(truth, samples, procedures, limits), seconds)
+        return samples.tasks(_Judge(truth, samples, procedures, limits, self.tested), seconds)
 
 
 def _check_answered(rows: Sequence[CoverageRow]) -> None:

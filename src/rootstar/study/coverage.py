@@ -47,20 +47,26 @@ class Coverage(Tabular):
     def fields(self) -> list[Field]:
         """Rates are printed as percentages, with any Monte Carlo errors in brackets."""
         rows = self.rows
+        rates = [
+            *(Field(None, [percent(row, rate) for row in rows], f"{rate.replace('_', ' ')} %") for rate in RATES),
+            *(Field(rate, [getattr(row, rate) for row in rows]) for rate in RATES),
+            *(Field(f"{rate}_error", [row.error(getattr(row, rate)) for row in rows]) for rate in RATES),
+        ]
+        return self.fields_around(rates, has_truth=True)
 
+    def fields_around(self, rates: list[Field], has_truth: bool) -> list[Field]:
         def of(key: str) -> list[Any]:
-            return [getattr(row, key) for row in rows]
+            return [getattr(row, key) for row in self.rows]
 
-        stated = {name: [row.at.get(name) for row in rows] for name in self.varied}
-        places = {"truth": of("truth")} | {name: values for name, values in stated.items() if name != self.name}
+        truth = {"truth": of("truth")} if has_truth else {}
+        stated = {name: [row.at.get(name) for row in self.rows] for name in self.varied}
+        places = truth | {name: values for name, values in stated.items() if not (truth and name == self.name)}
         return [
             Field("procedure", of("name"), ""),
             *(Field(None, values, name) for name, values in places.items() if self.is_grid),
-            *(Field(None, [_percent(row, rate) for row in rows], f"{rate.replace('_', ' ')} %") for rate in RATES),
-            *(Field(rate, of(rate)) for rate in RATES),
-            *(Field(f"{rate}_error", [row.error(getattr(row, rate)) for row in rows]) for rate in RATES),
+            *rates,
             Field("unanswered", of("unanswered"), "unanswered", "{:,}".format),
-            *(Field(key, of(key)) for key in ("replicates", "exact", "method", "truth")),
+            *(Field(key, of(key)) for key in ("replicates", "exact", "method", *truth)),
             *(Field(f"true_{name}", values) for name, values in stated.items()),
         ]
 
@@ -81,22 +87,27 @@ class Coverage(Tabular):
 
     @property
     def title(self) -> str:
-        truth = "" if self.is_grid else f", whose true value is {digits(self.rows[0].truth)}"
+        return self.subject + self.setting(has_truth=True)
+
+    def setting(self, has_truth: bool) -> str:
+        truth = "" if self.is_grid or not has_truth else f", whose true value is {digits(self.rows[0].truth)}"
         sources = dict.fromkeys(
             "exact, from every possible outcome" if row.exact else f"{row.replicates:,} replicates" for row in self.rows
         )
         varied = self.varied
         fixed = setting_text({name: value for name, value in self.rows[0].at.items() if name not in varied})
-        return f"{self.subject}{truth} ({' or '.join(sources)})" + f"\nat {fixed}" * bool(fixed)
+        return f"{truth} ({' or '.join(sources)})" + f"\nat {fixed}" * bool(fixed)
 
     def plot(self, ax: Any = None) -> Any:
         """Each tail's misses beside the nominal rate; for a grid, coverage against the truth. Returns the Axes."""
         if self.is_grid:
-            return plot_grid(self.rows, self.varied, self.name, self.subject, "coverage", self.level, ax)
+            return plot_grid(
+                self.rows, self.varied, self.name, (self.subject, "Coverage (%)"), "coverage", self.level, ax
+            )
         return plot_tails(self.rows, self.nominal, self.subject, ax)
 
 
-def _percent(row: CoverageRow, name: str) -> str:
+def percent(row: CoverageRow, name: str) -> str:
     rate = getattr(row, name)
     if (error := row.error(rate)) is None:
         return "-"

@@ -51,10 +51,29 @@ def plot_tails(rows: Sequence[CoverageRow], nominals: Mapping[str, float], title
     return ax
 
 
+def plot_rates(rows: Sequence[CoverageRow], labels: tuple[str, str], nominal: float, ax: Any) -> Any:
+    """A bar for each method's rate of rejection."""
+    ax = axes(ax, (6.4, 1.7 + 0.4 * len(rows)))
+    rates, errors = _percentages(rows, "power")
+    ax.barh([row.name for row in rows], rates, 0.6, xerr=None if rows[0].exact else errors)
+    ax.axvline(100 * nominal, **_NOMINAL)
+    ax.set(xlabel=labels[1], title=_plain(labels[0]), ylim=(len(rows) - 0.5, -0.5))
+    return ax
+
+
 def plot_grid(
-    grid: Sequence[CoverageRow], varied: Sequence[str], interest: str, title: str, rate: str, nominal: float, ax: Any
+    grid: Sequence[CoverageRow],
+    varied: Sequence[str],
+    interest: str,
+    labels: tuple[str, str],
+    rate: str,
+    nominal: float,
+    ax: Any,
 ) -> Any:
-    """A line for each method, and for each value of any further parameter that the grid varies."""
+    """A line for each method, and for each value of any further parameter that the grid varies.
+
+    `labels` are the title and the name of the rate.
+    """
     ax = axes(ax)
     truths = np.array([row.truth for row in grid])
     distinct = np.unique(np.round(truths / (np.abs(truths).max() + 1e-6), 8))
@@ -73,6 +92,6 @@ def plot_grid(
         (line,) = ax.plot(places[order], rates, marker="o", markersize=3, label=_plain(label))
         ax.fill_between(places[order], rates - errors, rates + errors, color=line.get_color(), alpha=0.15, linewidth=0)
     ax.axhline(100 * nominal, label="nominal", **_NOMINAL)
-    ax.set(xlabel=_plain(f"True {axis or interest}"), ylabel=f"{rate.capitalize()} (%)", title=_plain(title))
+    ax.set(xlabel=_plain(f"True {axis or interest}"), ylabel=labels[1], title=_plain(labels[0]))
     ax.legend(frameon=False, fontsize="small")
     return ax

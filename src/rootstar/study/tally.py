@@ -73,6 +73,11 @@ class CoverageRow(NamedTuple):
     def unanswered(self) -> int:
         return round(sum(self.causes.values()))
 
+    @property
+    def power(self) -> float | None:
+        """The share of the sets that miss the value."""
+        return None if self.coverage is None else max(1 - self.coverage, 0.0)
+
     def error(self, rate: float | None) -> float | None:
         """The Monte Carlo standard error of one of the rates."""
         if rate is None:
