@@ -90,6 +90,11 @@ class Design:
         }
 
     @property
+    def dates(self) -> tuple[str, ...]:
+        """The columns of `data` that hold dates."""
+        return tuple(name for name in self._data if self._predictor.schema.columns[name].is_date)
+
+    @property
     def levels(self) -> dict[str, tuple[Any, ...]]:
         """The levels, with the reference first unless contrasts choose it, of each source that enters as a factor."""
         predictors = [self._predictor, *(other._predictor for other in self.predictors.values())]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from rootstar.data.columns import Categories, alike, as_categories
-from rootstar.errors import InputError
+from rootstar.errors import InputError, listed
 from rootstar.formula.frame import ModelFrame
 from rootstar.formula.linear import LinearTerms
 from rootstar.formula.syntax import RandomPart
@@ -16,10 +16,17 @@ from rootstar.formula.transforms import Declared
 from rootstar.formula.variables import Variable
 from rootstar.numerics import Array
 
+# A covariance's information is conditioned as the fourth power of a covariate's mean over its spread. At the first of
+# these it loses six digits, and past the second, too many to find the maximum.
+_FAR, _WORST_CONDITION = 30, 400
+
 
 @dataclass(frozen=True, eq=False)
 class RandomTerm:
-    """Correlated effects, one for each column of `matrix`, in each of `size` groups. `codes` gives each row's group."""
+    """Correlated effects, one for each column of `matrix`, in each of `size` groups. `codes` gives each row's group.
+
+    `origin` was taken from the columns that `linear` makes. Where it is not 0, the intercept's name says where it is.
+    """
 
     group: str
     codes: Array
@@ -27,11 +34,13 @@ class RandomTerm:
     matrix: Array
     names: tuple[str, ...]
     linear: LinearTerms | None = None
+    origin: Array | float = 0.0
 
     def at(self, rows: ModelFrame) -> Self:
         """The same effects at new rows, each in a new group."""
         assert self.linear is not None
-        matrix = self.linear.matrix(rows)[:, [self.linear.names.index(name) for name in self.names]]
+        columns = slice(None) if len(self.names) > 1 else [self.linear.names.index(self.names[0])]
+        matrix = self.linear.matrix(rows)[:, columns] - self.origin
         return replace(self, codes=np.arange(rows.size), size=rows.size, matrix=matrix)
 
 
@@ -39,7 +48,7 @@ def build_random_terms(parts: Sequence[RandomPart], frame: ModelFrame) -> tuple[
     terms = tuple(term for part in parts for term in _build(part, frame))
     seen = set()
     for term in terms:
-        for name in term.names:
+        for name in term.linear.names if term.linear and len(term.names) > 1 else term.names:
             if (effect := (frozenset(term.group.split(":")), name)) in seen:
                 raise InputError(
                     f"The formula gives {term.group!r} a random {name} twice. For a slope that is independent of the "
@@ -57,7 +66,34 @@ def _build(part: RandomPart, frame: ModelFrame) -> Iterator[RandomTerm]:
         codes = crossed_groups(grouping, frame).codes
         group = ":".join(variable.name for variable in grouping)
         for span in spans:
-            yield RandomTerm(group, codes, int(codes.max()) + 1, matrix[:, span], linear.names[span], linear)
+            term = RandomTerm(group, codes, int(codes.max()) + 1, matrix[:, span], linear.names[span], linear)
+            yield term if len(term.names) == 1 else _near_origin(term, frame)
+
+
+def _near_origin(term: RandomTerm, frame: ModelFrame) -> RandomTerm:
+    """The same model, with the random intercept at the first value of any covariate that lies far from 0.
+
+    At 0, the correlation of the intercept with a slope on calendar years differs from -1 only in its last digits.
+    """
+    matrix = term.matrix
+    is_far = (np.abs(matrix.mean(0)) > _FAR * matrix.std(0)) & (np.ptp(matrix, axis=0) > 0)
+    if term.names[0] == "Intercept" and is_far.any():
+        origin = np.where(is_far, np.abs(matrix).min(0) * np.sign(matrix.mean(0)), 0)
+        where = " and ".join(f"{name} {_shown(name, value, frame)}" for name, value in zip(term.names, origin) if value)
+        term = replace(term, matrix=matrix - origin, names=(f"at {where}", *term.names[1:]), origin=origin)
+        frame.notes.append(f"The random intercept of {term.group!r} is taken at {where}, since 0 is far from the data.")
+    lengths = np.linalg.norm(term.matrix, axis=0)
+    if lengths.all() and np.linalg.cond(term.matrix / lengths) > _WORST_CONDITION:
+        raise InputError(
+            f"The random effects {listed(term.names)} of {term.group!r} are too nearly collinear to tell apart. "
+            "Measure a covariate from a value within its range, as in I(year - 2020), or drop one of them."
+        )
+    return term
+
+
+def _shown(name: str, value: float, frame: ModelFrame) -> str:
+    is_date = name in frame.columns and frame.columns[name].is_date
+    return str(np.datetime_as_string(np.datetime64(round(value * 86_400), "s"), "auto")) if is_date else f"{value:.12g}"
 
 
 def crossed_groups(grouping: Term, frame: ModelFrame) -> Categories:

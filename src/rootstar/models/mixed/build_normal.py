@@ -14,6 +14,7 @@ from rootstar.models.mixed.covariance import Covariance, Kind
 from rootstar.models.mixed.gaussian import Gaussian
 from rootstar.models.mixed.reduction import Rows, reduce_to_blocks
 from rootstar.models.mixed.series import Series, chain_blocks
+from rootstar.models.mixed.steps import series_of, steps_of
 from rootstar.models.mixed.variances import check_groups
 from rootstar.models.regression.orthogonal import orthogonalise
 from rootstar.numerics import Array
@@ -21,9 +22,10 @@ from rootstar.numerics import Array
 
 def normal_model(design: Design, response: Response, correlation: Any) -> Gaussian:
     check_size(design.nobs, len(design.names))
-    known, (times, series) = _known_variances(design, correlation), _steps(design, correlation)
+    known = _known_variances(design, correlation)
+    design, values, times = _in_steps(design, response[0][0], correlation)
     roots = np.sqrt(design.extras.get("weights", np.ones(design.nobs)))
-    target = (response[0][0] - (0 if design.offset is None else design.offset)) * roots
+    target = (values - (0 if design.offset is None else design.offset)) * roots
     weighted = design.matrix * roots[:, None]
     basis, aliases = orthogonalise(weighted)
     orthogonal = weighted @ basis
@@ -37,7 +39,9 @@ def normal_model(design: Design, response: Response, correlation: Any) -> Gaussi
     lags = None if times is None else np.diff(times)
     covariance = Covariance(terms, unit or 1.0, known is not None, lags)
     _check_room(design, covariance, basis.shape[1], unit > 3e-14 * np.abs(target).max())
-    rows = Rows(residual / unit, orthogonal, terms, None if known is None else known / unit**2, times, series)
+    rows = Rows(
+        residual / unit, orthogonal, terms, None if known is None else known / unit**2, times, series_of(design)
+    )
     chain = None if lags is None or terms else [chain_blocks(rows.response, orthogonal, lags)]
     # In a meta-analysis the intercept is itself an effect.
     levels = intercept_role(design.names) if known is None else {}
@@ -73,30 +77,15 @@ def _known_variances(design: Design, correlation: Any) -> Array | None:
     return known
 
 
-def _steps(design: Design, correlation: Any) -> tuple[Array | None, Array]:
-    """Each row's step in its series, and its series. A dropped row still takes a step."""
-    series = max((term.codes for term in design.random), key=np.max, default=np.zeros(design.nobs, int))
+def _in_steps(design: Design, target: Array, correlation: Any) -> tuple[Design, Array, Array | None]:
+    """With AR(1) errors, the rows and their responses in order of time, and each one's step."""
     if correlation is None:
-        return None, series
+        if "time" in design.extras:
+            raise InputError('time= gives the steps of autocorrelated errors. Add correlation="ar1", or leave it out.')
+        return design, target, None
     check_choice("correlation", correlation, ["ar1"])
-    order = np.argsort(series, kind="stable")
-    is_same = np.diff(series[order]) == 0
-    if any((np.diff(term.codes[order])[is_same] != 0).any() for term in design.random):
-        raise NotAvailableError(
-            'correlation="ar1" runs within the smallest groups, but these grouping factors are crossed. Keep one of '
-            "them, or nest them as in (1 | a / b)."
-        )
-    if (np.diff(design.rows) == 0).any():
-        raise NotAvailableError('correlation="ar1" needs one row for each step, so it cannot take frequencies=.')
-    dropped = np.diff((design.rows - np.arange(design.nobs))[order]) * is_same
-    if (dropped * (np.diff(order) - 1)).any():
-        raise InputError(
-            "Rows with missing values were dropped where the groups take turns, so it is not clear which AR(1) series "
-            "has the gap. Sort the data by group, and then by time."
-        )
-    times = np.empty(design.nobs, int)
-    times[order] = np.concatenate([[0], np.cumsum(1 + dropped)])
-    return times, series
+    order = np.argsort(steps := steps_of(design))
+    return design.take(order), target[order], steps[order]
 
 
 def _check_room(design: Design, covariance: Covariance, rank: int, varies: bool) -> None:
