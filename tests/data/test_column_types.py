@@ -80,6 +80,7 @@ FORMATS = [
         DAYS,
         DAYS.dt.date,
         DAYS.to_numpy("M8[D]"),
+        np.ma.array(DAYS.fillna(DAYS[0]).to_numpy(), mask=DAYS.isna()),
         DAYS.dt.tz_localize("UTC"),
         pl.Series(DAYS).cast(pl.Date),
         pa.chunked_array([pa.array(DAYS)]),
@@ -100,7 +101,7 @@ def test_dates_as_categories_keep_their_names():
     assert "C(day)[T.2024-03-13]" in design.predictor_at({"day": DAYS[3]}).names
 
 
-@pytest.mark.parametrize("convert", [list, pd.Series, pl.Series])
+@pytest.mark.parametrize("convert", [list, pd.Series, pl.Series, lambda spans: list(pd.Series(spans))])
 def test_durations_count_days(convert):
     spans = convert([datetime.timedelta(hours=36), None, datetime.timedelta(days=2)])
     assert build_design("~ 0 + t", {"t": spans}).matrix[:, 0].tolist() == [1.5, 2]

@@ -28,6 +28,7 @@ _WITH_UNIT = re.compile(r"[-+]?[$€£¥]? ?[-+]?[\d.,]*\d ?([%$€£¥]|[^\W\d]
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _MOST_LEVELS_WITH_UNITS = 12
 _WELL_FILLED = 4
+_DAY = datetime.timedelta(days=1)
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
 
@@ -93,8 +94,10 @@ class ColumnReader:
 
     def read(self, source: Any) -> Column:
         dtype = getattr(source, "dtype", getattr(source, "type", None))
-        if dtype is None or (isinstance(source, np.ndarray) and hasattr(source, "mask")):
-            return self._from_cells(list(source) if dtype is None else source.tolist())
+        if dtype is None:
+            return self._from_cells(list(source))
+        if isinstance(source, np.ndarray) and hasattr(source, "mask"):
+            return self.read((source.astype(f"{dtype.kind}8[us]") if dtype.kind in "mM" else source).tolist())
         if hasattr(order := getattr(dtype, "categories", None), "to_list"):
             return _from_declared(list(source), order)
         if kind := "" if isinstance(dtype, np.dtype) else str(dtype).lower():
@@ -109,10 +112,9 @@ class ColumnReader:
             raise InputError(f"{self._name!r} must hold one value for each row, but has the shape {array.shape}.")
         if array.dtype.kind == "M" and self._is_declared:
             return self._from_cells(np.datetime_as_string(array, "auto"))
-        if (is_date := array.dtype.kind == "M") or array.dtype.kind == "m":
-            return self._in_days(
-                (array - np.datetime64(0, "D") if is_date else array) / np.timedelta64(1, "D"), is_date
-            )
+        if array.dtype.kind in "mM":
+            days = array.astype(f"{array.dtype.kind}8[us]").view("m8[us]") / np.timedelta64(_DAY)
+            return self._in_days(days, is_date=array.dtype.kind == "M")
         return Column(array, array != array) if array.dtype.kind in "fiub" else self._from_cells(array)
 
     def _in_days(self, days: Array, is_date: bool) -> Column:
@@ -127,11 +129,12 @@ class ColumnReader:
             distinct = {cell: position for position, cell in enumerate(dict.fromkeys(cells))}
         except TypeError:
             raise InputError(f"{self._name!r} must hold one number or word for each row, not lists.") from None
-        if set(map(type, distinct)) - {type(None)} == {datetime.timedelta}:
-            return self.read(np.array(cells, "m8[us]"))
         self._codes = np.fromiter(map(distinct.__getitem__, cells), np.intp, len(cells))
         self._texts = [cell_text(cell) for cell in distinct]
         present = set(self._texts) - MISSING
+        spans = {text: cell / _DAY for cell, text in zip(distinct, self._texts) if isinstance(cell, datetime.timedelta)}
+        if spans and spans.keys() == present:
+            return self._in_days(self._spread(spans), is_date=False)
         numerals = set(filter(possible_marks, present))
         words = {text for text in present - numerals if not numerals or text.lower() not in _MISSING_AMONG_NUMBERS}
         if not words:

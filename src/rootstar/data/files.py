@@ -37,6 +37,8 @@ def read_table(
     """
     if decimal is not None:
         check_choice("decimal mark", decimal, (".", ","))
+    if row_names not in (None, True, False):
+        raise InputError(f"row_names= is True or False, not {row_names!r}.")
     for line in (header_line, last_line):
         if line is not None and not (isinstance(line, int) and 0 < line < sys.maxsize):
             raise InputError(f"A line's number is a whole number from 1, not {line!r}.")

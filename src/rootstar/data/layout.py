@@ -27,7 +27,8 @@ def find_table(
     """`text` is UTF-8, with a line feed after each line. The last four arguments are options of `read_table`."""
     notes: list[str] = []
     text = text if last is None else b"\n".join([*text.split(b"\n", last)[:-1], b""])
-    separator = sep or _separator([line.decode() for line in itertools.islice(io.BytesIO(text), SAMPLE_LINES)])
+    top = itertools.islice(io.BytesIO(text), (first or 1) - 1, None)
+    separator = sep or _separator([line.decode() for line in itertools.islice(top, SAMPLE_LINES)])
     filled = (line for line in read_lines(text, separator, first or 1) if "".join(line[1]).strip())
     if not (sample := list(itertools.islice(filled, SAMPLE_LINES))):
         raise InputError("The file is empty." if first is None else f"Nothing stands on line {first}.")
@@ -56,7 +57,7 @@ def find_table(
         # A header may repeat a name, and the table sees past spaces.
         named[name + " " * len(named) * (name in named)] = column
     shown = evident_mark(tidy(cell) for head in map(set, heads) if not any(map(_is_word, head)) for cell in head)
-    decimal = DecimalMark(mark, shown, {",": ".", ";": ","}.get(separator))
+    decimal = DecimalMark(mark, shown, {",": ".", ";": ","}.get(separator) if width > 1 else ".")
     return Table({name: named[name] for name in named if tidy(name)}, decimal, lines, notes, last is None)
 
 
@@ -144,7 +145,7 @@ def _check_lengths(
         raise InputError(
             f"Line {lines[is_long.argmax()]} has more cells than the header's {len(header)}. If its first cell names "
             "the row, give row_names=True; if the last column has no name, give row_names=False. Put quotes round a "
-            "value that holds the separator, such as a decimal comma. For another header, give header_line=."
+            "value that holds the separator, such as a decimal comma. Or give header_line= and last_line=."
         )
     if len(short := lines[lengths < _extent(header)]):
         notes.append(

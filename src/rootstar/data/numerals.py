@@ -39,7 +39,7 @@ def read_plain_numbers(cells: Any, decimal: DecimalMark, missing: Collection[str
     """The usual column in one step: numbers, or text whose only mark is one that a sample shows to be for decimals."""
     is_packed = isinstance(cells, np.ndarray) and cells.dtype.kind == "S"
     kinds = set() if is_packed else set(map(type, cells))
-    with contextlib.suppress(ValueError, OverflowError):
+    with contextlib.suppress(ValueError, TypeError, OverflowError):
         if not is_packed and (kinds not in ({str}, {bytes}) or max(map(len, cells)) > _LONGEST_NUMERAL):
             return np.array(cells, float) if kinds <= {int, float, np.float64, type(None)} else None
         sample = {cell.decode().strip() for cell in np.array(cells[:: len(cells) // _SAMPLE_CELLS + 1], "S").tolist()}
