@@ -140,3 +140,9 @@ def test_masked_values_are_missing():
     y, x = np.ma.masked_equal([1, 3, 2, 6, -9, 4], -9), np.ma.masked_equal([1, 2, 3, 4, 5, -9], -9)
     for fit in (rs.fit("y ~ 0 + x", {"y": y, "x": x}), rs.fit_arrays(x, y, names=["x"])):
         assert (fit.nobs, fit.params["x"]) == (4, pytest.approx(37 / 30))
+
+
+def test_doubtful_levels_under_c_are_pointed_out():
+    twins, marker = build_design("~ C(g)", {"g": ["Aa", "aa", "NA"]}).notes
+    assert "'Aa' is kept apart" in twins
+    assert "'NA' is kept as a level" in marker

@@ -204,10 +204,17 @@ def test_a_free_column_can_be_solved_for(frame, terms):
     assert solution.evaluate(coefficients) == pytest.approx(3)
 
 
+@pytest.mark.parametrize("terms", ["a * (x + I(x**2))", "x:log(x) + offset(sqrt(x)) + a", "a + I(x * exp(-x))"])
+def test_a_free_column_may_enter_in_several_ways(frame, terms):
+    design = build_design(f"y ~ {terms}", frame)
+    coefficients = dict(zip(design.names, np.linspace(1, 2, len(design.names))))
+    expected = design.predictor_at({"a": "w", "x": 3}).evaluate(coefficients)
+    assert design.predictor_at({"a": "w"}, "x").evaluate(coefficients | {FREE: 3}) == pytest.approx(expected)
+
+
 @pytest.mark.parametrize(
     ("terms", "values", "free", "message"),
     [
-        ("x + log(x)", {}, "x", "several ways"),
         ("poly(x, 2)", {}, "x", "cannot be solved"),
         ("C(k)", {}, "k", "cannot be solved"),
         ("x + a", {"x": 1}, "a", "Those are: 'x'"),

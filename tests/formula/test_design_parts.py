@@ -1,6 +1,7 @@
 """Further predictors, groupings, the table of terms, and taking rows."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from rootstar.errors import InputError
@@ -62,7 +63,7 @@ def test_taking_rows_cuts_every_array():
         assert values.tolist() == [1, 5, 5]
     assert (design.responses[0].values.tolist(), design.rows.tolist()) == ([1, 6, 6], [0, 4, 4])
     assert (design.factors["strata"].codes.tolist(), design.factors["strata"].levels) == ([1, 0, 0], (7, 9))
-    assert (design.random[0].codes.tolist(), design.random[0].size) == ([1, 0, 0], 2)
+    assert (design.random[0].codes.tolist(), design.random[0].levels) == ([1, 0, 0], (7, 9))
 
 
 def test_the_design_at_new_rows():
@@ -94,3 +95,29 @@ def test_new_rows_that_are_refused(rows, message):
 def test_an_array_design_at_new_rows():
     design = array_design(np.array([[1.0, 2], [1, 3]]), np.zeros(2), ["one", "x"], None, {})
     assert design.at({"x": [5, 6]}).matrix.tolist() == design.at([[1, 5], [1, 6]]).matrix.tolist() == [[1, 5], [1, 6]]
+
+
+@pytest.mark.parametrize(
+    ("left", "cells", "order"),
+    [
+        ("y", pd.Categorical(list("ca"), list("abc"), ordered=True), ("a", "b", "c")),
+        ("y", pd.Categorical(list("ac"), list("cba")), ("c", "b", "a")),
+        ("C(y, levels=['c', 'b', 'a'])", list("ac"), ("c", "b", "a")),
+        ("y", [2, 0], ()),
+    ],
+)
+def test_an_ordinal_response_keeps_its_declared_levels(left, cells, order):
+    (response,) = build_design(f"{left} ~ 1", {"y": cells}, is_ordinal=True).responses
+    assert (response.values.tolist(), response.order) == ([2, 0], order)
+
+
+@pytest.mark.parametrize("convert", [list, pd.Categorical])
+def test_ordinal_words_need_an_order(convert):
+    with pytest.raises(InputError, match=r"C\(y, levels="):
+        build_design("y ~ 1", {"y": convert(["low", "high"])}, is_ordinal=True)
+
+
+def test_a_parameter_for_each_level():
+    design = build_design("y ~ a * x", DATA, parameters=["a"], by={"a": "g"})
+    assert design.predictor_at({"x": 2, "g": "b"}).evaluate({"a[b]": 5}) == 10
+    assert design.at({"x": 1, "g": ["c"]}).by["a"].matrix.tolist() == [[0, 0, 1]]

@@ -34,10 +34,7 @@ _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
 @dataclass(frozen=True)
 class Categories:
-    """Codes into `levels`. `doubt` says why the column may be used only where it is declared to be categories.
-
-    `is_ordered` says that the order of the levels was declared, and is not just that of the alphabet.
-    """
+    """Codes into `levels`, whose order may have been declared. `doubt` says why only C() may use the column."""
 
     codes: Array
     levels: tuple[Any, ...]
@@ -98,13 +95,13 @@ class ColumnReader:
             return self._from_cells(list(source))
         if isinstance(source, np.ndarray) and hasattr(source, "mask"):
             return self.read((source.astype(f"{dtype.kind}8[us]") if dtype.kind in "mM" else source).tolist())
-        if hasattr(order := getattr(dtype, "categories", None), "to_list"):
-            return _from_declared(list(source), order)
+        if hasattr(getattr(dtype, "categories", None), "to_list"):
+            return _from_declared(list(source), dtype.categories.to_list(), getattr(dtype, "ordered", True))
         if kind := "" if isinstance(dtype, np.dtype) else str(dtype).lower():
             as_list = getattr(source, "to_pylist", lambda: list(source))
             # Polars' Categorical and Arrow's dictionary declare an order only if they say so.
             if kind.startswith(("categorical", "dictionary")):
-                return self.read(source.to_pandas()) if "ordered=1" in kind else _from_declared(as_list(), None)
+                return self.read(source.to_pandas()) if "ordered=1" in kind else _from_declared(as_list())
             # NumPy has no integers of 128 bits, and makes floats of those with gaps.
             if "int" in kind and ("128" in kind or np.asarray(source).dtype.kind == "f"):
                 return self._from_cells(as_list())
@@ -221,14 +218,15 @@ def _from_numbers(values: Array) -> Column:
     return Column(filled.astype(np.int64) if whole else values, missing)
 
 
-def _from_declared(cells: list[Any], order: Any) -> Column:
+def _from_declared(cells: list[Any], order: list[Any] | None = None, is_ordered: bool = False) -> Column:
     """A column that its frame declares to be categories keeps every level, in any order that it declares."""
-    declared = sorted(set(cells) - {None}) if order is None else order.to_list()
-    positions = {level: position for position, level in enumerate(declared)}
+    positions = {level: position for position, level in enumerate(order or sorted(set(cells) - {None}))}
     codes = np.array([positions.get(cell, -1) for cell in cells], dtype=np.intp)
     levels = tuple(level if isinstance(level, numbers.Real) else cell_text(level) for level in positions)
     levels = levels if len(set(levels)) == len(levels) else tuple(map(str, positions))
-    return Column(Categories(codes, levels, is_ordered=order is not None), codes < 0)
+    return Column(
+        Categories(codes, levels, None, is_ordered or (bool(order) and order != sorted(positions, key=str))), codes < 0
+    )
 
 
 def _folded(text: str) -> str:

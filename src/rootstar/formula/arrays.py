@@ -91,7 +91,13 @@ def _matrix(X: Any) -> Array:
 
 
 def array_design(
-    X: Any, y: Any, names: Sequence[str] | None, offset: Any, extras: Mapping[str, Any], factors: Mapping[str, Any] = {}
+    X: Any,
+    y: Any,
+    names: Sequence[str] | None,
+    offset: Any,
+    extras: Mapping[str, Any],
+    factors: Mapping[str, Any] = {},
+    is_ordinal: bool = False,
 ) -> Design:
     """`y` may have two columns, for successes and failures. Rows with a missing value are dropped and counted."""
     matrix = _matrix(X)
@@ -120,6 +126,7 @@ def array_design(
         extras=extras,
         optional_extras=("upper",),
         factors=factors,
+        is_ordinal=is_ordinal,
     )
     matrix = matrix if design.nobs == len(matrix) else matrix[design.rows]
     return ArrayDesign(**{**vars(design), "formula": "", "matrix": matrix, "names": labels})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -64,6 +64,8 @@ class Design:
     notes: tuple[str, ...]
     predictors: dict[str, PredictorDesign] = field(default_factory=dict)
     factors: dict[str, Categories] = field(default_factory=dict)
+    by: dict[str, PredictorDesign] = field(default_factory=dict)
+    """For each name in `mean` that differs by level, the levels' indicators and parameters, such as `ec50[A]`."""
     _predictor: PointPredictor = field(kw_only=True)
     _data: dict[str, Values] = field(kw_only=True, default_factory=dict)
 
@@ -97,7 +99,7 @@ class Design:
     @property
     def levels(self) -> dict[str, tuple[Any, ...]]:
         """The levels, with the reference first unless contrasts choose it, of each source that enters as a factor."""
-        predictors = [self._predictor, *(other._predictor for other in self.predictors.values())]
+        predictors = [self._predictor, *(other._predictor for other in (self.predictors | self.by).values())]
         codings = [coding for predictor in reversed(predictors) for coding in predictor.linear.codings.values()]
         found = {c.variable.bare_column: c.levels for c in codings if c.levels and c.variable.bare_column}
         # Text may also enter through a comparison, and truth values through arithmetic.
@@ -120,7 +122,8 @@ class Design:
             return self.predictors[key]._predictor.linear_at(values, free)
         if self.mean is None:
             return self._predictor.linear_at(values, free)
-        return self._predictor.expression_at(self.mean, values, free)
+        split = {name: by._predictor.linear_at(values, None) for name, by in self.by.items() if name in self.mean.names}
+        return self._predictor.expression_at(self.mean.substitute(split), values, free)
 
     def at(self, rows: Any) -> Self:
         """The same predictors at new rows, from a frame or a dict, whose other columns are ignored.
@@ -142,6 +145,7 @@ class Design:
             notes=(),
             predictors={key: replace(self.predictors[key], matrix=X, offset=o) for key, (X, o) in others.items()},
             factors={},
+            by={name: replace(by, matrix=by._predictor.arrays_at(new)[0]) for name, by in self.by.items()},
             _data={name: new.labels(name) if name in schema.declared else new[name] for name in schema.columns},
         )
 
@@ -153,7 +157,8 @@ class Design:
 
         def random(term: RandomTerm) -> RandomTerm:
             groups, codes = np.unique(term.codes[rows], return_inverse=True)
-            return replace(term, codes=codes, size=len(groups), matrix=term.matrix[rows])
+            levels = term.levels and tuple(term.levels[group] for group in groups)
+            return replace(term, codes=codes, size=len(groups), matrix=term.matrix[rows], levels=levels)
 
         return replace(
             self,
@@ -166,6 +171,7 @@ class Design:
             rows=self.rows[rows],
             predictors={k: replace(p, matrix=p.matrix[rows], offset=cut(p.offset)) for k, p in self.predictors.items()},
             factors={key: replace(f, codes=f.codes[rows]).observed() for key, f in self.factors.items()},
+            by={name: replace(by, matrix=by.matrix[rows]) for name, by in self.by.items()},
             _data={
                 k: replace(v, codes=v.codes[rows]) if isinstance(v, Categories) else v[rows]
                 for k, v in self._data.items()
@@ -185,13 +191,17 @@ def build_design(
     reserved: Collection[str] = (),
     predictors: Mapping[str, str | None] = {},
     factors: Mapping[str, Any] = {},
+    calls: Mapping[str, Callable[..., Node]] = {},
+    by: Mapping[str, str] = {},
+    is_ordinal: bool = False,
 ) -> Design:
     """Read a formula against a pandas or polars frame, a dict of columns, or the result of `read_table`.
 
     `offset` and each of `extras` is a column's name, an expression, a number or an array; None is left out. Those
     named in `optional_extras` may be missing or infinite. A right side that holds any of `parameters` is a nonlinear
     mean. `expressions` may use parameters, columns and the `reserved` names. `predictors` are one-sided formulas.
-    Each of `factors` is a column's name, several crossed as in "a:b", or an array.
+    Each of `factors` is a column's name, several crossed as in "a:b", or an array. `calls` are as for `parse`,
+    and make the mean nonlinear. `by` names the column for each level of which a parameter has a value.
     """
     table = data if isinstance(data, Table) else Table(data)
     left, right = split_formula(formula)
@@ -202,7 +212,7 @@ def build_design(
     groupings = {key: _grouping(key, source, table, arrays) for key, source in factors.items() if source is not None}
     grouped = [variable for grouping in groupings.values() for variable in grouping]
     known = {"pi"} & {*parameters, *table}
-    mean = parse(right, known) if parameters and names_in(right) & set(parameters) else None
+    mean = parse(right, known, calls) if calls or (parameters and names_in(right) & set(parameters)) else None
     trees = {key: _expression(key, text, known) for key, text in expressions.items() if text is not None}
     tree_columns = _columns_in([mean] if mean else [], parameters, table)
     tree_columns += _columns_in(list(trees.values()), [*parameters, *reserved], table)
@@ -211,6 +221,7 @@ def build_design(
     unused = [name for name in table if name not in taken]
     side = RightSide() if mean else parse_right_side(right, unused, table)
     sides = {key: _one_sided(key, text, unused, table) for key, text in predictors.items() if text is not None}
+    sides |= {name: _one_sided("by", f"~ 0 + C(`{column}`)", unused, table) for name, column in by.items()}
     # An interval of lifetimes may be open at either end.
     has_ends = "upper" in given and len(responses) == 1
     required = [*side.variables, *offsets, *(given[key] for key in given if key not in optional_extras), *grouped]
@@ -226,7 +237,7 @@ def build_design(
         beside=arrays,
     )
     check_size(frame.size, len(parameters))
-    outcomes, extra_values = read_outcomes(responses, given, optional_extras, frame, has_ends)
+    outcomes, extra_values = read_outcomes(responses, given, optional_extras, frame, has_ends, is_ordinal)
     fixed = [variable for each in (side, *sides.values()) for variable in itertools.chain(*each.terms, each.offsets)]
     fixed += [*(variable for variable in offsets if variable.name not in arrays), *map(column_variable, tree_columns)]
     used = [*fixed, *(variable for part in side.random for variable in itertools.chain(*part.terms))]
@@ -237,11 +248,14 @@ def build_design(
     def linear_design(terms: Sequence[Term], offsets: list[Variable], key: str | None = None) -> PredictorDesign:
         linear = LinearTerms.learn(terms, frame)
         parameters = linear.names if key is None else tuple(f"{key}[{name}]" for name in linear.names)
+        if key in by:
+            parameters = tuple(f"{key}[{level}]" for coding in linear.codings.values() for level in coding.levels or ())
         named = tuple(variable for variable in offsets if variable.name not in arrays)
         predictor = PointPredictor(linear, named, parameters, schema, _columns(fixed, "name", "labels"), tuple(table))
         return PredictorDesign(linear.matrix(frame), linear.names, total_offset(offsets, frame), predictor)
 
     main = linear_design(side.terms, [*offsets, *side.offsets])
+    others = {key: linear_design(other.terms, list(other.offsets), key) for key, other in sides.items()}
     return Design(
         formula=formula,
         responses=outcomes,
@@ -253,7 +267,8 @@ def build_design(
         mean=mean,
         expressions=trees,
         random=build_random_terms(side.random, frame),
-        predictors={key: linear_design(other.terms, list(other.offsets), key) for key, other in sides.items()},
+        predictors={key: other for key, other in others.items() if key not in by},
+        by={name: others[name] for name in by},
         factors={key: crossed_groups(grouping, frame) for key, grouping in groupings.items()},
         rows=frame.rows,
         notes=tuple(frame.notes),

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rootstar.data.columns import Column, Values
+from rootstar.data.columns import MISSING, Categories, Column, Values, alike
 from rootstar.data.table import Table
 from rootstar.data.totals import summary_row
 from rootstar.errors import InputError
@@ -63,6 +63,7 @@ class ModelFrame:
         self.rows: Array = np.flatnonzero(~dropped)
         self.size = len(self.rows)
         self.notes += [note for column in self.columns.values() for note in column.notes]
+        self.notes += [note for name, column in self.declared.items() for note in _kept_apart(name, column.values)]
         self._kept: Array | slice = self.rows if gaps else slice(None)
         self._table = table
         causes = ", ".join(f"{count:,} in {name!r}" for name, count in gaps.items())
@@ -97,6 +98,14 @@ class ModelFrame:
 
     def place(self, position: int) -> str:
         return self._table.place(int(self.rows[position]))
+
+
+def _kept_apart(name: str, values: Values) -> Iterator[str]:
+    words = [level for level in values.levels if isinstance(level, str)] if isinstance(values, Categories) else []
+    if twin := alike(words):
+        yield f"In {name!r}, {twin!r} is kept apart from a level that differs only in case or a full stop."
+    if marker := next((word for word in words if word in MISSING), None):
+        yield f"In {name!r}, {marker!r} is kept as a level. If it marks missing values, empty those cells."
 
 
 def _refuse_totals(table: Table, read: Mapping[str, Column], height: int) -> None:

@@ -147,14 +147,14 @@ class LinearTerms:
                 raise InputError(f"{name} overflows in {frame.place(int(np.argmin(np.isfinite(target))))}. Rescale it.")
         return matrix
 
-    def columns(self, frame: ModelFrame, without: Variable | None = None) -> Iterator[tuple[bool, Array | float]]:
-        """Each column with the variable `without` set to 1, after whether it holds that variable."""
+    def columns(self, frame: ModelFrame, *without: Variable) -> Iterator[tuple[Term, Array | float]]:
+        """Each column with the variables `without` set to 1, after those of them that it holds."""
         for block in self.blocks:
-            others = [(variable, reduced) for variable, reduced in block if variable != without]
+            others = [(variable, reduced) for variable, reduced in block if variable not in without]
             for makers in _products([self.codings[variable].columns(frame, reduced) for variable, reduced in others]):
                 with quietly():
                     column = functools.reduce(np.multiply, (make() for make in makers)) if makers else 1.0
-                yield len(others) < len(block), column
+                yield tuple(variable for variable, _ in block if variable in without), column
 
 
 def _block_names(block: Block, codings: dict[Variable, Coding]) -> list[str]:

@@ -21,11 +21,15 @@ _EVENT_WORDS = {
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """One term left of the tilde. `levels` is (failure, success) where truth values or text became 0 and 1."""
+    """One term left of the tilde. `levels` is (failure, success) where truth values or text became 0 and 1.
+
+    `order` holds the levels of an ordinal response whose values are codes into them, even those that no row has.
+    """
 
     name: str
     values: Array
     levels: tuple[Any, Any] | None = None
+    order: tuple[Any, ...] = ()
 
 
 def read_outcomes(
@@ -34,14 +38,15 @@ def read_outcomes(
     optional: Collection[str],
     frame: ModelFrame,
     has_ends: bool,
+    is_ordinal: bool,
 ) -> tuple[tuple[Response, ...], dict[str, Array]]:
     """Rows that hold no observation leave the sample. With `has_ends`, the response is an interval's lower end."""
-    outcomes = tuple(_response(variable, frame, has_ends) for variable in responses)
+    outcomes = tuple(_ranks(y, frame) if is_ordinal else _response(y, frame, has_ends) for y in responses)
     extras = {key: _response(variable, frame, key in optional, is_option=True) for key, variable in options.items()}
     for reason, empty in _empty_rows(outcomes, extras, has_ends).items():
         if empty.any():
             frame.drop(empty, reason)
-            return read_outcomes(responses, options, optional, frame, has_ends)
+            return read_outcomes(responses, options, optional, frame, has_ends, is_ordinal)
     if has_ends:
         outcomes = (_lower_end(responses[0], outcomes[0], frame),)
     if "event" in extras:
@@ -104,6 +109,28 @@ def _response(variable: Variable, frame: ModelFrame, optional: bool = False, is_
     return Response(
         variable.name, np.array(variable.checked(value, frame, allowed)), (False, True) if is_truth else None
     )
+
+
+def _ranks(variable: Variable, frame: ModelFrame) -> Response:
+    value = variable.evaluate(frame)
+    if isinstance(value, Declared):
+        listed_order, value = value.order, value.in_order(variable.name)
+        if listed_order is not None:
+            order = tuple(dict.fromkeys(listed_order))
+            codes = np.array([order.index(level) for level in value.levels])[value.codes]
+            value = Categories(codes, order, is_ordered=True)
+    if not isinstance(value, Categories):
+        response = _response(variable, frame)
+        return Response(response.name, response.values, order=response.levels or ())
+    if not value.is_ordered and any(isinstance(level, str) for level in value.levels):
+        column = variable.bare_column or "y"
+        column = column if column.isidentifier() else f"`{column}`"
+        raise InputError(
+            value.doubt
+            or f"An ordinal response needs the order of its levels, {listed(value.levels, 10)}. List them from lowest "
+            f"to highest, as in C({column}, levels=['low', 'medium', 'high']) ~ x, or use an ordered categorical."
+        )
+    return Response(variable.name, value.codes.astype(float), order=value.levels)
 
 
 def _alphabetical(level: Any) -> tuple[str, Any]:

@@ -18,7 +18,7 @@ from rootstar.formula.new_rows import FREE, NewRows, Schema
 from rootstar.formula.transforms import NotInvertibleError
 from rootstar.formula.variables import Variable, column_variable
 from rootstar.numerics import Array
-from rootstar.numerics.expression import Node, number, solve_for, symbol
+from rootstar.numerics.expression import Node, number, symbol
 
 __all__ = ["FREE", "PointPredictor"]
 
@@ -41,26 +41,21 @@ class PointPredictor:
     def linear_at(self, values: Mapping[str, Any], free: str | None) -> Node:
         variables = [*self.linear.codings, *self.offsets]
         point = self._point(values, (name for variable in variables for name in variable.columns), free)
-        moving = [variable for variable in self.linear.codings if free in variable.columns]
-        moving_offsets = [variable for variable in self.offsets if free in variable.columns]
-        shapes = {self._symbolic(variable, point, free) for variable in [*moving, *moving_offsets]}
-        if len(shapes) > 1 or len(moving) > 1:
-            raise InputError(
-                f"{free!r} enters the formula in several ways ({listed(v.name for v in [*moving, *moving_offsets])}), "
-                "so a given mean may be reached at several of its values. Keep one, or write the interest yourself."
+        shapes = {v: self._symbolic(v, point, free) for v in self.linear.codings if free in v.columns}
+        # What multiplies each function of the free column. Where there is only one, the column then stands once.
+        slopes: dict[Node | None, list[Node]] = {None: []}
+        for offset in self.offsets:
+            tree = self._symbolic(offset, point, free)
+            slopes.setdefault(tree if FREE in tree.names else None, []).append(
+                number(1) if FREE in tree.names else tree
             )
-        intercept = [
-            self._symbolic(variable, point, None) for variable in self.offsets if variable not in moving_offsets
-        ]
-        slope = [number(1)] * len(moving_offsets)
-        for name, (moves, column) in zip(self.parameters, self.linear.columns(point, *moving)):
+        for name, (moving, column) in zip(self.parameters, self.linear.columns(point, *shapes)):
             if weight := np.asarray(column, dtype=float).item():
-                (slope if moves else intercept).append(symbol(name) if weight == 1 else symbol(name) * weight)
-        if free is None:
-            return _total(intercept)
-        if not slope:
+                shape = functools.reduce(Node.__mul__, map(shapes.__getitem__, moving)) if moving else None
+                slopes.setdefault(shape, []).append(symbol(name) if weight == 1 else symbol(name) * weight)
+        if free is not None and len(slopes) == 1:
             raise InputError(f"At the values given, the mean does not depend on {free!r}.")
-        return _total([*intercept, _total(slope) * shapes.pop()])
+        return _total([*slopes[None], *(_total(parts) * shape for shape, parts in slopes.items() if shape)])
 
     def expression_at(self, tree: Node, values: Mapping[str, Any], free: str | None) -> Node:
         variables = [column_variable(name) for name in sorted(tree.names) if name in self.sources]
@@ -102,10 +97,10 @@ class PointPredictor:
             tree = variable.evaluate(point)
         except NotInvertibleError:
             tree = None
-        if not isinstance(tree, Node) or solve_for(FREE, tree, number(0)) is None:
+        if not isinstance(tree, Node):
             raise InputError(
-                f"{variable.name} cannot be solved for {free!r}. Let {free!r} enter once, as it is or through a "
-                "function such as log, sqrt or scale."
+                f"{variable.name} cannot be solved for {free!r}. Let {free!r} enter through arithmetic and smooth "
+                f"functions, as in log({free}) or {free} + I({free}**2)."
             )
         return tree
 

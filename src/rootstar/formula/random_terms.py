@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -25,7 +25,8 @@ _FAR, _WORST_CONDITION = 30, 400
 class RandomTerm:
     """Correlated effects, one for each column of `matrix`, in each of `size` groups. `codes` gives each row's group.
 
-    `origin` was taken from the columns that `linear` makes. Where it is not 0, the intercept's name says where it is.
+    `levels` labels the groups. `origin` was taken from the columns that `linear` makes. Where it is not 0, the
+    intercept's name says where it is.
     """
 
     group: str
@@ -35,13 +36,14 @@ class RandomTerm:
     names: tuple[str, ...]
     linear: LinearTerms | None = None
     origin: Array | float = 0.0
+    levels: tuple[Any, ...] = ()
 
     def at(self, rows: ModelFrame) -> Self:
         """The same effects at new rows, each in a new group."""
         assert self.linear is not None
         columns = slice(None) if len(self.names) > 1 else [self.linear.names.index(self.names[0])]
         matrix = self.linear.matrix(rows)[:, columns] - self.origin
-        return replace(self, codes=np.arange(rows.size), size=rows.size, matrix=matrix)
+        return replace(self, codes=np.arange(rows.size), size=rows.size, matrix=matrix, levels=())
 
 
 def build_random_terms(parts: Sequence[RandomPart], frame: ModelFrame) -> tuple[RandomTerm, ...]:
@@ -63,10 +65,10 @@ def _build(part: RandomPart, frame: ModelFrame) -> Iterator[RandomTerm]:
     matrix = linear.matrix(frame)
     spans = [slice(index, index + 1) for index in range(len(linear.names))] if part.independent else [slice(None)]
     for grouping in part.groupings:
-        codes = crossed_groups(grouping, frame).codes
+        groups = crossed_groups(grouping, frame)
         group = ":".join(variable.name for variable in grouping)
         for span in spans:
-            term = RandomTerm(group, codes, int(codes.max()) + 1, matrix[:, span], linear.names[span], linear)
+            term = RandomTerm(group, groups.codes, len(groups.levels), matrix[:, span], linear.names[span], linear, levels=groups.levels)
             yield term if len(term.names) == 1 else _near_origin(term, frame)
 
 

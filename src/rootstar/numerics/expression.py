@@ -267,16 +267,19 @@ _GRAMMAR = (
 )
 
 
-def parse(text: str, known: Collection[str] | None = None) -> Node:
+def parse(text: str, known: Collection[str] | None = None, calls: Mapping[str, Callable[..., Node]] = {}) -> Node:
     """Read arithmetic on names and numbers. Backticks quote odd names, and `^` is a power.
 
     Given the `known` names, those such as log(dose) or x:g[T.b] need no backticks, and `pi` is the number unless it is
-    one of them.
+    one of them. Each of `calls` builds the tree for a further function, from its arguments and its named ones.
     """
     odd = sorted((name for name in known or () if ("(" in name or ":" in name) and name in text), key=len, reverse=True)
     reader = Reader(text, "|".join([*(rf"(?<![\w.:]){re.escape(name)}(?![\w.:])" for name in odd), _NAME]), _GRAMMAR)
 
     def arithmetic(tree: Node) -> Node:
+        if tree.op == "call" and tree.value in calls:
+            named = {child.value: arithmetic(child.children[0]) for child in tree.children if child.op == "="}
+            return calls[tree.value]([arithmetic(child) for child in tree.children if child.op != "="], named)
         children = tuple(map(arithmetic, tree.children))
         match tree.op, tree.value, children:
             case "name", "pi", _ if known is not None and "pi" not in known:
