@@ -16,6 +16,7 @@ from rootstar.posterior.distributions import ByFormula, Integrated
 from rootstar.posterior.formula import Formula
 from rootstar.posterior.solve import PosteriorSolver
 from rootstar.priors.factors import for_design
+from rootstar.priors.libraries import is_distribution
 from rootstar.priors.named import Prior, read_prior
 from rootstar.results.posterior import Posterior
 from rootstar.results.sensitivity import REFERENCE, Comparer, Omit, Sensitivity, compare_priors
@@ -94,7 +95,7 @@ def bound_prior(subject: Subject, design: Design | None, prior: Any) -> Prior:
 def named_priors(subject: Subject, design: Design | None, priors: Any) -> dict[Any, Prior]:
     """From a dict of them, or from a list, in which each is named for what it is."""
     if isinstance(priors, Mapping):
-        if bare := [name for name, prior in priors.items() if hasattr(prior, "logpdf")]:
+        if bare := [name for name, prior in priors.items() if is_distribution(prior)]:
             raise InputError(f"Give a name for each prior, as in {{'mine': {{{bare[0]!r}: distribution}}}}.")
         named = {name: bound_prior(subject, design, prior) for name, prior in priors.items()}
     else:

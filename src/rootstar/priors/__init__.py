@@ -10,7 +10,17 @@ from rootstar.priors.ready import (
     log_flat,
     normal,
     on_interest,
+    power,
     weakly_informative,
 )
 
-__all__ = ["common_mean", "gamma_precision", "hierarchical", "log_flat", "normal", "on_interest", "weakly_informative"]
+__all__ = [
+    "common_mean",
+    "gamma_precision",
+    "hierarchical",
+    "log_flat",
+    "normal",
+    "on_interest",
+    "power",
+    "weakly_informative",
+]

@@ -103,7 +103,7 @@ class BoundPrior:
 
 
 def _landmarks(traits: Traits) -> Array:
-    return np.empty(0) if traits.is_normal else np.ravel([*traits.support, traits.centre])
+    return np.empty(0) if traits.is_normal else np.hstack([*traits.support, traits.centre, traits.peaks])
 
 
 def _expected(model: Model, theta: Array) -> Array:

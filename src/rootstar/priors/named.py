@@ -15,6 +15,7 @@ from rootstar.model.parameters import Parameters, element_names
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.batching import Portable, batch, length_of, rows_in
 from rootstar.priors.distribution import Distribution
+from rootstar.priors.libraries import is_distribution
 from rootstar.priors.traits import Traits
 
 Values = Mapping[str, Array]
@@ -142,6 +143,21 @@ class Prior:
     factors: tuple[Factor, ...]
     label: str = ""
 
+    def replace(self, mapping: Mapping[Any, Any] | None = None, /, **named: Any) -> Prior:
+        """The same with new distributions for some parameters, or `"flat"`. Odd names go in a dict."""
+        given = {**(mapping or {}), **named}
+        names = {name for key in given for name in (key if isinstance(key, tuple) else [key])}
+        known = [name for factor in self.factors for name in factor.traits.names]
+        if unknown := sorted(names - set(known)):
+            parts = f"It has parts for {listed(known)}" if known else "It has no parts that go by name"
+            raise InputError(
+                f"The prior has no part for {listed(unknown)} to replace. {parts}. A list of priors is their product."
+            )
+        kept = tuple(factor for factor in self.factors if names.isdisjoint(factor.traits.names))
+        if tied := [f.traits.names for f in self.factors if f not in kept and not names.issuperset(f.traits.names)]:
+            raise InputError(f"{listed(tied[0])} have one prior between them, so replace them all.")
+        return Prior(kept + read_prior(given).factors)
+
     def __repr__(self) -> str:
         return self.label or "; ".join(map(str, self.factors)) or "flat"
 
@@ -160,14 +176,14 @@ def read_prior(prior: Any) -> Prior:
         return Prior(tuple(Stated(names, Distribution(source)) for names, source in stated.items()))
     if isinstance(prior, Sequence):
         return Prior(sum((read_prior(part).factors for part in prior), ()))
-    if hasattr(prior, "logpdf"):
+    if is_distribution(prior):
         raise InputError(
             "Say what this distribution is for: write {name: distribution}, or rs.priors.on_interest(distribution)."
         )
     if callable(prior):
         return Prior((Written(Portable(prior)),))
     raise InputError(
-        f'A prior is "flat", "jeffreys", "matching", a dict of SciPy distributions by parameter name, a function of p, '
+        f'A prior is "flat", "jeffreys", "matching", a dict of distributions by parameter name, a function of p, '
         f"or one of rs.priors, not {prior!r}."
     )
 

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 from rootstar.errors import InputError
+from rootstar.optimum.estimate import Estimate
 from rootstar.priors.distribution import Distribution
 from rootstar.priors.factors import Hierarchy, OnInterest, Reciprocal, Standardised
+from rootstar.priors.historical import Historical
 from rootstar.priors.named import Prior, Stated
 
+# Those that the command line can write, which has no way to name a second fit.
 __all__ = ["common_mean", "gamma_precision", "hierarchical", "log_flat", "normal", "on_interest", "weakly_informative"]
 Names = str | Sequence[str]
 
@@ -23,7 +27,7 @@ def log_flat(*names: str) -> Prior:
 
 
 def on_interest(distribution: Any, replaces: str | None = None) -> Prior:
-    """A SciPy distribution for the interest itself, on the scale that you asked for, such as an odds ratio.
+    """A distribution for the interest itself, on the scale that you asked for, such as an odds ratio.
 
     The interest takes the place of one parameter, and the others stay flat. That is the one called `replaces`, or the
     first that the interest depends on (for a ratio, in its numerator). For a linear interest the choice has no effect.
@@ -69,6 +73,20 @@ def hierarchical(names: Names, shape: float, scale: float) -> Prior:
     """
     _check_gamma(shape, scale)
     return Prior((Hierarchy(_names(names), has_mean=True, shape=shape, scale=scale),))
+
+
+def power(fit: Any, weight: float) -> Prior:
+    """The likelihood of a fit to earlier data, raised to `weight`: 0 ignores those data, and 1 pools them.
+
+    Each of that fit's parameters must be one of the present model's, with the same name and meaning.
+    """
+    if not isinstance(estimate := getattr(fit, "estimate", None), Estimate):
+        raise InputError(
+            f"A power prior takes a fit to the earlier data, as rs.fit returns, not a {type(fit).__name__}."
+        )
+    if not (isinstance(weight, Real) and 0 <= float(weight) <= 1):
+        raise InputError(f"A power prior's weight must be a number from 0 to 1, not {weight!r}.")
+    return Prior((Historical(estimate, float(weight)),) * bool(weight))
 
 
 def _names(names: Names) -> tuple[str, ...]:

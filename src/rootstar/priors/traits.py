@@ -19,6 +19,8 @@ class Traits(NamedTuple):
     support: tuple[Any, Any] = (-math.inf, math.inf)
     centre: Any = math.nan
     """An ordinary value, where it may make a mode. Like the support, one number or one for each scalar of `names`."""
+    peaks: tuple[float, ...] = ()
+    """Where a density for one number is known to peak, however narrowly, if it may do so more than once."""
     poles: tuple[str, ...] = ()
     """Parameters at whose meeting it may be infinite."""
 
