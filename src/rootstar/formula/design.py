@@ -10,17 +10,24 @@ from typing import Any, Self
 import numpy as np
 
 from rootstar.data.columns import Categories, Values, tidy
-from rootstar.data.table import Table, is_scalar
-from rootstar.errors import InputError, listed
+from rootstar.data.table import Table
 from rootstar.formula.frame import ModelFrame
 from rootstar.formula.linear import FixedTerm, LinearTerms
 from rootstar.formula.new_rows import FREE, NewRows, Schema
+from rootstar.formula.options import (
+    columns_in,
+    read_expression,
+    read_grouping,
+    read_one_sided,
+    read_row_values,
+    refuse_unnamed_parameters,
+)
 from rootstar.formula.outcomes import Response, read_outcomes
 from rootstar.formula.prediction import PointPredictor, total_offset
 from rootstar.formula.random_terms import RandomTerm, build_random_terms, crossed_groups
 from rootstar.formula.syntax import RightSide, names_in, parse_responses, parse_right_side, split_formula
 from rootstar.formula.terms import Term
-from rootstar.formula.variables import Variable, column_variable, parse_variable
+from rootstar.formula.variables import Variable, column_variable
 from rootstar.limits import check_size
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, parse
@@ -207,27 +214,29 @@ def build_design(
     left, right = split_formula(formula)
     responses = parse_responses(left, table)
     arrays: dict[str, Any] = {}
-    given = {key: _beside(key, source, table, arrays) for key, source in extras.items() if source is not None}
-    offsets = [] if offset is None else [_beside("offset", offset, table, arrays)]
-    groupings = {key: _grouping(key, source, table, arrays) for key, source in factors.items() if source is not None}
+    given = {key: read_row_values(key, source, table, arrays) for key, source in extras.items() if source is not None}
+    offsets = [] if offset is None else [read_row_values("offset", offset, table, arrays)]
+    groupings = {
+        key: read_grouping(key, source, table, arrays) for key, source in factors.items() if source is not None
+    }
     grouped = [variable for grouping in groupings.values() for variable in grouping]
     known = {"pi"} & {*parameters, *table}
     mean = parse(right, known, calls) if calls or (parameters and names_in(right) & set(parameters)) else None
-    trees = {key: _expression(key, text, known) for key, text in expressions.items() if text is not None}
-    tree_columns = _columns_in([mean] if mean else [], parameters, table)
-    tree_columns += _columns_in(list(trees.values()), [*parameters, *reserved], table)
+    trees = {key: read_expression(key, text, known) for key, text in expressions.items() if text is not None}
+    tree_columns = columns_in([mean] if mean else [], parameters, table)
+    tree_columns += columns_in(list(trees.values()), [*parameters, *reserved], table)
 
     taken = {table.match(name) for v in [*responses, *given.values(), *offsets, *grouped] for name in v.columns}
     unused = [name for name in table if name not in taken]
     side = RightSide() if mean else parse_right_side(right, unused, table)
-    sides = {key: _one_sided(key, text, unused, table) for key, text in predictors.items() if text is not None}
-    sides |= {name: _one_sided("by", f"~ 0 + C(`{column}`)", unused, table) for name, column in by.items()}
+    sides = {key: read_one_sided(key, text, unused, table) for key, text in predictors.items() if text is not None}
+    sides |= {name: read_one_sided("by", f"~ 0 + C(`{column}`)", unused, table) for name, column in by.items()}
     # An interval of lifetimes may be open at either end.
     has_ends = "upper" in given and len(responses) == 1
     required = [*side.variables, *offsets, *(given[key] for key in given if key not in optional_extras), *grouped]
     required += [variable for other in sides.values() for variable in other.variables]
     required = required if has_ends else [*responses, *required]
-    _refuse_unnamed_parameters(side, right, table)
+    refuse_unnamed_parameters(side, right, table)
     everything = [*required, *responses, *given.values()]
     frame = ModelFrame(
         table,
@@ -275,66 +284,6 @@ def build_design(
         _predictor=main._predictor,
         _data=_kept_data(frame, schema, main),
     )
-
-
-def _one_sided(key: str, text: Any, unused: list[str], table: Table) -> RightSide:
-    if not isinstance(text, str) or not text.lstrip().startswith("~"):
-        raise InputError(f'{key}= is a formula with nothing left of the tilde, such as "~ group", not {text!r}.')
-    side = parse_right_side(split_formula(text)[1], unused, table)
-    if side.random:
-        raise InputError(f"{key}= takes fixed terms only. Random terms belong in the formula of the mean.")
-    return side
-
-
-def _grouping(key: str, source: Any, table: Table, arrays: dict[str, Any]) -> Term:
-    """An option such as strata=. In "a + b", as in "a:b", each combination of levels is a group."""
-    if not isinstance(source, str) or table.match(tidy(source)):
-        return (_beside(key, source, table, arrays),)
-    if variables := parse_right_side(split_formula(f"~ {source.lstrip('~ ')}")[1], (), table).variables:
-        return tuple(variables)
-    raise table.unknown(source)
-
-
-def _beside(key: str, source: Any, table: Table, arrays: dict[str, Any]) -> Variable:
-    """An option such as weights=. An array joins `arrays`, under a name that no column has."""
-    if isinstance(source, str):
-        return column_variable(tidy(source)) if table.match(tidy(source)) else parse_variable(tidy(source), table)
-    if is_scalar(source):
-        return Variable(key, Node("constant", value=source))
-    name = key
-    while table.match(name):
-        name += "="
-    arrays[name] = source
-    return column_variable(name)
-
-
-def _refuse_unnamed_parameters(side: RightSide, right: str, table: Table) -> None:
-    """Arithmetic on several names that are not columns is more likely a nonlinear mean than several slips."""
-    unknown = list(dict.fromkeys(name for term in side.variables for name in term.columns if not table.match(name)))
-    if len(unknown) > 1 and ("*" in right or "/" in right):
-        hint = f"If {listed(unknown)} are parameters of a nonlinear mean, give each a value in start=."
-        raise InputError(f"{table.unknown(unknown[0])} {hint}")
-
-
-def _expression(key: str, text: Any, known: Collection[str]) -> Node:
-    if not isinstance(text, str):
-        raise InputError(f'{key}= is an expression in quotes, such as "mu**2". For known values, use weights=.')
-    return parse(text, known)
-
-
-def _columns_in(trees: list[Node], parameters: Collection[str], table: Table) -> list[str]:
-    names = sorted({name for tree in trees for name in tree.names})
-    for name in names:
-        if name in parameters and name in table:
-            raise InputError(
-                f"{name!r} is both a parameter and a column of the data. Rename one of them, or drop the column."
-            )
-        if name not in parameters and name not in table:
-            raise InputError(
-                f"{name!r} is neither a parameter ({listed(parameters) or 'none'}) nor a column ({listed(table)}). "
-                "If it is a parameter, give it a value in start=."
-            )
-    return [name for name in names if name not in parameters]
 
 
 def _columns(variables: list[Variable], *ops: str) -> tuple[str, ...]:

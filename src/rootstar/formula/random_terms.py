@@ -68,7 +68,15 @@ def _build(part: RandomPart, frame: ModelFrame) -> Iterator[RandomTerm]:
         groups = crossed_groups(grouping, frame)
         group = ":".join(variable.name for variable in grouping)
         for span in spans:
-            term = RandomTerm(group, groups.codes, len(groups.levels), matrix[:, span], linear.names[span], linear, levels=groups.levels)
+            term = RandomTerm(
+                group,
+                groups.codes,
+                len(groups.levels),
+                matrix[:, span],
+                linear.names[span],
+                linear,
+                levels=groups.levels,
+            )
             yield term if len(term.names) == 1 else _near_origin(term, frame)
 
 
