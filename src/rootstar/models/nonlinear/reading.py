@@ -71,12 +71,12 @@ def design_options(formula: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def elements(design: Design, name: str) -> Sequence[str]:
     """The names of a parameter's values: one for each level, or just its own."""
-    return design.by[name].levels if name in design.by else [name]
+    return design.by[name].parameters if name in design.by else [name]
 
 
 def mean_in_rows(design: Design, values: Mapping[str, float]) -> Array:
     assert design.mean is not None
-    rows = {name: np.array([values[each] for each in by.levels])[by.codes] for name, by in design.by.items()}
+    rows = {name: by.matrix @ [values[each] for each in by.parameters] for name, by in design.by.items()}
     return np.broadcast_to(design.mean.evaluate({**design.columns, **values, **rows}), design.nobs)
 
 
