@@ -1,6 +1,7 @@
 """From what the user wrote to an Interest in the solver's coordinates."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,81 +11,85 @@ import numpy as np
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.formula.syntax import respell
 from rootstar.interest.base import Interest, Linear, Ratio, Smooth
-from rootstar.interest.functions import Differenced, read_function
-from rootstar.interest.index import single_index
+from rootstar.interest.functions import Differenced, check_continuous, read_function
+from rootstar.interest.index import single_index, wrapped, wrappings
+from rootstar.interest.removable import bridged, is_removable
+from rootstar.interest.root import Root
 from rootstar.interest.scale import Scale
-from rootstar.interest.shape import as_fraction, is_positive, peel
+from rootstar.interest.shape import as_fraction, factors, folded, is_positive, peel
+from rootstar.interest.smooth import Implicit, smooth_of
 from rootstar.model.base import Model
+from rootstar.model.likelihood import Bounds
 from rootstar.model.parameters import WORKING, Parameters, Role
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, parse, symbol
 
 
-class Curved:
-    """A nonlinear expression in working values, as a function of theta."""
-
-    def __init__(self, derivatives: Any, names: list[str], basis: Array, origin: Array) -> None:
-        self._derivatives, self._names, self._basis, self._origin = derivatives, names, basis, origin
-
-    def __call__(self, theta: Array, order: int) -> tuple[Array, Array, Array | None]:
-        working = dict(zip(self._names, (self._origin + theta @ self._basis.T).T))
-        gradient = np.zeros((len(theta), len(self._names)))
-        if order == 0:
-            return self._derivatives.value(working), gradient @ self._basis, None
-        value, first, *second = self._derivatives(working) if order == 2 else self._derivatives.gradient(working)
-        for index, entry in enumerate(first):
-            gradient[:, index] = entry
-        if order == 1:
-            return value, gradient @ self._basis, None
-        hessian = np.zeros(gradient.shape + gradient.shape[1:])
-        for (row, column), entry in second[0].items():
-            hessian[:, row, column] = hessian[:, column, row] = entry
-        return value, gradient @ self._basis, self._basis.T @ hessian @ self._basis
-
-
-def _smooth(node: Node, parameters: Parameters) -> Smooth:
-    names = sorted(node.names)
-    rows = [parameters.names.index(name) for name in names]
-    basis, origin = parameters.basis[rows], parameters.origin[rows]
-    if node.op == "name":
-        return Linear(basis[0], float(origin[0]))
-    from rootstar.numerics.symbolic import Derivatives
-
-    derivatives = Derivatives(node, names)
-    if not derivatives.is_linear:
-        return Curved(derivatives, names, basis, origin)
-    shift, weights, _ = derivatives(dict(zip(names, origin)))
-    return Linear(np.array(weights, dtype=float) @ basis, float(shift))
-
-
-def from_expression(name: str, node: Node, parameters: Parameters, theta: Array) -> Interest:
+def from_expression(name: str, node: Node, parameters: Parameters, theta: Array, bounds: Bounds = None) -> Interest:
     natural = {key: step.substitute({WORKING.value: symbol(key)}) for key, step in parameters.transforms.items()}
-    core, scale = peel(node.substitute(natural))
+    working = node.substitute(natural)
+    if node.op != "name":
+        working = folded(working, dict(zip(parameters.names, parameters.working(theta))))
+    if not working.names:
+        raise InputError(f"{name} is {working.value:g} whatever the parameters are, so there is nothing to infer.")
+    interest, core = _shaped(name, working, parameters, theta, bounds)
+    has_level = node.op != "name" and any(parameters.roles.get(name) is Role.LEVEL for name in core.names)
+    is_linear = isinstance(interest.top, Linear) and not interest.circular
+    is_effect = is_linear and not has_level and (core.op == "name" or core.names.isdisjoint(natural))
+    owns_zero = all(step.evaluate({key: np.float64(0)}) == 0 for key, step in natural.items() if key in core.names)
+    if is_effect and owns_zero and interest.scale(0.0) in (0, 1):
+        return dataclasses.replace(interest, null=0.0)
+    return interest
+
+
+def _shaped(name: str, node: Node, parameters: Parameters, theta: Array, bounds: Bounds) -> tuple[Interest, Node]:
+    """The interest with the simplest core that gives the same level sets, and that core."""
+    core, scale = peel(node)
+    interest = _of_core(name, core, scale, parameters, theta)
+    if interest.is_flat:
+        return interest, core
+    for part, rest in wrappings(core):
+        inner, inner_core = _shaped(name, part, parameters, theta, bounds)
+        if (found := wrapped(_within_bounds(inner, bounds), rest, theta)) is not None:
+            return dataclasses.replace(found, scale=Scale(found.scale.steps + scale.steps)), inner_core
+    return interest, core
+
+
+def _of_core(name: str, core: Node, scale: Scale, parameters: Parameters, theta: Array) -> Interest:
     top, bottom = as_fraction(core)
     if bottom.names:
-        numerator, denominator = _smooth(top, parameters), _smooth(bottom, parameters)
-        (height, (rise,), _), (_, (run,), _) = numerator(theta[None], 1), denominator(theta[None], 1)
-        # Make the numerator orthogonal to the denominator, so that equal angles are about equally far apart.
-        middle = rise @ run / (run @ run)
-        width = np.linalg.norm(rise - middle * run) / np.linalg.norm(run)
-        if not width > 1e-13 * abs(middle):
-            width = abs(height[0] - middle * denominator(theta[None], 0)[0][0]) / np.linalg.norm(run)
-        return Ratio(name, scale, numerator, bottom=denominator, middle=float(middle), width=float(width))
+        numerator, denominator = smooth_of(top, parameters), smooth_of(bottom, parameters)
+        if isinstance(numerator, Linear) and isinstance(denominator, Linear):
+            return _ratio(name, scale, numerator, denominator, theta)
+        poles = []
+        for factor in factors(bottom):
+            if factor.names and not is_removable(top / factor, factor, parameters, theta):
+                poles.append(factor)
+            else:
+                top = top / factor
+        if poles:
+            parts = (bridged(part, parameters, theta) for part in (top, functools.reduce(Node.__mul__, poles)))
+            return _ratio(name, scale, next(parts), next(parts), theta)
     low, high = scale.steps[0].domain if scale.steps else (-math.inf, math.inf)
     low = max(low, 0.0) if is_positive(core, strictly=False) else low
-    smooth = _smooth(core, parameters)
-    has_level = node.op != "name" and any(parameters.roles.get(name) is Role.LEVEL for name in core.names)
-    is_effect = isinstance(smooth, Linear) and not has_level and (core.op == "name" or core.names.isdisjoint(natural))
-    owns_zero = all(step.evaluate({key: np.float64(0)}) == 0 for key, step in natural.items() if key in core.names)
-    null = 0.0 if is_effect and owns_zero and scale(0.0) in (0, 1) else None
-    return Interest(name, scale, smooth, low, high, null)
+    return (Implicit if isinstance(core, Root) else Interest)(name, scale, bridged(core, parameters, theta), low, high)
 
 
-def _within_bounds(interest: Interest, model: Model) -> Interest:
-    if model.bounds is None or interest.circular or not isinstance(interest.top, Linear):
+def _ratio(name: str, scale: Scale, numerator: Smooth, denominator: Smooth, theta: Array) -> Ratio:
+    (height, (rise,), _), (depth, (run,), _) = numerator(theta[None], 1), denominator(theta[None], 1)
+    # Make the numerator orthogonal to the denominator, so that equal angles are about equally far apart.
+    middle = rise @ run / (run @ run)
+    width = np.linalg.norm(rise - middle * run) / np.linalg.norm(run)
+    if not width > 1e-13 * abs(middle):
+        width = abs(height[0] - middle * depth[0]) / np.linalg.norm(run)
+    return Ratio(name, scale, numerator, bottom=denominator, middle=float(middle), width=float(width))
+
+
+def _within_bounds(interest: Interest, bounds: Bounds) -> Interest:
+    if bounds is None or interest.circular or not isinstance(interest.top, Linear):
         return interest
     used = interest.top.weights != 0
-    low, high = np.sort([interest.top.weights[used] * edge[used] for edge in model.bounds], axis=0).sum(1)
+    low, high = np.sort([interest.top.weights[used] * edge[used] for edge in bounds], axis=0).sum(1)
     low, high = low + interest.top.shift, high + interest.top.shift
     low, high = max(interest.low, float(low)), min(interest.high, float(high))
     return dataclasses.replace(interest, low=low, high=high, null=interest.null if low <= 0 <= high else None)
@@ -125,5 +130,11 @@ def build_interest(
             raise InputError(f"The interest {name} holds no parameter. The parameters are {listed(parameters.names)}.")
     _check_identified(name, read, parameters, theta)
     if isinstance(read, Differenced):
-        return _within_bounds(single_index(name, read, theta, errors) or Interest(name, Scale(), read), model)
-    return _within_bounds(from_expression(name, read, parameters, theta), model)
+        interest = Interest(name, Scale(), read)
+    else:
+        interest = from_expression(name, read, parameters, theta, model.bounds)
+    if not interest.is_flat:
+        interest = single_index(interest, theta, errors) or interest
+    if isinstance(interest.top, Differenced):
+        check_continuous(name, interest.top, theta, errors)
+    return _within_bounds(interest, model.bounds)

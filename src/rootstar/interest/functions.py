@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import math
+import types
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from rootstar.errors import InputError, listed
+from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.model.parameters import Parameters
 from rootstar.numerics import Array, differences
 from rootstar.numerics.batching import Portable
 from rootstar.numerics.expression import FUNCTIONS, Node, number, symbol
 
+# In standard errors: as far as the limits at any usual level.
+_NEAR = 3.0
 _OPERATORS: dict[str, Callable[..., Node]] = {
     "add": Node.__add__,
     "subtract": Node.__sub__,
@@ -77,6 +81,40 @@ class Differenced:
         return differences.hessian(self._values, theta, self.steps)
 
 
+def _with_numpy_for_math(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A copy that sees NumPy in place of the math module, whose functions cannot be traced."""
+    if not isinstance(function, types.FunctionType):
+        return function
+    scope = {name: np if value is math else value for name, value in function.__globals__.items()}
+    return types.FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
+
+
+def check_continuous(name: str, function: Differenced, theta: Array, errors: Array) -> None:
+    """Refuse a function with a pole or a jump near the estimate, since differences cannot follow it across."""
+    errors = np.minimum(errors, 1)
+    _, (gradient,), hessian = function(theta[None], 2)
+    assert hessian is not None
+    # A ratio's denominator changes fastest in the plane of the gradient and the gradient's own change.
+    plane = np.linalg.qr(
+        np.nan_to_num(np.column_stack([gradient, hessian[0] @ (errors**2 * gradient)])) * errors[:, None]
+    )[0]
+    turns = np.linspace(0, np.pi, 8, endpoint=False)
+    lines = np.column_stack([np.cos(turns), np.sin(turns)])[:, : len(theta)] @ plane.T * errors
+    distances, rows, jumps = np.tile(np.linspace(-_NEAR, _NEAR, 9), (len(lines), 1)), np.arange(len(lines)), []
+    for _ in range(6):
+        values = function((theta + distances[..., None] * lines[:, None]).reshape(-1, len(theta)), 0)[0]
+        changes = np.nan_to_num(np.abs(np.diff(values.reshape(distances.shape))))
+        cells = changes.argmax(1)
+        jumps.append(changes[rows, cells])
+        distances = np.linspace(distances[rows, cells], distances[rows, cells + 1], 9, axis=1)
+    # Over a stretch 30,000 times shorter, a continuous function changes far less.
+    if (jumps[-1] > jumps[0] / 10 + 1e-6 * np.median(jumps[0])).any():
+        raise NotAvailableError(
+            f"Near the estimate, {name} jumps or passes through infinity, and its code cannot be traced. Write it as "
+            "an expression, or with NumPy's functions and no branches."
+        )
+
+
 def read_function(
     function: Callable[..., Any], parameters: Parameters, theta: Array, errors: Array
 ) -> Node | Differenced:
@@ -92,7 +130,7 @@ def read_function(
         ) from error
     try:
         stand_ins = np.array([Traced(symbol(name)) for name in parameters.names], dtype=object)
-        node = np.asarray(function(parameters.grouped(stand_ins))).item().node
+        node = np.asarray(_with_numpy_for_math(function)(parameters.grouped(stand_ins))).item().node
         if np.isclose(node.evaluate(dict(zip(parameters.names, natural))), expected, rtol=1e-6, atol=0):
             return node
     except Exception:  # the function uses something that only takes real numbers, so it is differenced instead

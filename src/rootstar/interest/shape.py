@@ -2,9 +2,11 @@
 
 import functools
 import math
+from collections.abc import Mapping
 
+from rootstar.interest.root import Root
 from rootstar.interest.scale import INNER, Scale, Step, step_for
-from rootstar.numerics.expression import Node, constant, number
+from rootstar.numerics.expression import PAIRWISE, Node, constant, number
 
 _ONE = number(1)
 
@@ -27,6 +29,28 @@ def is_positive(node: Node, strictly: bool = True) -> bool:
         case "sqrt" | "abs":
             return not strictly or is_positive(node.children[0])
     return False
+
+
+def factors(node: Node) -> list[Node]:
+    return [factor for child in node.children for factor in factors(child)] if node.op == "*" else [node]
+
+
+def folded(node: Node, values: Mapping[str, float], unknown: str = "") -> Node:
+    """With a number for each part that a 0, a 1 or an infinity settles, as a dose of 0 settles `(ec50 / dose)**b`.
+
+    Signs are those at `values`, which hold every name but `unknown`.
+    """
+    if not node.children or isinstance(node, Root):
+        return node
+    node = Node(node.op, tuple(folded(child, values, unknown) for child in node.children))
+    numbers = [child.value for child in node.children if not child.names]
+    is_settled = not node.names or any(
+        (not math.isfinite(value) and node.op not in PAIRWISE) or (value == 0 and node.op in ("*", "/", "**"))
+        for value in numbers
+    )
+    if is_settled or (node.op == "**" and node.children[0] == _ONE):
+        return number(node.evaluate({**values, unknown: 1.0}))
+    return node
 
 
 def _logarithm(node: Node) -> Node:
@@ -53,7 +77,7 @@ def _squared(node: Node) -> Node:
 def peel(node: Node) -> tuple[Node, Scale]:
     """Split off every outer step that is monotone. What is left is the core."""
     steps: list[Step] = []
-    while node.op != "name":
+    while node.op != "name" and not isinstance(node, Root):
         varying = [child for child in node.children if child.names]
         step, inner = None, varying[0]
         if len(varying) == 1:
