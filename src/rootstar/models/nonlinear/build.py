@@ -1,18 +1,21 @@
 """From start=, bounds= and variance= to a nonlinear model whose coordinates are scaled at its estimate."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from rootstar.errors import FitError, InputError, listed
-from rootstar.formula.design import Design
+from rootstar.formula.design import Design, PredictorDesign
 from rootstar.model.parameters import POSITIVE, WORKING
 from rootstar.models.families.base import Family, Response
 from rootstar.models.families.links import Confined
-from rootstar.models.nonlinear.curves import Curves, amplitude_of, periodic_names
-from rootstar.models.nonlinear.model import NonlinearPredictor, NonlinearRegression
+from rootstar.models.nonlinear.curves import LINEAR, Curves, amplitude_of, linear_names, periodic_names
+from rootstar.models.nonlinear.model import NonlinearRegression, Structure
+from rootstar.models.nonlinear.options import Named, read_named
+from rootstar.models.nonlinear.predictor import Block, NonlinearPredictor
+from rootstar.models.nonlinear.reading import elements
 from rootstar.models.nonlinear.start import (
     Scoring,
     bends_in_amplitude,
@@ -20,16 +23,17 @@ from rootstar.models.nonlinear.start import (
     is_confined,
     is_peak,
     natural_scale,
+    rounding_of,
     searched,
 )
 from rootstar.models.regression.linear import coefficients, linear_predictors, with_constants
 from rootstar.numerics import Array, quietly
-from rootstar.numerics.expression import Node, symbol
+from rootstar.numerics.expression import Node, solve_for, symbol
 from rootstar.optimum.modes import Ascent, ascents
 from rootstar.optimum.result import Status
 from rootstar.optimum.solver import maximise
 
-_OFFSET = "`offset`"
+_OFFSET, _DISPERSION, _DISPERSION_OFFSET = "`offset`", "`dispersion`", "`dispersion offset`"
 _MOST_RESTARTS = 4
 # After so many steps the scales that were taken at the start are out of date.
 _MOST_STEPS = 30
@@ -38,107 +42,95 @@ _MOST_STEPS = 30
 def nonlinear_model(
     design: Design, family: Family, response: Response, options: Mapping[str, Any]
 ) -> NonlinearRegression:
-    start = _read_start(design, family, options)
-    limits = _read_bounds(options.get("bounds", {}), start)
     with quietly():
-        model = _Builder(design, family, response, start, limits, {}).build()
-        if design.mean is None or (amplitude := amplitude_of(design.mean, start)) is None:
+        named = read_named(design, family, response, options)
+        model = _Builder(design, family, response, named).build()
+        if design.mean is None or (amplitude := amplitude_of(design.mean, named.variables)) not in named.names:
             return model
-        index = list(start).index(amplitude)
-        if not (np.isin(limits[:, index], [-np.inf, 0, np.inf]).all() and bends_in_amplitude(model, index)):
+        index = named.names.index(amplitude)
+        if not (np.isin(named.limits[:, index], [-np.inf, 0, np.inf]).all() and bends_in_amplitude(model, index)):
             return model
         # On its logarithm the ridge of the likelihood is straight.
         value = model.parameters.natural(model.start()[0])[index]
-        limits[:, index], start[amplitude] = (-np.inf, np.inf), np.log(abs(start[amplitude] or value))
-        transform = POSITIVE if value > 0 else -POSITIVE
-        return _Builder(design, family, response, start, limits, {amplitude: transform}).build()
-
-
-def _read_start(design: Design, family: Family, options: Mapping[str, Any]) -> dict[str, float]:
-    trees = [tree for tree in (design.mean, design.expressions.get("variance")) if tree is not None]
-    if not trees:
-        raise InputError(
-            "start= and bounds= are for a nonlinear formula, such as `y ~ a * x**b` with start={'a': 1, 'b': 1}, "
-            "and variance= needs rs.fit. This model uses no parameter named in start=."
-        )
-    try:
-        start = {name: float(value) for name, value in options.get("start", {}).items()}
-    except (AttributeError, TypeError, ValueError, OverflowError):
-        raise InputError("start= must map each parameter's name to one number, as in {'a': 1, 'b': 0.5}.") from None
-    used = {name for tree in trees for name in tree.names}
-    if unused := [name for name in start if name not in used and name not in family.parameters]:
-        raise InputError(f"start= names {listed(unused)}, which neither the formula nor variance= uses. Remove it.")
-    if missing := [name for name, value in start.items() if not np.isfinite(value)]:
-        raise InputError(f"The start of {listed(missing)} must be a finite number.")
-    # The family starts its own parameters from the residuals.
-    return {name: value for name, value in start.items() if name in used}
-
-
-def _read_bounds(bounds: Any, start: Mapping[str, float]) -> Array:
-    limits = dict.fromkeys(start, (-np.inf, np.inf))
-    try:
-        for name, (low, high) in bounds.items():
-            limits[name] = -np.inf if low is None else float(low), np.inf if high is None else float(high)
-    except (AttributeError, TypeError, ValueError, OverflowError):
-        raise InputError("bounds= must map a name to (low, high), with None for no bound: {'c': (0, 1)}.") from None
-    for name, (low, high) in limits.items():
-        if name not in start:
-            raise InputError(f"bounds= names {name!r}, but only the formula's parameters take one: {listed(start)}.")
-        if not (low <= start[name] <= high and low < high):
-            raise InputError(f"{name!r} starts at {start[name]:g}, which must lie in a range ({low:g}, {high:g}).")
-    return np.array(list(limits.values())).reshape(-1, 2).T
+        named.start[index] = named.start[index] or value
+        return _Builder(design, family, response, named.logged(design, amplitude, value)).build()
 
 
 class _Builder:
-    def __init__(
-        self,
-        design: Design,
-        family: Family,
-        response: Response,
-        start: Mapping[str, float],
-        limits: Array,
-        transforms: Mapping[str, Node],
-    ) -> None:
-        """`start` and `limits` hold working values, which `transforms` turn into the named ones."""
-        self.transforms = transforms
-        natural = {name: step.substitute({WORKING.value: symbol(name)}) for name, step in transforms.items()}
-        self.design, self.family, self.response, self.limits = design, family, response, limits
-        self.variance, self.names = design.expressions.get("variance"), tuple(start)
+    def __init__(self, design: Design, family: Family, response: Response, named: Named) -> None:
+        self.design, self.family, self.response, self.named = design, family, response, named
         location, columns, linear, self.coefficients = design.mean, dict(design.columns), None, None
         if location is None:
             linear, self.coefficients = linear_predictors(family, response, design.matrix, design.names, design.offset)
         elif design.offset is not None:
             location, columns[_OFFSET] = location + symbol(_OFFSET), design.offset
-        location, variance = (tree and tree.substitute(natural) for tree in (location, self.variance))
-        self.periodic = np.isin(self.names, list(periodic_names(location)) if location else [])
-        curves = Curves(location, variance, family, start, columns)
-        origin, scale = np.zeros(len(start)), np.ones(len(start))
+        variance = design.expressions.get("variance")
+        trees = [named.in_working_values(location or symbol(LINEAR))]
+        if variance is not None:
+            mean = {} if "mu" in named.variables else {"mu": family.link.mean(trees[0])}
+            trees.append(named.in_working_values(variance).substitute(mean).apply("log") / 2)
+        names, limits, self.given = named.names, named.limits, named.start
+        designs = {name: design.by.get(name) for name in named.variables}
+        if (dispersion := design.predictors.get("dispersion")) is not None:
+            columns[_DISPERSION_OFFSET] = np.zeros(design.nobs) if dispersion.offset is None else dispersion.offset
+            trees.append(_dispersion_curve(family))
+            designs[_DISPERSION], names = dispersion, [*names, *dispersion.parameters]
+            self.given = np.append(self.given, np.zeros(len(dispersion.names)))
+            limits = np.column_stack([limits, np.outer([-np.inf, np.inf], np.ones(len(dispersion.names)))])
+        first = 0 if linear is None else linear.design.shape[1]
+        self.given = np.append(np.zeros(first), self.given)
+        blocks = {} if linear is None else {LINEAR: Block(slice(0, first), linear.design)}
+        for name, part in designs.items():
+            count = 1 if part is None else len(part.names)
+            blocks[name], first = Block(slice(first, first + count), part and part.matrix), first + count
+        curves = Curves(trees, {name: self.given[block.columns].mean() for name, block in blocks.items()}, columns)
+        origin, scale = np.zeros(len(names)), np.ones(len(names))
         self.predictor = NonlinearPredictor(
-            curves.compiled, curves.columns, self.names, linear, design.nobs, origin, scale
+            curves.compiled, curves.columns, blocks, names, linear, design.nobs, origin, scale
         )
-        self.plain = self._model(self.predictor)
-        self.given = np.concatenate([np.zeros(self.predictor.named.start), list(start.values())])
+        self.predictor = dataclasses.replace(self.predictor, modelled=design.predictors, rounded=curves.rounded)
+        self.periodic = self._marked(periodic_names(trees[0]))
+        ordered = np.pad(named.ordered, ((0, 0), (0, len(names) - len(named.names))))
+        self.structure = Structure(limits, ordered, self._marked(linear_names(trees[0], named.variables)), variance)
         if family.is_discrete and family.link.name == "identity":
             self._confine()
+        self.plain = self._model(self.predictor)
+        if dispersion is not None:
+            self._start_dispersion(dispersion, trees[1])
+
+    def _marked(self, variables: Collection[str]) -> Array:
+        return np.isin(self.predictor.names, [each for name in variables for each in elements(self.design, name)])
 
     def _confine(self) -> None:
         """Bounds are exact and let a curve level off at 0 or 1, so they stand in for the link's walls if they can."""
-        self.limits = implied_limits(self.plain, self.given, self.limits)
-        self.given = np.clip(self.given, *self.limits)
-        if is_confined(self.plain, self.given, self.limits):
+        plain, named = self._model(self.predictor), self.predictor.named
+        limits = implied_limits(plain, self.given, self.structure.limits) if self.design.mean else self.structure.limits
+        self.structure, self.given[named] = self.structure._replace(limits=limits), np.clip(self.given[named], *limits)
+        if self.design.mean and is_confined(plain, self.given, limits):
             self.family = dataclasses.replace(self.family, link=Confined())
-            self.plain = self._model(self.predictor)
+
+    def _start_dispersion(self, dispersion: PredictorDesign, curve: Node) -> None:
+        location = self.predictor.at(self.given[None], slice(None)).curves[0]
+        working = self.family.rough_parameters(self.response, location)[0]
+        inverse = solve_for(_DISPERSION, curve, WORKING)
+        assert inverse is not None
+        levels = inverse.evaluate({**self.predictor.columns, WORKING.value: working})
+        # A dispersion on the edge of its range is at infinity on this scale.
+        levels = np.nan_to_num(np.broadcast_to(levels, self.design.nobs), nan=-3, neginf=-3, posinf=3)
+        self.given[self.predictor.blocks[_DISPERSION].columns] = np.linalg.lstsq(dispersion.matrix, levels)[0]
 
     def _model(self, predictor: NonlinearPredictor) -> NonlinearRegression:
-        names, basis, origin, aliases = self.names, np.diag(predictor.scale), predictor.origin, None
+        names, basis, origin, aliases = tuple(predictor.names), np.diag(predictor.scale), predictor.origin, None
         if (linear := self.coefficients) is not None:
+            aliases = None if linear.aliases is None else np.pad(linear.aliases[:-1], ((0, len(names)), (0, 0)))
             names, origin = (*self.design.names, *names), np.concatenate([linear.origin[:-1], origin])
             basis = np.pad(linear.basis[:-1, :-1], (0, len(basis)))
             basis[len(self.design.names) :, predictor.named] = np.diag(predictor.scale)
-            aliases = None if linear.aliases is None else np.pad(linear.aliases[:-1], ((0, len(self.names)), (0, 0)))
-        named = dataclasses.replace(coefficients(names, basis, origin, aliases), transforms=self.transforms)
-        parameters = with_constants(named, self.family)
-        return NonlinearRegression(self.family, predictor, self.response, parameters, self.limits, self.variance)
+        steps = self.named.transforms
+        transforms = {each: step for name, step in steps.items() for each in elements(self.design, name)}
+        named = dataclasses.replace(coefficients(names, basis, origin, aliases), transforms=transforms)
+        parameters = with_constants(named, self.family, predictor.modelled)
+        return NonlinearRegression(self.family, predictor, self.response, parameters, self.structure)
 
     def _scaled(self, heads: list[Array], is_rough: bool) -> NonlinearRegression:
         """The model that starts from these heads, in coordinates that suit the first."""
@@ -148,7 +140,7 @@ class _Builder:
             scale = np.where(values == 0, scale, np.minimum(scale, np.abs(values)))
         scale = np.where(np.isfinite(scale) & (scale > 0), scale, np.abs(values) + (values == 0))
         # Measured from a bound, an estimate on it is exactly there.
-        nearest = np.where(values - self.limits[0] < self.limits[1] - values, *self.limits)
+        nearest = np.where(values - self.structure.limits[0] < self.structure.limits[1] - values, *self.structure.limits)
         origin = np.where(np.abs(values - nearest) < 100 * scale, nearest, values)
         starts = [np.concatenate([head[: named.start], (head[named] - origin) / scale]) for head in heads]
         return self._model(dataclasses.replace(self.predictor, origin=origin, scale=scale, starts=starts))
@@ -166,16 +158,18 @@ class _Builder:
             # A straight line may dip below 0 where the variance needs a positive mean. A level one does not.
             level = linear.project(np.full(self.design.nobs, self.family.rough_location(self.response).mean()))
             climbs = [self._climb(np.concatenate([level, self.given[len(level) :]]))]
+        if self.named.is_self_started and climbs[0].loglik > -np.inf:
+            return climbs
         first, named = climbs[0].start.copy(), self.predictor.named
         if np.isinf(natural_scale(self.plain, first)).any():
             # A parameter that starts at 0 can hide another, as in a * x**b.
-            first[named] = np.clip(first[named] + (first[named] == 0), *self.limits)
-        if not np.array_equal(first := searched(self.plain, first, self.limits, self.periodic), climbs[0].start):
+            first[named] = np.clip(first[named] + (first[named] == 0), *self.structure.limits)
+        if not np.array_equal(first := searched(self.plain, first, self.structure.limits, self.periodic), climbs[0].start):
             climbs.append(self._climb(first))
         return ascents(climbs, self._climb_again, _MOST_RESTARTS)
 
     def _climb_again(self, best: Ascent) -> Ascent | None:
-        better = searched(self.plain, best.end, self.limits, self.periodic)
+        better = searched(self.plain, best.end, self.structure.limits, self.periodic)
         return None if better is best.end and best.converged else self._climb(better)._replace(start=best.start)
 
     def build(self) -> NonlinearRegression:
@@ -187,6 +181,7 @@ class _Builder:
         tied = [climb for climb in climbs if climb.loglik > highest - 0.02]
         best = next((climb for climb in tied if climb.converged), tied[0])
         rivals = [climb.end for climb in climbs if climb.converged and highest - 8 < climb.loglik < highest - 0.02]
+        self.structure = self.structure._replace(rounding=rounding_of(self.plain, best.end))
         model = self._scaled([best.end, *rivals], is_rough=False)
         top = maximise(model, model.start())
         if top.status[0] == Status.CONVERGED and is_peak(model, top.theta[0], top.loglik[0], top.information[0]):
@@ -206,3 +201,13 @@ class _Builder:
             f"{self.family.name} likelihood cannot be computed. Start where the data are possible, and leave some "
             "scatter about the curve."
         )
+
+
+def _dispersion_curve(family: Family) -> Node:
+    """The working value of the family's first parameter."""
+    submodel, predictor = family.submodels()["dispersion"], symbol(_DISPERSION) + symbol(_DISPERSION_OFFSET)
+    if (transform := family.parameters[submodel.parameter]) == submodel.natural:
+        return predictor
+    working = solve_for(WORKING.value, transform, submodel.natural.substitute({WORKING.value: predictor}))
+    assert working is not None
+    return working

@@ -1,41 +1,43 @@
 """A nonlinear model's expressions, compiled so that a dose of 0 has finite derivatives at no cost to the other rows."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from rootstar.models.families.base import Family
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, number, symbol
 from rootstar.numerics.symbolic import Derivatives
 
-# No expression can spell this name, since backticks are what quote one.
-LINEAR = "`linear`"
+# No expression can spell these names, since backticks are what quote one.
+LINEAR, WIDTH, LOG = "`linear`", "`width`", "`log"
 # Stands for log(0). Any power above 0.0001 of its exponential is 0, yet its products stay finite.
 _LOG_OF_ZERO = -1e6
 _ONE = number(1)
 
 
 class Curves:
-    """The location and, with a variance function, what it adds to log sigma. Without a `location`, it is LINEAR."""
+    """`start` holds a value of each variable."""
 
-    def __init__(
-        self,
-        location: Node | None,
-        variance: Node | None,
-        family: Family,
-        start: Mapping[str, float],
-        columns: Mapping[str, Array],
-    ) -> None:
+    def __init__(self, trees: Sequence[Node], start: Mapping[str, float], columns: Mapping[str, Array]) -> None:
         self.columns = dict(columns)
         """The data's columns, and the logarithms that were taken in advance."""
-        trees = [location or symbol(LINEAR)]
-        if variance is not None:
-            mean = {} if "mu" in start else {"mu": family.link.mean(trees[0])}
-            trees.append(variance.substitute(mean).apply("log") / 2)
-        variables = [*start, LINEAR] if location is None else list(start)
-        point = {name: np.float64(value + 0.37 * (value == 0)) for name, value in {**start, LINEAR: 1.0}.items()}
-        self.compiled = [self._compile(self._rewritten(tree), variables, point) for tree in trees]
+        point = {name: np.float64(value + 0.37 * (value == 0)) for name, value in {**start, WIDTH: 1.0}.items()}
+        self.compiled = [self._compile(self._rewritten(tree), list(start), point) for tree in trees]
+        rounded = [self._rounded(tree, point) for tree in trees]
+        has_corners = any(WIDTH in tree.names for tree in rounded)
+        self.rounded = [self._compile(self._rewritten(tree), list(start), point) for tree in rounded if has_corners]
+
+    def _rounded(self, tree: Node, point: Mapping[str, np.float64]) -> Node:
+        """With a hyperbola in each corner that a parameter can move, over WIDTH times the spread of its two sides."""
+        if tree.names <= self.columns.keys() or not tree.children:
+            return tree
+        children = tuple(self._rounded(child, point) for child in tree.children)
+        if tree.op not in ("minimum", "maximum", "abs"):
+            return Node(tree.op, children)
+        left, right = (children[0], -children[0]) if tree.op == "abs" else children
+        spread = np.nan_to_num(np.std((left - right).evaluate({**self.columns, **point, WIDTH: 0.0}))) or 1.0
+        gap = ((left - right) ** 2 + (symbol(WIDTH) * float(spread)) ** 2).apply("sqrt")
+        return (left + right + (-gap if tree.op == "minimum" else gap)) / 2
 
     def _compile(self, tree: Node, variables: list[str], point: Mapping[str, np.float64]) -> Derivatives:
         plain = Derivatives(tree, variables)
@@ -61,13 +63,17 @@ class Curves:
         """Of a product, one of whose factors is a column that is never negative."""
         match tree.op, tree.children:
             case "name", _ if tree.value in self.columns and self.columns[tree.value].min() >= 0:
-                name = f"`log {tree.value}`"
+                name = f"{LOG} {tree.value}`"
                 self.columns[name] = np.maximum(np.log(self.columns[tree.value]), _LOG_OF_ZERO)
                 return symbol(name)
             case (("*" | "/"), (left, right)) if any(logs := (self._logarithm(left), self._logarithm(right))):
-                first, second = logs[0] or left.apply("log"), logs[1] or right.apply("log")
+                first, second = logs[0] or _log(left), logs[1] or _log(right)
                 return first + second if tree.op == "*" else first - second
         return None
+
+
+def _log(tree: Node) -> Node:
+    return tree.children[0] if tree.op == "exp" else tree.apply("log")
 
 
 def periodic_names(tree: Node) -> frozenset[str]:
@@ -75,7 +81,7 @@ def periodic_names(tree: Node) -> frozenset[str]:
     return tree.names if tree.op in ("sin", "cos") else frozenset().union(*map(periodic_names, tree.children))
 
 
-def amplitude_of(mean: Node, parameters: Mapping[str, float]) -> str | None:
+def amplitude_of(mean: Node, parameters: Collection[str]) -> str | None:
     """The parameter, if any, that only multiplies a mean with an exponential or a power among its other factors."""
 
     def factors(tree: Node) -> list[Node]:
@@ -84,7 +90,24 @@ def amplitude_of(mean: Node, parameters: Mapping[str, float]) -> str | None:
         return [factor for child in tree.children for factor in factors(child)] if tree.op == "*" else [tree]
 
     parts = factors(mean)
-    if not any(part.op in ("exp", "**") and part.names & parameters.keys() for part in parts):
+    if not any(part.op in ("exp", "**") and part.names & set(parameters) for part in parts):
         return None
     alone = (part.value for part in parts if part.op == "name" and part.value in parameters)
     return next((name for name in alone if sum(name in part.names for part in parts) == 1), None)
+
+
+def linear_names(mean: Node, parameters: Sequence[str]) -> list[str]:
+    """Parameters in which the mean is jointly linear, apart from any outer function such as a logarithm."""
+    while len(mean.children) == 1:
+        mean = mean.children[0]
+    chosen: list[str] = []
+    for name in parameters:
+        if name in mean.names and _is_affine(mean, {*chosen, name}):
+            chosen.append(name)
+    return chosen
+
+
+def _is_affine(tree: Node, names: set[str]) -> bool:
+    holders = [child for child in tree.children if child.names & names]
+    is_product = len(holders) == 1 and (tree.op == "*" or (tree.op == "/" and holders[0] is tree.children[0]))
+    return not holders or ((tree.op == "+" or is_product) and all(_is_affine(child, names) for child in holders))

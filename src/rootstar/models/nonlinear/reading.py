@@ -12,6 +12,10 @@ from rootstar.formula.syntax import split_formula
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, number, parse, symbol
 
+# No expression can spell this name, since backticks are what quote one.
+CURVE = "`curve`"
+_PARTS = ("bottom", "top", "ec50", "slope")
+
 
 class LogLogistic(NamedTuple):
     dose: Node
@@ -19,6 +23,8 @@ class LogLogistic(NamedTuple):
     top: Node = symbol("top")
     ec50: Node = symbol("ec50")
     slope: Node = symbol("slope")
+    around: Node = symbol(CURVE)
+    """The whole right side of the formula, with CURVE for the curve."""
 
     @property
     def share(self) -> Node:
@@ -32,13 +38,13 @@ class LogLogistic(NamedTuple):
     @property
     def free(self) -> list[str]:
         """The parts that are parameters under their own names."""
-        return [name for name in self._fields[1:] if getattr(self, name) == symbol(name)]
+        return [name for name in _PARTS if getattr(self, name) == symbol(name)]
 
 
 def _log_logistic(arguments: Sequence[Node], parts: Mapping[str, Node]) -> LogLogistic:
-    if len(arguments) != 1 or not arguments[0].names or parts.keys() - LogLogistic._fields[1:]:
+    if len(arguments) != 1 or not arguments[0].names or parts.keys() - set(_PARTS):
         raise InputError(
-            f"log_logistic takes the dose, and then by name any of {listed(LogLogistic._fields[1:])} that you want to "
+            f"log_logistic takes the dose, and then by name any of {listed(_PARTS)} that you want to "
             "fix, as in log_logistic(dose, bottom=0)."
         )
     return LogLogistic(arguments[0], **parts)
@@ -51,12 +57,12 @@ def curve_in(formula: str) -> LogLogistic | None:
 
     def record(arguments: Sequence[Node], parts: Mapping[str, Node]) -> Node:
         curves.append(_log_logistic(arguments, parts))
-        return number(0)
+        return symbol(CURVE)
 
-    parse(split_formula(formula)[1], calls={"log_logistic": record})
+    around = parse(split_formula(formula)[1], (), calls={"log_logistic": record})
     if len(curves) > 1:
         raise InputError("A formula takes one log_logistic curve. For a curve in each group, use by=.")
-    return curves[0] if curves else None
+    return curves[0]._replace(around=around) if curves else None
 
 
 def design_options(formula: str, options: Mapping[str, Any]) -> dict[str, Any]:

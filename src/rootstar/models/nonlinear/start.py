@@ -3,12 +3,15 @@
 A *head* is a row of theta without the family's own parameters, for a predictor whose origin is 0 and whose scale is 1.
 """
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from rootstar.model.likelihood import Likelihood, Numerics
 from rootstar.models.nonlinear.model import NonlinearRegression
+from rootstar.models.nonlinear.predictor import NonlinearPredictor
+from rootstar.models.nonlinear.curves import LOG
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import positive_inverse, spectrum
 
@@ -16,6 +19,7 @@ _FACTORS = 10 ** np.arange(-9, 9.1, 0.5)
 _SEARCHED_ROWS = 200
 _PROBES = 200
 _NUDGE = 0.003
+_FAR = 1e20
 
 
 class Scoring(Likelihood):
@@ -33,7 +37,7 @@ class Scoring(Likelihood):
         score = local.gradient(first)
         ridge = np.abs(score).max(1) / (10 + 3 * np.abs(theta).max(1)) + 1e-12
         matrix = local.information(diagonal) + ridge[:, None, None] * np.eye(theta.shape[1])
-        return loglik.sum(1), score, matrix
+        return self._model.walled(theta, loglik.sum(1), score, matrix)
 
     def loglik(self, theta: Array) -> Array:
         return self._model.loglik(theta)
@@ -51,6 +55,12 @@ def natural_scale(model: NonlinearRegression, head: Array) -> Array:
     return (speeds[0] / max(unit, 1e-13 * np.abs(local.values[0]).max()) ** 2 + speeds[1:].sum(0)) ** -0.5
 
 
+def rounding_of(model: NonlinearRegression, head: Array) -> float:
+    """The rounding error of a residual, as a share of its size."""
+    target, location = model.family.rough_location(model.response), model.predictor.at(head[None], slice(None)).curves[0]
+    return 0.0 if model.is_discrete else float(np.fmin(2e-16 * np.abs(target).max() / np.std(target - location), 0.01))
+
+
 def is_peak(model: NonlinearRegression, theta: Array, loglik: float, information: Array) -> bool:
     """Whether the likelihood falls away as its curvature says. On a plateau, scaling hides that it does not."""
     low, high = model.bounds or (-np.inf, np.inf)
@@ -62,16 +72,24 @@ def is_peak(model: NonlinearRegression, theta: Array, loglik: float, information
     return bool((np.abs(np.log(drops)) < 2).all())
 
 
-def _means_at(model: NonlinearRegression, values: Array) -> Array:
+def _means_at(model: NonlinearRegression, values: Array, predictor: NonlinearPredictor | None = None) -> Array:
     rows = slice(None, None, 1 + model.nobs // (100 * _SEARCHED_ROWS))
-    return model.predictor.at(values, rows).curves[0]
+    return (predictor or model.predictor).at(values, rows).curves[0]
 
 
 def implied_limits(model: NonlinearRegression, head: Array, limits: Array) -> Array:
-    """For counts: a parameter that is itself the mean of some row, as a control mortality is, shares its range."""
+    """For counts: a parameter that is itself a mean, as a control mortality or an asymptote is, shares its range."""
+    predictor, ceiling = model.predictor, model.family.ceiling
     nearby = (head + 0.01 * (head == 0)) * np.random.default_rng(0).uniform(0.7, 1, (4, len(head)))
-    is_mean = np.isclose(_means_at(model, nearby)[:, None], nearby[..., None], rtol=1e-14, atol=0).all(0).any(1)
-    return np.where(is_mean, np.clip(limits, 0, model.family.ceiling), limits)
+    means = [_means_at(model, nearby)]
+    for name, column in predictor.columns.items():
+        for far in (-_FAR, _FAR) if column.min() < 0 or name.startswith(LOG) else (_FAR,):
+            columns = {**predictor.columns, name: np.full(model.nobs, far * np.abs(column).max())}
+            means.append(_means_at(model, nearby, replace(predictor, columns=columns)))
+    found = np.hstack(means)[:, None]
+    # A lapse rate is the distance of an asymptote from 1.
+    is_mean = (np.abs(np.dstack([found, ceiling - found]) / nearby[..., None] - 1) < 1e-12).all(0).any(1)
+    return np.where(is_mean, np.clip(limits, 0, ceiling), limits)
 
 
 def is_confined(model: NonlinearRegression, head: Array, limits: Array) -> bool:
