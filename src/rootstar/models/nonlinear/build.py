@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from rootstar.errors import FitError, InputError, listed
+from rootstar.errors import FitError, InputError
 from rootstar.formula.design import Design, PredictorDesign
-from rootstar.model.parameters import POSITIVE, WORKING
+from rootstar.model.parameters import WORKING
 from rootstar.models.families.base import Family, Response
 from rootstar.models.families.links import Confined
 from rootstar.models.nonlinear.curves import LINEAR, Curves, amplitude_of, linear_names, periodic_names
@@ -81,8 +81,8 @@ class _Builder:
         self.given = np.append(np.zeros(first), self.given)
         blocks = {} if linear is None else {LINEAR: Block(slice(0, first), linear.design)}
         for name, part in designs.items():
-            count = 1 if part is None else len(part.names)
-            blocks[name], first = Block(slice(first, first + count), part and part.matrix), first + count
+            count, matrix = (1, None) if part is None else (len(part.names), part.matrix)
+            blocks[name], first = Block(slice(first, first + count), matrix), first + count
         curves = Curves(trees, {name: self.given[block.columns].mean() for name, block in blocks.items()}, columns)
         origin, scale = np.zeros(len(names)), np.ones(len(names))
         self.predictor = NonlinearPredictor(
@@ -140,7 +140,9 @@ class _Builder:
             scale = np.where(values == 0, scale, np.minimum(scale, np.abs(values)))
         scale = np.where(np.isfinite(scale) & (scale > 0), scale, np.abs(values) + (values == 0))
         # Measured from a bound, an estimate on it is exactly there.
-        nearest = np.where(values - self.structure.limits[0] < self.structure.limits[1] - values, *self.structure.limits)
+        nearest = np.where(
+            values - self.structure.limits[0] < self.structure.limits[1] - values, *self.structure.limits
+        )
         origin = np.where(np.abs(values - nearest) < 100 * scale, nearest, values)
         starts = [np.concatenate([head[: named.start], (head[named] - origin) / scale]) for head in heads]
         return self._model(dataclasses.replace(self.predictor, origin=origin, scale=scale, starts=starts))
@@ -164,7 +166,9 @@ class _Builder:
         if np.isinf(natural_scale(self.plain, first)).any():
             # A parameter that starts at 0 can hide another, as in a * x**b.
             first[named] = np.clip(first[named] + (first[named] == 0), *self.structure.limits)
-        if not np.array_equal(first := searched(self.plain, first, self.structure.limits, self.periodic), climbs[0].start):
+        if not np.array_equal(
+            first := searched(self.plain, first, self.structure.limits, self.periodic), climbs[0].start
+        ):
             climbs.append(self._climb(first))
         return ascents(climbs, self._climb_again, _MOST_RESTARTS)
 

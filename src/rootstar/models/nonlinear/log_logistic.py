@@ -45,7 +45,9 @@ def self_start(
             indicators = design.by[name].matrix if name in design.by else np.ones((design.nobs, 1))
             shares = weights[:, None] * indicators[[group[0] for group in groups]]
             if name == "slope":
-                shares *= np.sign([fit[name] for fit in fits])[:, None] * (np.sign([f[name] for f in fits]) @ shares) >= 0
+                shares *= (
+                    np.sign([fit[name] for fit in fits])[:, None] * (np.sign([f[name] for f in fits]) @ shares) >= 0
+                )
             means = np.array([fit[name] for fit in fits]) @ shares / shares.sum(0)
             means = np.exp(means) if name == "ec50" else means
             start.update(zip(elements(design, name), means.tolist()))
@@ -73,7 +75,9 @@ def _check_fixed(known: Mapping[str, Array], free: list[str], limits: tuple[floa
         raise InputError("In log_logistic, ec50 must be above 0.")
     for name in _ASYMPTOTES:
         if name in known and not ((limits[0] <= known[name]) & (known[name] <= limits[1])).all():
-            raise InputError(f"In log_logistic, {name} is a mean, so it must lie between {limits[0]:g} and {limits[1]:g}.")
+            raise InputError(
+                f"In log_logistic, {name} is a mean, so it must lie between {limits[0]:g} and {limits[1]:g}."
+            )
     if not np.all(known.get("bottom", limits[0]) < known.get("top", limits[1])):
         raise InputError("In log_logistic, top must be above bottom. A curve that falls has a negative slope.")
 
@@ -114,7 +118,8 @@ def order_of(curve: LogLogistic, design: Design, names: list[str]) -> tuple[Arra
     ordered, bounds = np.zeros((0, len(names))), {}
     if all(name in curve.free for name in _ASYMPTOTES):
         places = [
-            names.index(elements(design, name)[0]) + (design.by[name].matrix.argmax(1) if name in design.by else np.zeros(1, int))
+            names.index(elements(design, name)[0])
+            + (design.by[name].matrix.argmax(1) if name in design.by else np.zeros(1, int))
             for name in _ASYMPTOTES
         ]
         below, above = np.unique(np.broadcast_arrays(*places), axis=1)

@@ -39,7 +39,9 @@ class Named:
         return Named(self.variables, self.names, start, limits, self.ordered, transforms, self.is_self_started)
 
     def in_working_values(self, tree: Node) -> Node:
-        return tree.substitute({key: step.substitute({WORKING.value: symbol(key)}) for key, step in self.transforms.items()})
+        return tree.substitute(
+            {key: step.substitute({WORKING.value: symbol(key)}) for key, step in self.transforms.items()}
+        )
 
 
 def read_named(design: Design, family: Family, response: Response, options: Mapping[str, Any]) -> Named:
@@ -69,7 +71,10 @@ def read_named(design: Design, family: Family, response: Response, options: Mapp
         is_count = is_mean and family.is_discrete
         extent = (0.0, family.ceiling) if is_count else (-np.inf, np.inf)
         target = np.broadcast_to(family.rough_location(response)[0], design.nobs)
-        given = self_start(curve, design, target if design.offset is None else target - design.offset, given, extent) | given
+        given = (
+            self_start(curve, design, target if design.offset is None else target - design.offset, given, extent)
+            | given
+        )
         ordered, bounds = order_of(curve, design, names)
         for index, owner in enumerate(map(owners.get, names)):
             if owner in ("bottom", "top") and owner in curve.free:

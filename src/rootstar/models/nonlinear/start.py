@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 
 from rootstar.model.likelihood import Likelihood, Numerics
+from rootstar.models.nonlinear.curves import LOG
 from rootstar.models.nonlinear.model import NonlinearRegression
 from rootstar.models.nonlinear.predictor import NonlinearPredictor
-from rootstar.models.nonlinear.curves import LOG
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import positive_inverse, spectrum
 
@@ -57,7 +57,10 @@ def natural_scale(model: NonlinearRegression, head: Array) -> Array:
 
 def rounding_of(model: NonlinearRegression, head: Array) -> float:
     """The rounding error of a residual, as a share of its size."""
-    target, location = model.family.rough_location(model.response), model.predictor.at(head[None], slice(None)).curves[0]
+    target, location = (
+        model.family.rough_location(model.response),
+        model.predictor.at(head[None], slice(None)).curves[0],
+    )
     return 0.0 if model.is_discrete else float(np.fmin(2e-16 * np.abs(target).max() / np.std(target - location), 0.01))
 
 
