@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from rootstar.api.inference import Inference as Inference
     from rootstar.api.planning import Plan as Plan
     from rootstar.api.planning import plan as plan
-    from rootstar.api.targets import effective_dose as effective_dose
-    from rootstar.api.targets import mean_at as mean_at
-    from rootstar.api.targets import quantile_at as quantile_at
-    from rootstar.api.targets import survival_at as survival_at
+    from rootstar.questions.targets import effective_dose as effective_dose
+    from rootstar.questions.targets import difference as difference
+    from rootstar.questions.targets import ratio as ratio
+    from rootstar.questions.targets import mean_at as mean_at
+    from rootstar.questions.targets import quantile_at as quantile_at
+    from rootstar.questions.targets import survival_at as survival_at
     from rootstar.api.user_models import fit_distribution as fit_distribution
     from rootstar.api.user_models import fit_likelihood as fit_likelihood
     from rootstar.curve.likelihood import LikelihoodCurve as LikelihoodCurve
@@ -45,7 +47,8 @@ _HOMES = {
     "Sensitivity": "results.sensitivity",
     "TestResult": "curve.results",
     "datasets": "datasets",
-    "effective_dose": "api.targets",
+    "difference": "questions.targets",
+    "effective_dose": "questions.targets",
     "fit": "api.fitting",
     "fit_arrays": "api.fitting",
     "fit_distribution": "api.user_models",
@@ -54,11 +57,12 @@ _HOMES = {
     "from_numpyro": "adapters.numpyro",
     "from_pymc": "adapters.pymc",
     "from_statsmodels": "adapters.statsmodels",
-    "mean_at": "api.targets",
+    "mean_at": "questions.targets",
     "plan": "api.planning",
     "priors": "priors",
-    "quantile_at": "api.targets",
-    "survival_at": "api.targets",
+    "quantile_at": "questions.targets",
+    "ratio": "questions.targets",
+    "survival_at": "questions.targets",
 }
 __all__ = ["FitError", "InputError", "MissingExtraError", "NotAvailableError", "RootstarError", *_HOMES]
 

@@ -5,15 +5,18 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rootstar.api.inference import Inference
-from rootstar.api.targets import Target
+from rootstar.questions.targets import Target
 from rootstar.errors import InputError, NotAvailableError, listed
+from rootstar.api.tables import exponential, named_subjects, pairs
+from rootstar.interest.base import Interest
+from rootstar.model.parameters import Role
 from rootstar.interest.build import build_interest
 from rootstar.methods.subject import Subject
 from rootstar.model.base import Model
@@ -91,10 +94,17 @@ class Fit(Tabular):
         """What a reader should know: dropped rows, the kind of weights, anything unusual about the estimate."""
         notes, best = list(self.data_notes), self.estimate.best
         infinite = [name for name, value in self._estimates.items() if np.isinf(value)]
+        has_events = self.model.is_discrete or self.model.lattice is not None
         if infinite and self.estimate.is_infinite[0]:
-            notes.append(f"Separation, or a lack of events, makes the estimate infinite for {listed(infinite)}.")
+            notes.append(
+                f"Separation, or a lack of events, makes the estimate infinite for {listed(infinite)}."
+                if has_events
+                else "The likelihood is bounded, but highest in a limit, as when a curve shows no plateau. "
+                f"The estimate is infinite for {listed(infinite)}."
+            )
         if missing := [name for name in self.names if name not in self._estimates]:
-            cause = "separation" if self.model.parameters.aliases is None else "aliased"
+            limit = "separation" if has_events else "the best fit is a limit"
+            cause = limit if self.model.parameters.aliases is None else "aliased"
             notes.append(f"The data do not determine {listed(missing)} ({cause}).")
         if best.on_boundary[0]:
             notes.append("The estimate is on the boundary of the parameter space.")
@@ -108,25 +118,25 @@ class Fit(Tabular):
 
         `name` is what tables, plots and reports call it.
         """
-        source: str | Node | Callable[..., Any]
-        if isinstance(interest, Target):
-            written, source = interest.name, interest.expression(self.design, self.model, self.estimate.best.theta[0])
-        elif isinstance(interest, str):
-            written = source = interest
-        elif callable(interest):
-            written, source = getattr(interest, "__name__", "<lambda>").replace("<lambda>", "the interest"), interest
-        else:
-            raise InputError(
-                f"The interest must be a name, an expression, a function of p, or a target such as rs.mean_at(...), "
-                f"not {interest!r}. The parameters are {listed(self.names)}."
-            )
         with quietly():
-            (theta,), (covariance,) = self.estimate.finite_start
-            built = build_interest(written, source, self.model, theta, np.sqrt(covariance.diagonal()))
+            built = self._interest(interest)
         asked = "interest" if callable(interest) else repr(interest)
         if name is None:
             return Inference(self, built, asked)
         return Inference(self, dataclasses.replace(built, name=str(name)), f"{asked}, name={name!r}")
+
+    def _interest(self, interest: Any) -> Interest:
+        if isinstance(interest, Target):
+            return interest.interest(self.design, self.estimate)
+        if not (isinstance(interest, str) or callable(interest)):
+            raise InputError(
+                f"The interest must be a name, an expression, a function of p, or a target such as rs.mean_at(...), "
+                f"not {interest!r}. The parameters are {listed(self.names)}."
+            )
+        name = interest if isinstance(interest, str) else getattr(interest, "__name__", "<lambda>")
+        (theta,), (covariance,) = self.estimate.finite_start
+        errors = np.sqrt(covariance.diagonal())
+        return build_interest(name.replace("<lambda>", "the interest"), interest, self.model, theta, errors)
 
     def test(self, hypothesis: Any = None, method: str = "auto", *, against: Fit | None = None) -> JointTest:
         """Test several constraints at once.
@@ -160,13 +170,96 @@ class Fit(Tabular):
 
         return anova(self.estimate, self.design, self.title, self.notes, method)
 
-    def summary(self, level: float = 0.95, method: str = "auto") -> Summary:
-        """Every parameter with its limits and p-value. Print it, or take its `.table`."""
-        return summarise(self._identified(), self.title, self.notes, level, method, with_tests=True)
+    def summary(
+        self,
+        level: float = 0.95,
+        method: str = "auto",
+        *,
+        interests: Any = None,
+        simultaneous: bool = False,
+        exponentiate: bool = False,
+    ) -> Summary:
+        """Every parameter with its limits and p-value. Print it, or take its `.table`.
+
+        Args:
+            level: Of the limits.
+            method: As for `Inference.interval`.
+            interests: Instead of the parameters, a dict from names to anything that `infer` takes, or a list.
+            simultaneous: Make the limits and p-values hold for all the rows at once.
+            exponentiate: Give the exponential of each coefficient or interest: an odds, rate or hazard ratio.
+        """
+        if interests is None:
+            subjects, label = list(self._identified()), "parameter"
+            raised = self.model.parameters.with_role(Role.COEFFICIENT, Role.LEVEL)
+        else:
+            subjects, label = named_subjects(interests, lambda x, name: self.infer(x, name).subject), "interest"
+            raised = [subject.name for subject in subjects]
+        notes = self.notes
+        if exponentiate:
+            subjects = [exponential(subject) if subject.name in raised else subject for subject in subjects]
+            notes += (f"Each {'interest' if interests else 'coefficient'} is shown as its exponential.",)
+        return summarise(subjects, self.title, notes, level, method, label, simultaneous=simultaneous)
 
     def conf_int(self, level: float = 0.95, method: str = "auto") -> pd.DataFrame:
         """The `lower` and `upper` limit of each parameter that the data identify."""
-        return summarise(self._identified(), "", (), level, method, with_tests=False).table[["lower", "upper"]]
+        return summarise(list(self._identified()), "", (), level, method, with_tests=False).table[["lower", "upper"]]
+
+    def pairwise(
+        self,
+        factor: str,
+        control: Any = None,
+        at: Mapping[str, Any] | None = None,
+        simultaneous: bool = True,
+        *,
+        level: float = 0.95,
+        method: str = "auto",
+        exponentiate: bool = False,
+    ) -> Summary:
+        """Differences between the levels of a factor, on the scale of the predictor.
+
+        Args:
+            factor: A column that enters the formula as a factor.
+            control: Compare each other level with this one, instead of every pair.
+            at: Values of other columns. Otherwise the levels of other factors have equal weights, and numbers stand
+                at their means.
+            simultaneous: Make the limits and p-values hold for all the comparisons at once.
+            level: Of the limits.
+            method: As for `Inference.interval`.
+            exponentiate: Give odds, rate or hazard ratios instead of their logarithms.
+        """
+        with quietly():
+            subjects, notes = pairs(self.estimate, self.design, factor, control, at)
+        if exponentiate:
+            subjects, notes = list(map(exponential, subjects)), [*notes, "Each is shown as its exponential, a ratio."]
+        title, notes = f"{self.title}\nDifferences between the levels of {factor}", [*self.notes, *notes]
+        return summarise(subjects, title, notes, level, method, "comparison", simultaneous=simultaneous)
+
+    def predict(
+        self,
+        rows: Any = None,
+        interval: str = "confidence",
+        level: float = 0.95,
+        method: str = "auto",
+        *,
+        of: Target | None = None,
+        simultaneous: bool = False,
+        trials: Any = None,
+    ) -> pd.DataFrame:
+        """The `estimate` of the mean response in each row, with `lower` and `upper` limits.
+
+        Args:
+            rows: A frame or a dict of columns, in which a single value stands for every row. By default, the data.
+            interval: `"confidence"` for limits on the mean, or `"prediction"` for limits on a new response. With
+                random effects that is in a new cluster, and in a meta-analysis it is a new study's true effect.
+            level: Of the limits.
+            method: For confidence limits, as for `Inference.interval`.
+            of: Instead of the mean, `rs.quantile_at(probability)` or `rs.survival_at(time)`.
+            simultaneous: Make the confidence limits hold for all the rows at once.
+            trials: For a new binomial response, their number, if the data do not all have the same.
+        """
+        from rootstar.api.prediction import predict
+
+        return predict(self.estimate, self.design, rows, interval, level, method, of, simultaneous, trials).table
 
     @property
     def title(self) -> str:

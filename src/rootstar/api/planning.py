@@ -15,7 +15,7 @@ import numpy as np
 
 from rootstar.api.fit import Fit
 from rootstar.api.inference import Inference
-from rootstar.api.targets import Target
+from rootstar.questions.targets import Target
 from rootstar.data.table import Table
 from rootstar.errors import InputError, listed
 from rootstar.formula.syntax import names_in, parse_responses, split_formula

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rootstar.curve.results import ConfidenceSet
-from rootstar.errors import FitError, NotAvailableError
+from rootstar.errors import FitError, NotAvailableError, check_level
 from rootstar.methods.subject import Subject
+from rootstar.numerics import quietly
 from rootstar.text import Field, Tabular, pvalue_text
 
 
@@ -34,17 +36,19 @@ def limit_fields(sets: Sequence[ConfidenceSet], heading: str) -> list[Field]:
 
 @dataclass(frozen=True, repr=False)
 class Summary(Tabular):
-    """A row for each parameter. `pvalue` is for a value of 0, and is empty where 0 is impossible."""
+    """A row for each interest. `pvalue` is for its value of no effect, and is empty where it has none."""
 
     title: str
     level: float
     rows: dict[str, SummaryRow]
     notes: tuple[str, ...]
+    label: str = "parameter"
+    """What the rows are."""
 
     def fields(self) -> list[Field]:
         rows = self.rows.values()
         return [
-            Field("parameter", list(self.rows), ""),
+            Field(self.label, list(self.rows), ""),
             Field("estimate", [row.estimate for row in rows], "estimate"),
             Field("standard_error", [row.standard_error for row in rows], "std. error"),
             *limit_fields([row.limits for row in rows], f"{100 * self.level:g}% limits"),
@@ -53,26 +57,42 @@ class Summary(Tabular):
         ]
 
     def as_dict(self) -> dict[str, Any]:
-        parameters = {record.pop("parameter"): record for record in self.records()}
-        return {"level": self.level, "parameters": parameters, "notes": self.notes}
+        parameters = {record.pop(self.label): record for record in self.records()}
+        return {"level": self.level, f"{self.label}s": parameters, "notes": self.notes}
 
 
 def _pvalue(subject: Subject, method: str) -> float | None:
-    hypothesis = subject.null_hypothesis()
-    if hypothesis is None or hypothesis[0] != 0:
+    if (hypothesis := subject.null_hypothesis()) is None:
         return None
     try:
-        return subject.test(0, method, hypothesis[1]).pvalue
+        return subject.test(hypothesis[0], method, hypothesis[1]).pvalue
     except (FitError, NotAvailableError):
         return None
 
 
 def summarise(
-    subjects: Iterable[Subject], title: str, notes: Sequence[str], level: float, method: str, with_tests: bool
+    subjects: Sequence[Subject],
+    title: str,
+    notes: Sequence[str],
+    level: float,
+    method: str,
+    label: str = "parameter",
+    *,
+    simultaneous: bool = False,
+    with_tests: bool = True,
 ) -> Summary:
-    rows = {}
+    check_level(level)
+    largest, single, rows = None, level, {}
+    if simultaneous and len(subjects) > 1:
+        from rootstar.methods.joint_limits import largest_of
+
+        with quietly():
+            single = (largest := largest_of(subjects, method)).single_level(level)
+        notes = [*notes, f"Limits and p-values hold for all {len(subjects)} rows at once. Alone, each is at {single:.2%}."]
     for subject in subjects:
-        limits, pvalue = subject.interval(level, method), _pvalue(subject, method) if with_tests else None
+        limits, pvalue = subject.interval(single, method), _pvalue(subject, method) if with_tests else None
+        if largest is not None:
+            limits, pvalue = dataclasses.replace(limits, level=level), pvalue and largest.adjusted(pvalue)
         rows[subject.name] = SummaryRow(*subject.estimate_and_error(), limits, pvalue)
     notes = [*notes, *(note for row in rows.values() for note in row.limits.notes)]
-    return Summary(title, level, rows, tuple(dict.fromkeys(notes)))
+    return Summary(title, level, rows, tuple(dict.fromkeys(notes)), label)

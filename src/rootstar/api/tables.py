@@ -1,0 +1,43 @@
+"""Tables of several interests of one fit."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from rootstar.errors import InputError, listed
+from rootstar.formula.design import Design
+from rootstar.interest.base import Interest
+from rootstar.interest.scale import INNER, Scale, Step
+from rootstar.methods.subject import Subject
+from rootstar.optimum.estimate import Estimate
+
+
+def exponential(subject: Subject) -> Subject:
+    """Under the same name."""
+    scale = Scale((*subject.interest.scale.steps, Step(INNER.apply("exp"))))
+    return Subject(subject.fitted, dataclasses.replace(subject.interest, scale=scale))
+
+
+def named_subjects(interests: Any, build: Callable[[Any, str | None], Subject]) -> list[Subject]:
+    """From a dict by name, or from a list, in which each is named for what it is."""
+    if isinstance(interests, Mapping):
+        subjects = [build(interest, name) for name, interest in interests.items()]
+    else:
+        is_list = isinstance(interests, Iterable) and not isinstance(interests, str)
+        subjects = [build(interest, None) for interest in (interests if is_list else [interests])]
+    names = [subject.name for subject in subjects]
+    if not names or len(set(names)) < len(names):
+        problem = f"two are called {max(names, key=names.count)!r}" if names else "it is empty"
+        raise InputError(f"interests= takes a name for each, as in {{'LD50': ..., 'LD90': ...}}, but {problem}.")
+    return subjects
+
+
+def pairs(fitted: Estimate, design: Design | None, factor: str, control: Any, at: Any) -> tuple[list[Subject], list[str]]:
+    from rootstar.questions.pairwise import contrasts
+
+    interests, notes = contrasts(fitted, design, factor, control, at)
+    return [Subject(fitted, dataclasses.replace(interest, null=_no_difference(interest))) for interest in interests], notes
+
+
+def _no_difference(interest: Interest) -> float:
+    return float(interest.position_of(0.0))
