@@ -57,7 +57,9 @@ DESIGNS = {
     "Lognormal, 4 arms of 6, a third censored": lambda _: arms("lognormal", [6] * 4, 0, {"sigma": 1}, stop_time=1.54),
     "Gamma, 4 arms of 3": lambda _: arms("gamma", [3] * 4, 0, {"shape": 1.5}),
     "Beta, 14 rows, 3 of 4 slopes": lambda rng: regression(rng, "beta", 14, 4, 3, at={"precision": 8}),
-    "Student's t on 3 df, 16 rows, 2 of 3 slopes": lambda rng: regression(rng, "student_t", 16, 3, 2, at={"sigma": 1}, df=3),
+    "Student's t on 3 df, 16 rows, 2 of 3 slopes": lambda rng: regression(
+        rng, "student_t", 16, 3, 2, at={"sigma": 1}, df=3
+    ),
     "Logistic, 36 rows, 3 of 5 slopes": lambda rng: regression(rng, "binomial", 36, 5, 3, -0.4, 0.6),
     "Logistic, 20 rows, 2 of 4 slopes, often separated": lambda rng: regression(rng, "binomial", 20, 4, 2, 0, 1.0),
     "Binary, 3 arms of 12, risk 0.2": lambda _: arms("binomial", [12] * 3, -1.386),
@@ -66,7 +68,9 @@ DESIGNS = {
     "Michaelis-Menten, 10 rows, 2 curved constraints": lambda _: curve(),
     "Equal variances, 4 arms of 5": lambda _: spreads(),
     "12 equal clusters in 3 arms, ICC 0.08": lambda _: clusters("normal", [5] * 12, {"sd_cluster": 0.3, "sigma": 1}),
-    "9 unequal clusters in 3 arms, ICC 0.2": lambda _: clusters("normal", [2, 9, 4, 7, 3, 12, 5, 6, 3], {"sd_cluster": 0.5, "sigma": 1}),
+    "9 unequal clusters in 3 arms, ICC 0.2": lambda _: clusters(
+        "normal", [2, 9, 4, 7, 3, 12, 5, 6, 3], {"sd_cluster": 0.5, "sigma": 1}
+    ),
     "Meta-regression, 10 studies, 2 moderators": moderators,
 }
 

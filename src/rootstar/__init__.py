@@ -17,18 +17,18 @@ if TYPE_CHECKING:
     from rootstar.api.inference import Inference as Inference
     from rootstar.api.planning import Plan as Plan
     from rootstar.api.planning import plan as plan
-    from rootstar.questions.targets import effective_dose as effective_dose
-    from rootstar.questions.targets import difference as difference
-    from rootstar.questions.targets import ratio as ratio
-    from rootstar.questions.targets import mean_at as mean_at
-    from rootstar.questions.targets import quantile_at as quantile_at
-    from rootstar.questions.targets import survival_at as survival_at
     from rootstar.api.user_models import fit_distribution as fit_distribution
     from rootstar.api.user_models import fit_likelihood as fit_likelihood
     from rootstar.curve.likelihood import LikelihoodCurve as LikelihoodCurve
     from rootstar.curve.results import ConfidenceSet as ConfidenceSet
     from rootstar.curve.results import TestResult as TestResult
     from rootstar.draws import from_draws as from_draws
+    from rootstar.questions.targets import difference as difference
+    from rootstar.questions.targets import effective_dose as effective_dose
+    from rootstar.questions.targets import mean_at as mean_at
+    from rootstar.questions.targets import quantile_at as quantile_at
+    from rootstar.questions.targets import ratio as ratio
+    from rootstar.questions.targets import survival_at as survival_at
     from rootstar.results.posterior import Posterior as Posterior
     from rootstar.results.sensitivity import Sensitivity as Sensitivity
     from rootstar.study.coverage import Coverage as Coverage

@@ -12,18 +12,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rootstar.api.inference import Inference
-from rootstar.questions.targets import Target
-from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.api.tables import exponential, named_subjects, pairs
+from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.interest.base import Interest
-from rootstar.model.parameters import Role
 from rootstar.interest.build import build_interest
 from rootstar.methods.subject import Subject
 from rootstar.model.base import Model
+from rootstar.model.parameters import Role
 from rootstar.numerics import quietly
-from rootstar.numerics.expression import Node
 from rootstar.optimum.checked import checked_estimate
 from rootstar.optimum.estimate import Estimate
+from rootstar.questions.targets import Target
 from rootstar.results.summary import Summary, summarise
 from rootstar.text import Field, Tabular
 

@@ -22,7 +22,7 @@ from rootstar.numerics import quietly, special
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.profile import Profile
 from rootstar.questions.terms import check_has_terms, term_hypothesis, terms_of
-from rootstar.text import Field, Readable, Tabular, bullets, digits, pvalue_text
+from rootstar.text import Field, Tabular, bullets, digits, pvalue_text
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -38,7 +38,7 @@ _UNADJUSTED = "The likelihood ratio has no adjustment here, and could not be sim
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class JointTest(Readable):
+class JointTest(Tabular):
     """A test of one or more constraints. `statistic` is F if there is a `residual_df`, and otherwise a chi-square."""
 
     __test__ = False
@@ -79,9 +79,15 @@ class JointTest(Readable):
         """As `size`, but the truth is the estimate, with any changes in `at`."""
         return rejections(*self._asked, False, methods, replicates, at, level, rng, executor)
 
+    @property
+    def title(self) -> str:
+        return f"Test of {self.name}"
+
+    def fields(self) -> list[Field]:
+        return _fields("hypothesis", {self.name: self})
+
     def as_dict(self) -> dict[str, Any]:
-        keys = "statistic", "df", "residual_df", "pvalue", "method", "notes"
-        return {"hypothesis": self.name} | {key: getattr(self, key) for key in keys}
+        return {**self.records()[0], "notes": self.notes}
 
     def __str__(self) -> str:
         law = f"chi-square({self.df})" if self.residual_df is None else f"F({self.df}, {self.residual_df})"
@@ -104,16 +110,20 @@ class Anova(Tabular):
         return self.tests[term]
 
     def fields(self) -> list[Field]:
-        tests = self.tests.values()
-        residual = [test.residual_df for test in tests]
-        return [
-            Field("term", list(self.tests), ""),
-            Field("df", [test.df for test in tests], "df"),
-            *[Field("residual_df", residual, "residual df")] * any(residual),
-            Field("statistic", [test.statistic for test in tests], "F" if any(residual) else "chi-square"),
-            Field("pvalue", [test.pvalue for test in tests], "p-value", pvalue_text),
-            Field("method", [test.method for test in tests], "method", is_left=True),
-        ]
+        return _fields("term", self.tests)
+
+
+def _fields(label: str, named: dict[str, JointTest]) -> list[Field]:
+    tests = named.values()
+    residual = [test.residual_df for test in tests]
+    return [
+        Field(label, list(named), ""),
+        Field("df", [test.df for test in tests], "df"),
+        *[Field("residual_df", residual, "residual df")] * any(residual),
+        Field("statistic", [test.statistic for test in tests], "F" if any(residual) else "chi-square"),
+        Field("pvalue", [test.pvalue for test in tests], "p-value", pvalue_text),
+        Field("method", [test.method for test in tests], "method", is_left=True),
+    ]
 
 
 def anova(fitted: Estimate, design: Design | None, title: str, notes: Sequence[str], method: str) -> Anova:

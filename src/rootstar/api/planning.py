@@ -15,7 +15,6 @@ import numpy as np
 
 from rootstar.api.fit import Fit
 from rootstar.api.inference import Inference
-from rootstar.questions.targets import Target
 from rootstar.data.table import Table
 from rootstar.errors import InputError, listed
 from rootstar.formula.syntax import names_in, parse_responses, split_formula
@@ -26,6 +25,7 @@ from rootstar.models.registry import builder_for, design_from_formula
 from rootstar.numerics import Array, quietly
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.result import Optimum, Status
+from rootstar.questions.targets import Target
 from rootstar.study.truths import check_complete, setting_text, stated_theta, truth_of
 from rootstar.text import Readable, bullets, digits
 

@@ -81,7 +81,7 @@ def _band(fitted: Estimate, rows: Design, feature: Feature, level: float, method
         from rootstar.methods.joint_limits import Largest, shared_df
 
         # The rows share one variance, so a few of them show its degrees of freedom.
-        few = np.unique(np.quantile(free, [0, 0.5, 1], method="nearest"))
+        few = np.unique(free[[0, len(free) // 2, -1]])
         df = shared_df([band.subject(row) for row in few.tolist()], fitted, band.gradients[few], method)
         level = Largest.of(fitted, band.gradients[free], df).single_level(level)
     return band.limits(level)[kinds]

@@ -1,10 +1,10 @@
 """Tables of several interests of one fit."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from rootstar.errors import InputError, listed
+from rootstar.errors import InputError
 from rootstar.formula.design import Design
 from rootstar.interest.base import Interest
 from rootstar.interest.scale import INNER, Scale, Step
@@ -32,11 +32,15 @@ def named_subjects(interests: Any, build: Callable[[Any, str | None], Subject]) 
     return subjects
 
 
-def pairs(fitted: Estimate, design: Design | None, factor: str, control: Any, at: Any) -> tuple[list[Subject], list[str]]:
+def pairs(
+    fitted: Estimate, design: Design | None, factor: str, control: Any, at: Any
+) -> tuple[list[Subject], list[str]]:
     from rootstar.questions.pairwise import contrasts
 
     interests, notes = contrasts(fitted, design, factor, control, at)
-    return [Subject(fitted, dataclasses.replace(interest, null=_no_difference(interest))) for interest in interests], notes
+    return [
+        Subject(fitted, dataclasses.replace(interest, null=_no_difference(interest))) for interest in interests
+    ], notes
 
 
 def _no_difference(interest: Interest) -> float:

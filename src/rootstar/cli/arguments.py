@@ -14,6 +14,7 @@ _COLUMN_OPTIONS = {
     "event": "1 for an observed time, 0 for a right-censored one",
     "upper": "the upper end of an interval-censored time",
     "variances": "known variances, for a meta-analysis",
+    "detection_limit": "values at or below it are left-censored",
     "entry": "the time at which a unit came under observation",
     "strata": "matched sets, or groups with a baseline hazard each",
     "time": "the steps of an AR(1) series",
@@ -22,6 +23,7 @@ MODEL_OPTIONS: tuple[str, ...] = (*_COLUMN_OPTIONS, "censoring", "df", "tuning",
 MODEL_OPTIONS += ("variance", "correlation", "dispersion", "zero_inflation")
 FILE_OPTIONS = ("sheet", "decimal", "header_line", "last_line", "row_names", "encoding")
 _TAKES_TEXT = {"--interest", "--value", "--offset", "--variance", "--weights", "--prior", "--where", "--values"}
+_TAKES_TEXT |= {"--hypothesis"}
 
 
 class _Once(argparse.Action):
@@ -45,6 +47,13 @@ class _Assignments(argparse.Action):
                 raise argparse.ArgumentError(self, f"gives {name!r} twice. Keep one")
             pairs[name] = value
         setattr(namespace, self.dest, pairs)
+
+
+class _InOrder(argparse.Action):
+    """Several flags add to one list, as (flag, value)."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, flag: str | None = None) -> None:
+        setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or ()), (self.option_strings[0][2:], values)])
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -78,6 +87,17 @@ def _numbers(text: str) -> list[float]:
         raise argparse.ArgumentTypeError(f"write numbers with commas between them, not {text!r}") from None
 
 
+def _named_numbers(text: str) -> tuple[str, list[float]]:
+    name, values = _assignment(text)
+    return name, _numbers(values)
+
+
+def _picture(text: str) -> str:
+    if not text.lower().endswith((".png", ".pdf", ".svg")):
+        raise argparse.ArgumentTypeError(f"give a name that ends in .png, .pdf or .svg, not {text!r}")
+    return text
+
+
 def _yes_or_no(text: str) -> bool:
     if text not in ("yes", "no"):
         raise argparse.ArgumentTypeError(f"write yes or no, not {text!r}")
@@ -91,7 +111,7 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     model.add_argument("--family", default="normal", help="normal (the default), binomial, poisson, weibull, ...")
     model.add_argument("--link", help="the family's default if not given")
     for name, meaning in _COLUMN_OPTIONS.items():
-        model.add_argument(f"--{name}", metavar="COLUMN", help=meaning)
+        model.add_argument(f"--{name.replace('_', '-')}", metavar="COLUMN", help=meaning)
     model.add_argument("--censoring", help="whether the test stopped at a fixed count of failures or a fixed time")
     model.add_argument("--df", type=float, help="degrees of freedom of student_t")
     model.add_argument("--tuning", type=float, help="the tuning constant of huber")
@@ -104,16 +124,6 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     model.add_argument("--zero-inflation", metavar="FORMULA", help='a logistic model for extra zeros, such as "~ 1"')
     model.add_argument("--by", type=_assignment, metavar="NAME=COLUMN", help="a parameter for each level", **many)
 
-    interest = parser.add_argument_group("interest")
-    one = interest.add_mutually_exclusive_group()
-    one.add_argument("--interest", help='a parameter, or an expression such as "-Intercept / dose"')
-    one.add_argument("--mean", action="store_true", help="the mean response at --where")
-    one.add_argument("--quantile", type=float, metavar="P", help="a quantile at --where: 0.1 for the B10 life")
-    one.add_argument("--survival", type=float, metavar="TIME", help="the chance of lasting that long, at --where")
-    one.add_argument("--effective-dose", nargs=2, metavar=("MEAN", "COLUMN"), help="0.5 dose, for the ED50")
-    interest.add_argument("--name", help="what the output calls the interest")
-    interest.add_argument("--where", type=_assignment, metavar="COLUMN=VALUE", help="values of the columns", **many)
-
     file = parser.add_argument_group("file, where it leaves these in doubt")
     file.add_argument("--sheet", help="a worksheet's name, or its number from 1")
     file.add_argument("--decimal", metavar="MARK", help="the decimal mark: . or ,")
@@ -122,6 +132,55 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     meaning = "whether a column that the header lacks is the first or the last"
     file.add_argument("--row-names", type=_yes_or_no, metavar="yes|no", help=meaning)
     file.add_argument("--encoding", help="such as cp1250")
+
+
+def _add_where(group: Any, meaning: str) -> None:
+    group.add_argument("--where", type=_assignment, action="append", nargs="+", metavar="COLUMN=VALUE", help=meaning)
+
+
+def _add_features(group: Any) -> None:
+    asked: dict[str, Any] = {"action": _InOrder, "dest": "asked"}
+    group.add_argument("--quantile", type=float, metavar="P", help="a quantile: 0.1 for the B10 life", **asked)
+    group.add_argument("--survival", type=float, metavar="TIME", help="the chance of lasting that long", **asked)
+
+
+def _add_interest(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("interest")
+    asked: dict[str, Any] = {"action": _InOrder, "dest": "asked"}
+    meaning = 'a parameter, or an expression such as "-Intercept / dose"'
+    group.add_argument("--interest", metavar="EXPRESSION", help=meaning, **asked)
+    group.add_argument("--mean", nargs=0, help="the mean response", **asked)
+    _add_features(group)
+    group.add_argument("--effective-dose", nargs=2, metavar=("MEAN", "COLUMN"), help="0.5 dose, for the ED50", **asked)
+    group.add_argument(
+        "--relative", action="store_true", help="MEAN is a share of the way from dose 0 to the far limit"
+    )
+    compared: dict[str, Any] = {"action": _InOrder, "dest": "compared", "nargs": 3, "metavar": ("COLUMN", "A", "B")}
+    meaning = "the mean, or the interest above, at A less that at B, averaged over the rows"
+    group.add_argument("--difference", help=meaning, **compared)
+    group.add_argument("--ratio", help="the same, at A over that at B: a risk ratio or a relative potency", **compared)
+    group.add_argument("--number-needed", help="1 over the difference: the number needed to treat", **compared)
+    _add_where(group, "values of the columns; repeat it for more settings")
+    group.add_argument("--name", action="append", help="what the output calls the interest; one for each")
+
+
+def _add_hypothesis(parser: argparse.ArgumentParser) -> None:
+    meaning = 'a term, or an equation such as "a = b"; repeat it for several that hold together'
+    parser.add_argument("--hypothesis", action="append", metavar="TERM", help=meaning)
+
+
+def _add_study(parser: argparse.ArgumentParser) -> None:
+    meaning = "the truth; several numbers with commas between them make a grid"
+    parser.add_argument(
+        "--at", type=_named_numbers, action=_Assignments, nargs="+", metavar="NAME=NUMBER", help=meaning
+    )
+    parser.add_argument("--values", type=_numbers, metavar="A,B,...", help="true values of the interest, as a grid")
+    parser.add_argument("--stop-time", type=float, metavar="TIME", help="when a planned life test ends")
+    parser.add_argument("--stop-failures", type=int, metavar="N", help="the failure at which it ends")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    parser.add_argument(
+        "--plot", type=_picture, metavar="FILE", help="also save a picture, such as study.png or study.pdf"
+    )
 
 
 def _add_output(parser: argparse.ArgumentParser, table: bool = True) -> None:
@@ -155,32 +214,57 @@ def _parser() -> argparse.ArgumentParser:
     demo = command("demo", "analyse the urine data that come with rootstar")
     demo.add_argument("--json", action="store_true", help="print one JSON object")
 
-    infer = command("infer", "limits and p-values for one interest, or for every parameter if none is named")
+    infer = command("infer", "limits and p-values for one interest, for several, or for every parameter")
+    anova = command("anova", "a test of each term of the formula")
+    test = command("test", "a joint test of terms or constraints, or of a smaller model")
+    pairwise = command("pairwise", "differences between the levels of a factor, with simultaneous limits")
+    predict = command("predict", "confidence or prediction limits in new rows")
     sensitivity = command("sensitivity", "posterior limits under several priors")
     coverage = command("coverage", "how often limits miss the truth, on this design")
+    power = command("power", "how often a test rejects, on this design")
     report = command("report", "write the whole analysis as one HTML page")
-    for each in (infer, sensitivity, coverage, report):
+    for each in (infer, anova, test, pairwise, predict, sensitivity, coverage, power, report):
         _add_model(each)
         _add_output(each, table=each is not report)
-    for each in (infer, coverage):
-        methods = "wald, profile, rstar, lugannani_rice, calibrated or auto"
+    for each in (infer, sensitivity, coverage, power, report):
+        _add_interest(each)
+    methods = "wald, profile, rstar, lugannani_rice, calibrated or auto"
+    for each in (infer, coverage, power):
         each.add_argument("--method", action="extend", nargs="+", help=methods)
-        each.add_argument("--side", default="both", help="both (the default), lower or upper")
-    for each in (infer, sensitivity, report):
+        each.add_argument("--side", help="both (the default), lower or upper")
+    for each in (anova, test, pairwise, predict):
+        meaning = methods if each in (pairwise, predict) else "wald, profile, calibrated or auto"
+        each.add_argument("--method", default="auto", help=meaning)
+    for each in (infer, sensitivity, power, report):
         each.add_argument("--value", type=float, help="the value to test (default: that of no effect)")
     for each in (sensitivity, coverage, report):
         _add_priors(each)
+    for each in (test, sensitivity, coverage, power, report):
         _add_simulation(each, None if each is report else 10_000)
+    for each in (coverage, power):
+        _add_study(each)
+    for each in (test, power):
+        _add_hypothesis(each)
+    for each in (infer, pairwise):
+        each.add_argument("--exponentiate", action="store_true", help="give odds, rate or hazard ratios")
+    for each in (infer, predict):
+        each.add_argument("--simultaneous", action="store_true", help="make the limits hold for all rows at once")
     infer.add_argument("--continuity", action="store_true", help="correct r* for continuity")
-    sensitivity.add_argument("--coverage", action="store_true", help="add each prior's coverage, by simulation")
-    coverage.add_argument(
-        "--at", type=_named_number, action=_Assignments, nargs="+", metavar="NAME=NUMBER", help="the truth"
+    test.add_argument("--against", metavar="FORMULA", help="a smaller model, fitted with the same options")
+    test.add_argument(
+        "--size", action="store_true", help="show how often each method rejects when the hypothesis holds"
     )
-    coverage.add_argument("--values", type=_numbers, metavar="A,B,...", help="true values of the interest, as a grid")
+    pairwise.add_argument("factor", help="a column that enters the formula as a factor")
+    pairwise.add_argument("--control", metavar="LEVEL", help="compare each other level with this one")
+    pairwise.add_argument("--separate", action="store_true", help="do not adjust for making several comparisons")
+    _add_where(pairwise, "values of other columns")
+    predict.add_argument("--rows", metavar="FILE", help="a file of new rows; without it or --where, the data")
+    _add_where(predict, "values of the columns; repeat it for more rows")
+    predict.add_argument("--interval", default="confidence", help="confidence (the default) or prediction")
+    predict.add_argument("--new-trials", type=int, metavar="N", help="the trials of a new binomial response")
+    _add_features(predict)
+    sensitivity.add_argument("--coverage", action="store_true", help="add each prior's coverage, by simulation")
     coverage.add_argument("--posterior-method", default="auto", help="auto (the true posterior) or rstar")
-    coverage.add_argument("--stop-time", type=float, metavar="TIME", help="when a planned life test ends")
-    coverage.add_argument("--stop-failures", type=int, metavar="N", help="the failure at which it ends")
-    coverage.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     report.add_argument("--output", required=True, metavar="FILE", help="such as report.html")
 
     draws = command("draws", "recover a likelihood from MCMC output")

@@ -1,6 +1,7 @@
 """Printing a result as text or JSON, and saving its table."""
 
 import contextlib
+import itertools
 import json
 import math
 import os
@@ -28,8 +29,9 @@ def records(table: Any) -> list[dict[str, Any]]:
 
 def protect_inputs(options: Namespace) -> None:
     """Refuse to write to a file that the command reads, whatever link or redirection leads to it."""
-    target = getattr(options, "csv", None) or getattr(options, "output", None)
-    for source in getattr(options, "files", None) or [options.data] if target else ():
+    given = vars(options)
+    sources = given.get("files") or filter(None, map(given.get, ("data", "rows")))
+    for source, target in itertools.product(sources, filter(None, map(given.get, ("csv", "output", "plot")))):
         with contextlib.suppress(OSError):
             written = os.path.expanduser(str(target))
             read = os.stat(0 if source == "-" else os.path.expanduser(source))
@@ -44,3 +46,12 @@ def show(options: Namespace, text: object, facts: Callable[[], Mapping[str, Any]
 
         write_csv(table(), options.csv)
     print(json.dumps(_plain(facts()), indent=2, allow_nan=False) if options.json else text)
+
+
+def save_plot(options: Namespace, result: Any) -> None:
+    if options.plot:
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=(6.4, 4.0), layout="constrained")
+        result.plot(figure.subplots())
+        figure.savefig(os.path.expanduser(options.plot), dpi=150)

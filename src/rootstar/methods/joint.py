@@ -32,6 +32,7 @@ _LEAST_IN_TAIL = 10
 _MOST_UNANSWERED = 0.02
 # The accuracy that is promised: one point in five.
 _AGREEMENT = 1.2
+_FAR_FROM_REJECTING = 0.25
 # Rounding error swamps log(gamma) below this w, where the p-value is 1 to two digits.
 _NEGLIGIBLE_W = 1e-3
 
@@ -142,10 +143,12 @@ def _adjust(fits: JointFits, result: JointScores, pending: Array, places: Array)
     log_gamma = np.where(w < _NEGLIGIBLE_W, 0, _log_gamma(fits))
     adjusted = JointScores.chi_square(theory.w_double_star(w, log_gamma), df, Reason.RSTAR)
     # w* and w** agree to the order of the expansion, so the gap between them measures its error. Both are sure to
-    # reject where a simulation could not resolve the tail, and neither rejects while w** is below its mean.
+    # reject where a simulation could not resolve the tail, and a large p-value needs no such accuracy.
     other = special.chdtrc(df, theory.w_star(w, log_gamma))
     pvalues = special.ndtr(-adjusted.scores)
-    is_doubtful = (pvalues > _AGREEMENT * other) & (pvalues > _LEAST_IN_TAIL / _MOST / 2) & (adjusted.statistics > df)
+    is_doubtful = (
+        (pvalues > _AGREEMENT * other) & (pvalues > _LEAST_IN_TAIL / _MOST / 2) & (other < _FAR_FROM_REJECTING)
+    )
     is_doubtful |= np.isnan(log_gamma)
     for rival in fits.estimate.rivals:
         is_doubtful |= rival.loglik > fits.constrained.loglik

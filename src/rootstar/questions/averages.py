@@ -88,7 +88,9 @@ class Averages:
         if parameters.aliases is not None:
             # With every working value free to move, the interest must still not follow the aliased directions.
             scales = np.linalg.norm(np.column_stack([parameters.basis, parameters.aliases]), axis=1)
-            free = dataclasses.replace(parameters, basis=np.diag(scales), origin=parameters.working(theta), aliases=None)
+            free = dataclasses.replace(
+                parameters, basis=np.diag(scales), origin=parameters.working(theta), aliases=None
+            )
             still = np.zeros((1, len(scales)))
             if confounded := parameters.confounded(self._built(name, node, free, still[0]).core(still)[1][0] / scales):
                 raise NotAvailableError(

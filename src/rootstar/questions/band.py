@@ -73,7 +73,10 @@ class Band:
     def _lines(self) -> list[Array]:
         """Runs of rows that differ in one column of numbers alone, in its order."""
         data, rows = self._rows.data, np.flatnonzero(~self.is_known)
-        codes = {name: np.unique(x[rows].astype(str) if x.dtype == object else x[rows], return_inverse=True)[1] for name, x in data.items()}
+        codes = {
+            name: np.unique(x[rows].astype(str) if x.dtype == object else x[rows], return_inverse=True)[1]
+            for name, x in data.items()
+        }
         numeric = [name for name in data if name not in self._rows.levels and data[name].dtype != object]
         if not numeric or len(rows) < 3 * _FIRST_NODES:
             return []

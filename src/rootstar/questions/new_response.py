@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 
@@ -61,7 +61,9 @@ def prediction_limits(fitted: Estimate, rows: Design, mean: Node | None, trials:
             return _normal(fitted, rows, prediction, over_rows, tails)
     refits = _refits(fitted)
     laws = (_Law(fitted, rows, prediction, row, trials[row]) for row in range(rows.nobs))
-    return np.array([(_counts if model.is_discrete else _calibrated)(law, fitted.best.theta, refits, tails) for law in laws])
+    return np.array(
+        [(_counts if model.is_discrete else _calibrated)(law, fitted.best.theta, refits, tails) for law in laws]
+    )
 
 
 def _variance(prediction: Prediction, rows: Design, row: int) -> Node:
@@ -98,7 +100,9 @@ def _variances(fitted: Estimate, node: Node, tail: float) -> tuple[Array, Array,
     subject = Subject(fitted, interest)
     low, high = subject.interval(1 - tail / 10)
     if not high < np.inf:
-        raise NotAvailableError("There are too few clusters or studies to bound their variance, or to predict a new one.")
+        raise NotAvailableError(
+            "There are too few clusters or studies to bound their variance, or to predict a new one."
+        )
     # Even steps in the logarithm, except where the variance is small beside its own uncertainty.
     floor = subject.interval(0.7).upper / 10
     values = np.geomspace(low + floor, high + floor, _VARIANCES) - floor

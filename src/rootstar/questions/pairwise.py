@@ -84,7 +84,10 @@ def _grid(design: Design, column: str, given: dict[str, Any], shares: Any) -> tu
     linked = {name for term in design.terms if column in term.sources for name in term.sources}
     linked = (set(design.sources) if design.mean is not None else linked) - {column, *given}
     data, levels = design.data, design.levels
-    grid = {name: values[0] if values.dtype == object or name in levels else shares @ values for name, values in data.items()}
+    grid = {
+        name: values[0] if values.dtype == object or name in levels else shares @ values
+        for name, values in data.items()
+    }
     crossed = [name for name in levels if name in linked]
     if math.prod(len(levels[name]) for name in crossed) > MAX_GRID:
         raise InputError(f"The levels of {listed(crossed)} make over {MAX_GRID:,} combinations. Fix some with at=.")

@@ -17,7 +17,7 @@ from rootstar.formula.new_rows import FREE
 from rootstar.interest.base import Interest
 from rootstar.interest.build import build_interest
 from rootstar.model.base import Prediction, Row
-from rootstar.numerics import Array, quietly
+from rootstar.numerics import quietly
 from rootstar.numerics.expression import FUNCTIONS, Node, number, solve_for, symbol
 from rootstar.questions.averages import Averages
 from rootstar.questions.rows import any_row, at_row, by_column, row_weights
@@ -265,7 +265,11 @@ class Feature(Target):
             return setting.averages.of(node, rows, shares if rows.nobs > 1 else np.ones(1))
 
         def row(key: str) -> Node:
-            return design.predictor_at(values, self.column or None) if key == "mean" else design.predictor_at(values, key=key)
+            return (
+                design.predictor_at(values, self.column or None)
+                if key == "mean"
+                else design.predictor_at(values, key=key)
+            )
 
         feature = self._feature(row, setting.fitted)
         if self.kind in ("mean", "dose"):

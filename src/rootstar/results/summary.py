@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -88,7 +88,10 @@ def summarise(
 
         with quietly():
             single = (largest := largest_of(subjects, method)).single_level(level)
-        notes = [*notes, f"Limits and p-values hold for all {len(subjects)} rows at once. Alone, each is at {single:.2%}."]
+        notes = [
+            *notes,
+            f"Limits and p-values hold for all {len(subjects)} rows at once. Alone, each is at {single:.2%}.",
+        ]
     for subject in subjects:
         limits, pvalue = subject.interval(single, method), _pvalue(subject, method) if with_tests else None
         if largest is not None:
