@@ -334,7 +334,7 @@ def test_a_refusal_has_status_2_and_names_its_cause(command, cause, capsys):
         (f"infer {MODEL} --start a", "NAME=VALUE"),
         (f"infer {MODEL} --start a=one", "NAME=NUMBER"),
         (f"infer {MODEL} --bounds a=0", "LOW:HIGH"),
-        (f"infer {LD50} --mean", "not allowed"),
+        (f"power {LD50} --plot power.txt", ".png"),
         (f"coverage {LD50} --values 1;2", "commas"),
         ("draws draws.csv --interest mu", "--prior"),
     ],

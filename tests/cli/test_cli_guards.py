@@ -29,7 +29,6 @@ def data(tmp_path, monkeypatch):
         "--level 0.95 --level 0.9",
         "--family normal --fam gamma",
         "--weights x --weights=y",
-        "--mean --where x=1 --where x=2",
         "--start a=1 a=2",
     ],
 )

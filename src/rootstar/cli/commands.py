@@ -24,7 +24,7 @@ def _given(options: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
 
 def _model(options: Namespace) -> dict[str, Any]:
     table = read_table(options.data, **_given(options, FILE_OPTIONS))
-    settings = _given(options, MODEL_OPTIONS)
+    chosen = _given(options, MODEL_OPTIONS)
     return {"formula": options.formula, "data": table, "family": options.family, "link": options.link, **chosen}
 
 
@@ -112,7 +112,7 @@ def predict(options: Namespace) -> None:
     if options.where and fit.design:
         check_sources(fit.design, [column for column in places[0] if column not in fit.design.data])
         rows = {column: [place[column] for place in places] for column in places[0]}
-    of = feature(*options.asked[0], {}) if options.asked else None
+    of = feature(options.asked[0], {}) if options.asked else None
     limits = options.interval, options.level, options.method, of, options.simultaneous, options.new_trials
     result = prediction.predict(fit.estimate, fit.design, rows, *limits)
     _show(options, fit, dataclasses.replace(result, has_columns=True, notes=fit.notes))

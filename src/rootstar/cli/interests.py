@@ -19,16 +19,17 @@ def settings(options: Namespace) -> list[dict[str, str]]:
     return [dict(zip(values, combination)) for combination in itertools.product(*values.values())]
 
 
-def feature(flag: str, value: Any, where: dict[str, str], relative: bool = False) -> Any:
+def feature(asked: tuple[str, Any], where: dict[str, str], relative: bool = False) -> Any:
+    flag, value = asked
     if flag == "effective-dose":
-        return rs.effective_dose(*value, where, **({"relative": True} if relative else {}))
+        return rs.effective_dose(value[0], value[1], where, relative=relative)
     return rs.mean_at(where) if flag == "mean" else getattr(rs, f"{flag}_at")(value, where)
 
 
-def _comparison(flag: str, levels: list[str], where: dict[str, str], of: Any) -> Any:
-    if flag == "ratio":
-        return rs.ratio(*levels, where, of)
-    return rs.difference(*levels, where, of) if flag == "difference" else 1 / rs.difference(*levels, where, of)
+def _comparison(compared: tuple[str, list[str]], where: dict[str, str], of: Any) -> Any:
+    flag, (column, a, b) = compared
+    target = (rs.ratio if flag == "ratio" else rs.difference)(column, a, b, where, of)
+    return 1 / target if flag == "number-needed" else target
 
 
 def interests(options: Namespace) -> list[tuple[Any, str | None]]:
@@ -41,12 +42,14 @@ def interests(options: Namespace) -> list[tuple[Any, str | None]]:
         raise InputError(
             "--where goes with --mean, --quantile, --survival, --effective-dose, --difference or --ratio. Add one."
         )
-    found = [value for flag, value in asked if flag == "interest"] if compared else []
-    if compared:
-        ofs = [feature(flag, value, {}, options.relative) for flag, value in asked if flag != "interest"] or [None]
-        found += [_comparison(*pair, where, of) for pair in compared for of in ofs for where in places]
-    for flag, value in [] if compared else asked:
-        found += [value] if flag == "interest" else [feature(flag, value, where, options.relative) for where in places]
+    found = []
+    for each in asked:
+        if each[0] == "interest":
+            found.append(each[1])
+        elif not compared:
+            found += [feature(each, where, options.relative) for where in places]
+    ofs = [feature(each, {}, options.relative) for each in asked if each[0] != "interest"] or [None]
+    found += [_comparison(each, where, of) for each in compared for of in ofs for where in places]
     if options.name and len(options.name) != len(found):
         raise InputError(f"Give one --name for each interest. There are {len(found)}, and {len(options.name)} names.")
     return list(zip(found, options.name or itertools.repeat(None)))

@@ -33,7 +33,8 @@ def _constants(design: Design) -> dict[str, Array]:
     """What a nonlinear mean takes from the data."""
     if design.mean is None:
         return {}
-    return design.columns | ({} if design.offset is None else {_OFFSET: design.offset})
+    indicators = {_placeholder(name): x for by in design.by.values() for name, x in zip(by.parameters, by.matrix.T)}
+    return design.columns | indicators | ({} if design.offset is None else {_OFFSET: design.offset})
 
 
 def any_row(design: Design, parameters: Parameters) -> Row:
@@ -56,12 +57,14 @@ def at_row(node: Node, design: Design, parameters: Parameters, weights: Array | 
         return values[weights] if isinstance(weights, int) else weights @ values
 
     filled = {name: number(of(values)) for name, values in _constants(design).items() if name in node.names}
-    for key, (matrix, names, offset) in _linear_parts(design).items():
-        if _placeholder(key) in node.names:
+    sums = {_placeholder(key): part for key, part in _linear_parts(design).items()}
+    sums |= {name: (levels.matrix, levels.parameters, None) for name, levels in design.by.items()}
+    for key, (matrix, names, offset) in sums.items():
+        if key in node.names:
             entries = [(name, x) for name, x in zip(names, of(matrix).tolist()) if x and name in parameters.names]
             parts = [symbol(name) if x == 1 else symbol(name) * x for name, x in entries]
             parts += [] if offset is None else [number(of(offset))]
-            filled[_placeholder(key)] = Node("+", tuple(parts)) if len(parts) > 1 else parts[0] if parts else number(0)
+            filled[key] = Node("+", tuple(parts)) if len(parts) > 1 else parts[0] if parts else number(0)
     return node.substitute(filled)
 
 
@@ -107,6 +110,9 @@ class OverRows:
     def __init__(self, node: Node, design: Design, parameters: Parameters) -> None:
         from rootstar.numerics.symbolic import Derivatives
 
+        for name, levels in design.by.items():
+            each = (symbol(_placeholder(own)) * symbol(own) for own in levels.parameters)
+            node = node.substitute({name: Node("+", tuple(each))})
         natural = {key: step.substitute({WORKING.value: symbol(key)}) for key, step in parameters.transforms.items()}
         forms = {
             name: (parameters.basis[[index]], parameters.origin[[index]])

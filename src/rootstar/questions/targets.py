@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from rootstar.data.columns import tidy
 from rootstar.errors import InputError, NotAvailableError, listed
-from rootstar.formula.new_rows import FREE
+from rootstar.interest import dose
 from rootstar.interest.base import Interest
 from rootstar.interest.build import build_interest
 from rootstar.model.base import Prediction, Row
 from rootstar.numerics import quietly
-from rootstar.numerics.expression import FUNCTIONS, Node, number, solve_for, symbol
+from rootstar.numerics.expression import FUNCTIONS, Node, number, symbol
 from rootstar.questions.averages import Averages
 from rootstar.questions.rows import any_row, at_row, by_column, row_weights
 from rootstar.text import call_text
@@ -224,6 +225,7 @@ class Feature(Target):
     values: Mapping[str, Any]
     number: float = 0.0
     column: str = ""
+    relative: bool = False
 
     def __post_init__(self) -> None:
         try:
@@ -241,7 +243,9 @@ class Feature(Target):
 
     def __repr__(self) -> str:
         if self.kind == "dose":
-            return call_text("rs.effective_dose", self.number, self.column, at=self.values or None)
+            return call_text(
+                "rs.effective_dose", self.number, self.column, at=self.values or None, relative=self.relative or None
+            )
         return call_text(f"rs.{self.kind}_at", *[self.number] * (self.kind != "mean"), self.values)
 
     @property
@@ -254,7 +258,7 @@ class Feature(Target):
             if 0 < self.number < 1
             else f"{self.column} for a mean of {self.number:g}",
         }[self.kind]
-        return what + _where(self.values)
+        return "relative " * self.relative + what + _where(self.values)
 
     def expression(self, setting: Setting) -> Node:
         design, model, values = setting.design, setting.fitted.model, _merged(setting.fixed or {}, self.values)
@@ -274,7 +278,7 @@ class Feature(Target):
         feature = self._feature(row, setting.fitted)
         if self.kind in ("mean", "dose"):
             _check_exists(self._feature(_at_ordinary_mean(row), setting.fitted), setting.fitted)
-        return self._dose(feature) if self.kind == "dose" else feature
+        return self._dose(feature, setting) if self.kind == "dose" else feature
 
     def in_any_row(self, design: Design, fitted: Estimate) -> Node:
         """With names standing for what differs between the rows of this design."""
@@ -295,16 +299,10 @@ class Feature(Target):
             )
         return feature
 
-    def _dose(self, mean: Node) -> Node:
-        dose = solve_for(FREE, mean, number(self.number))
-        if dose is None:
-            raise NotAvailableError(
-                f"The mean cannot be solved for {self.column!r}, which must stand in it once. "
-                "Write the effective dose as an expression or a function of p."
-            )
-        if not _is_finite(dose):
-            raise InputError(f"The mean cannot reach {self.number:g}. For a probability, write 0.5 for the ED50.")
-        return dose
+    def _dose(self, mean: Node, setting: Setting) -> Node:
+        parameters, doses = setting.fitted.model.parameters, setting.design.data[tidy(self.column)]
+        estimates = dict(zip(parameters.names, parameters.natural(setting.fitted.best.theta[0]).tolist()))
+        return dose.effective_dose(mean, self.number, self.relative, estimates, doses)
 
 
 def _at_ordinary_mean(row: Row) -> Row:
@@ -325,12 +323,6 @@ def _check_exists(mean: Node, fitted: Estimate) -> None:
     )
 
 
-def _is_finite(node: Node) -> bool:
-    """Whether every part of an expression that holds no parameter is a finite number."""
-    with quietly():
-        return all(map(_is_finite, node.children)) if node.names else math.isfinite(node.evaluate({}))
-
-
 def mean_at(values: Mapping[str, Any] | None = None) -> Target:
     """The mean response (for a binomial, the probability) where the data's columns take these values."""
     return Feature("mean", {} if values is None else values)
@@ -346,9 +338,12 @@ def survival_at(time: float, values: Mapping[str, Any] | None = None) -> Target:
     return Feature("survival", {} if values is None else values, time)
 
 
-def effective_dose(mean: float, column: str, at: Mapping[str, Any] | None = None) -> Target:
-    """The value of `column` that gives this mean (0.5 for an ED50), with any other columns as in `at`."""
-    return Feature("dose", {} if at is None else at, mean, str(column))
+def effective_dose(mean: float, column: str, at: Mapping[str, Any] | None = None, *, relative: bool = False) -> Target:
+    """The value of `column` that gives this mean (0.5 for an ED50), with any other columns as in `at`.
+
+    With `relative`, `mean` is a share of the way from the mean at dose 0 to its far limit: 0.1 for a benchmark dose.
+    """
+    return Feature("dose", {} if at is None else at, mean, str(column), bool(relative))
 
 
 def difference(column: str, a: Any, b: Any, at: Mapping[str, Any] | None = None, of: Target | None = None) -> Target:
