@@ -68,16 +68,15 @@ def _empty_rows(outcomes: Sequence[Response], extras: Mapping[str, Response], ha
     if counts:
         empty["no trials"] = ~np.any([count.values for count in counts], axis=0)
     if has_ends:
-        empty["both times missing"] = np.isnan(outcomes[0].values) & ~np.isfinite(extras["upper"].values)
+        empty["both times missing"] = ~np.isfinite(outcomes[0].values) & ~np.isfinite(extras["upper"].values)
     return empty
 
 
 def _lower_end(variable: Variable, lower: Response, frame: ModelFrame) -> Response:
-    """A missing one marks a failure before the upper end, as in R. Dropping it would lose the earliest failures."""
-    missing = np.isnan(lower.values)
-    if count := np.count_nonzero(missing):
-        frame.notes.append(f"{count:,} row(s) with {lower.name!r} missing are taken to have failed by the upper time.")
-    return Response(lower.name, variable.checked(np.where(missing, 0.0, lower.values), frame), lower.levels)
+    """A missing one marks a value below the upper end, as in R. Dropping it would lose the smallest values."""
+    is_open = ~(lower.values > -np.inf)
+    closed = variable.checked(np.where(is_open, 0.0, lower.values), frame)
+    return Response(lower.name, np.where(is_open, -np.inf, closed), lower.levels)
 
 
 def _events(coded: Response) -> Response:

@@ -29,6 +29,9 @@ class Stop(NamedTuple):
 class Builder(ABC):
     """One for each name that `family=` takes. It need not rest on a row-wise Family."""
 
+    is_ordinal = False
+    """Whether its response is read as ordered categories."""
+
     @property
     @abstractmethod
     def options(self) -> tuple[str, ...]:

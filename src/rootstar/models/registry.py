@@ -11,12 +11,12 @@ from rootstar.models.builder import Builder, Options
 from rootstar.models.families import FAMILIES
 
 # The module whose `builder(name)` serves each name. Only the one in use is imported.
-BUILDERS = dict.fromkeys(FAMILIES, "regression.build")
+BUILDERS = dict.fromkeys(FAMILIES, "regression.build") | {"ordinal": "ordinal.build", "cox": "cox.build"}
 
 # Options that give a number for each row, as a column, an expression or an array; a label for each row; or a formula.
-_NUMBERS = ("weights", "frequencies", "trials", "event", "upper", "variances", "time")
+_NUMBERS = ("weights", "frequencies", "trials", "event", "upper", "entry", "detection_limit", "variances", "time")
 _LABELS = ("strata",)
-_FORMULAS = ("dispersion",)
+_FORMULAS = ("dispersion", "zero_inflation")
 
 
 def builder_for(family: str, options: Options) -> tuple[Builder, dict[str, Any]]:
@@ -37,7 +37,7 @@ def _among(names: Sequence[str], options: Options) -> dict[str, Any]:
     return {name: options[name] for name in names if name in options}
 
 
-def design_from_formula(formula: str, data: Any, options: Options) -> Design:
+def design_from_formula(formula: str, data: Any, options: Options, is_ordinal: bool = False) -> Design:
     return build_design(
         formula,
         data,
@@ -49,10 +49,15 @@ def design_from_formula(formula: str, data: Any, options: Options) -> Design:
         reserved=("mu",),
         predictors=_among(_FORMULAS, options),
         factors=_among(_LABELS, options),
+        is_ordinal=is_ordinal,
     )
 
 
-def design_from_arrays(X: Any, y: Any, names: Sequence[str] | None, options: Options) -> Design:
+def design_from_arrays(
+    X: Any, y: Any, names: Sequence[str] | None, options: Options, is_ordinal: bool = False
+) -> Design:
     if formulas := _among(_FORMULAS, options):
         raise InputError(f"{listed(formulas)} is a formula in the columns of the data, so it needs rs.fit.")
-    return array_design(X, y, names, options.get("offset"), _among(_NUMBERS, options), _among(_LABELS, options))
+    return array_design(
+        X, y, names, options.get("offset"), _among(_NUMBERS, options), _among(_LABELS, options), is_ordinal
+    )

@@ -20,6 +20,7 @@ FAMILIES = {
     "gumbel": "location_scale.Gumbel",
     "huber": "location_scale.Huber",
     "gev": "extremes.GeneralisedExtremeValue",
+    "generalised_pareto": "extremes.GeneralisedPareto",
     "weibull": "lifetimes.Weibull",
     "lognormal": "lifetimes.Lognormal",
     "loglogistic": "lifetimes.Loglogistic",

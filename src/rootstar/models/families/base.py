@@ -1,4 +1,4 @@
-"""What a regression asks of a response distribution: one row's log-density in its one to three predictors."""
+"""What a regression asks of a response distribution: one row's log-density in its predictors."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from rootstar.errors import InputError, RootstarError, check_choice
-from rootstar.model.parameters import POSITIVE, Role
+from rootstar.model.parameters import POSITIVE, Parameters, Role
 from rootstar.models.families.links import Link
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node
@@ -34,11 +34,17 @@ class Observed:
     """Each row's position in the user's data, for messages."""
     is_binary_text: bool = False
     notes: list[str] = field(default_factory=list)
+    frequencies: Array | None = None
+    """How many identical rows each stands for."""
 
     def require(self, valid: Array, values: Array, rule: str) -> None:
         if not valid.all():
             first = int(np.argmin(valid))
             raise InputError(f"{rule}, but row {self.rows[first] + 1} has {values[first]:g}.")
+
+    def place(self, positions: Array) -> str:
+        shown = ", ".join(str(row + 1) for row in self.rows[positions[:10]])
+        return f"row{'s' * (len(positions) > 1)} {shown}" + f" and {len(positions) - 10:,} more" * (len(positions) > 10)
 
     def single(self, family: str) -> Array:
         if len(self.responses) != 1 or self.is_binary_text:
@@ -103,6 +109,15 @@ class Family(ABC):
 
     def for_response(self, response: Response) -> Self:
         return self
+
+    def named(self, parameters: Parameters) -> Parameters:
+        """The same parameters as users know them, for a family in which the intercept goes by another name."""
+        return parameters
+
+    @property
+    def intercept(self) -> Node | None:
+        """What then takes its place in the location, for `mean` and the like."""
+        return None
 
     @property
     def roles(self) -> dict[str, Role]:
@@ -191,8 +206,8 @@ class Family(ABC):
         """Each row's distance from an edge of the parameter space that the estimate may reach."""
         return self.link.margin(predictors[0], self.ceiling) if self.is_discrete else None
 
-    def exact_responses(self, response: Response) -> int | None:
-        """If the data shift and stretch exactly with a location and sigma, the number of rows that are not censored."""
+    def exact_responses(self, response: Response) -> Array | None:
+        """If the data shift and stretch exactly with a location and sigma, which rows are not censored."""
         return None
 
     @property
@@ -216,6 +231,10 @@ class Family(ABC):
     def count_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array] | None:
         """Each row's least and greatest count of any weight, if rows that share a predictor can be pooled."""
         return None
+
+    def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
+        """P(Y <= y) for a new response of weight 1, given the natural values of the other parameters."""
+        raise NotImplementedError
 
     def mean(self, location: Node, parameters: Sequence[Node]) -> Node | None:
         """In terms of the natural values of the other parameters. None where there is no closed form."""

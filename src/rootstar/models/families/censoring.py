@@ -1,6 +1,7 @@
-"""How lifetimes came to be censored, as far as the data show it, and the same censoring for new lifetimes.
+"""How responses came to be censored, as far as the data show it, and the same censoring for new responses.
 
-A row lies between `lower` and `upper`, which are equal for an exact time. All times here are logarithms.
+A row lies between `lower` and `upper`, which are equal for an exact value, and stands for `counts` units. It was
+followed from `entry`. A lifetime comes here as its logarithm.
 """
 
 import numpy as np
@@ -15,11 +16,17 @@ def stopped_at_last_failure(lower: Array, upper: Array) -> bool:
     return bool(exact.any() and (np.abs(lower[~exact] - lower[exact].max()) < 1e-9).all())
 
 
-def removals(lower: Array, upper: Array) -> tuple[Array, Array]:
+def _at_or_before(times: Array, counts: Array, limits: Array) -> Array:
+    order = np.argsort(times)
+    return np.append(0, counts[order].cumsum())[np.searchsorted(times[order], limits, side="right")]
+
+
+def removals(lower: Array, upper: Array, counts: Array) -> tuple[Array, Array]:
     """The counts of failures at which units were taken off test, and how many each time."""
     exact = lower == upper
-    before = np.searchsorted(np.sort(lower[exact]), lower[~exact] + 1e-9)
-    return np.unique(np.maximum(before, 1), return_counts=True)
+    before = _at_or_before(lower[exact], counts[exact], lower[~exact] + 1e-9)
+    stages, owners = np.unique(np.maximum(before, 1), return_inverse=True)
+    return stages.astype(int), np.bincount(owners, counts[~exact]).astype(int)
 
 
 def censor_at_failures(times: Array, stages: tuple[Array, Array], rng: np.random.Generator) -> tuple[Array, Array]:
@@ -42,7 +49,7 @@ def censor_at_visits(times: Array, visits: Array, watched: Array) -> tuple[Array
     return np.where(seen, times, lower), np.where(seen, times, upper)
 
 
-def _ends(lower: Array, upper: Array) -> Array:
+def _ends(lower: Array, upper: Array, counts: Array) -> Array:
     """When each row's follow-up would have ended.
 
     For a failure that is unknown. It is taken as the median of the later censoring times, by Kaplan and Meier's
@@ -50,21 +57,31 @@ def _ends(lower: Array, upper: Array) -> Array:
     """
     censored = upper == np.inf
     last_seen = np.where(censored, lower, upper)
-    stops, counts = np.unique(lower[censored], return_counts=True)
-    at_risk = len(lower) - np.searchsorted(np.sort(last_seen), stops, side="right") + counts
-    remaining = np.cumprod(np.append(1, 1 - counts / at_risk))
+    stops, owners = np.unique(lower[censored], return_inverse=True)
+    stopped = np.bincount(owners, counts[censored])
+    at_risk = counts.sum() - _at_or_before(last_seen, counts, stops) + stopped
+    remaining = np.cumprod(np.append(1, 1 - stopped / at_risk))
     half = remaining[np.searchsorted(stops, last_seen)] / 2
     median = np.append(stops, np.inf)[np.searchsorted(-remaining[1:], -half * (1 + 1e-9))]
     return np.where(censored, lower, median)
 
 
-def schedule(lower: Array, upper: Array) -> tuple[Array, Array]:
+def _ends_after_entry(lower: Array, upper: Array, counts: Array, entry: Array) -> Array:
+    """Unless every unit stops at one age, it is the length of follow-up that units have in common."""
+    censored = upper == np.inf
+    if (entry == -np.inf).all() or len(np.unique(lower[censored])) < 2:
+        return _ends(lower, upper, counts)
+    lengths = _ends(np.exp(lower) - np.exp(entry), np.exp(upper) - np.exp(entry), counts)
+    return np.where(censored, lower, np.maximum(np.log(np.exp(entry) + lengths), upper))
+
+
+def schedule(lower: Array, upper: Array, counts: Array, entry: Array, is_log: bool) -> tuple[Array, Array]:
     """Each row's visits in order (rows, visits), and whether it was watched between them, for `censor_at_visits`."""
-    exact, left = lower == upper, lower == -np.inf
+    exact, left = lower == upper, (lower == entry) & (upper < np.inf)
     bracketed = ~exact & ~left & (upper < np.inf)
     if not (exact | bracketed).any():
         return np.where(left, upper, lower)[:, None], exact
-    ends = _ends(lower, upper)
+    ends = _ends_after_entry(lower, upper, counts, entry)
     # Among exact times, left censoring is a limit of detection. A row is given the highest one that it cleared.
     limits = np.append(-np.inf, np.unique(upper[left]))
     first = np.where(left, upper, limits[np.maximum(np.searchsorted(limits, lower, side="right") - 1, 0)])
@@ -72,13 +89,16 @@ def schedule(lower: Array, upper: Array) -> tuple[Array, Array]:
     if not bracketed.any():
         return watching, ~bracketed
     watched = ~bracketed & exact.any()
-    visits = np.minimum(_inspections(lower, upper, bracketed, ~watched), ends[:, None])
+    visits = np.minimum(_inspections(lower, upper, counts * bracketed, ~watched, is_log), ends[:, None])
     watching = np.pad(watching, ((0, 0), (0, visits.shape[1] - 2)), mode="edge")
     return np.where(watched[:, None], watching, visits), watched
 
 
-def _inspections(lower: Array, upper: Array, bracketed: Array, inspected: Array) -> Array:
-    """One timetable for all if the intervals fit one. Otherwise each row's own interval, repeated."""
+def _inspections(lower: Array, upper: Array, bracketed: Array, inspected: Array, is_log: bool) -> Array:
+    """One timetable for all if the intervals fit one. Otherwise each row's own interval, repeated.
+
+    `bracketed` counts each row's units that have two finite ends.
+    """
     failed = inspected & (upper < np.inf)
     dates = np.unique([lower[failed], upper[failed]])
     dates = dates[dates > -np.inf]
@@ -86,9 +106,12 @@ def _inspections(lower: Array, upper: Array, bracketed: Array, inspected: Array)
     if len(dates) <= _MOST_VISITS and not spans.any():
         dates = np.append(dates, np.inf)
         return np.broadcast_to(dates, (len(lower), len(dates)))
-    gaps = np.exp(upper) - np.exp(lower)
-    gaps = np.where(upper < np.inf, gaps, np.median(gaps[bracketed]))
-    steps = np.arange(_MOST_VISITS // 2)
+    lower, upper = (np.exp(lower), np.exp(upper)) if is_log else (lower, upper)
+    gaps, steps, known = upper - lower, np.arange(_MOST_VISITS // 2), bracketed > 0
+    usual = np.quantile(gaps[known], 0.5, weights=bracketed[known], method="inverted_cdf")
+    gaps = np.where(gaps < np.inf, gaps, usual)[:, None]
+    if not is_log:
+        return np.where(lower > -np.inf, lower, upper)[:, None] + gaps * (steps - len(steps) // 2)
     with np.errstate(divide="ignore"):
-        before = np.minimum(np.floor(np.exp(lower) / gaps), len(steps) // 2)
-        return np.log(np.maximum(np.exp(lower)[:, None] + gaps[:, None] * (steps - before[:, None]), 0))
+        before = np.minimum(np.floor(lower[:, None] / gaps), len(steps) // 2)
+        return np.log(np.maximum(lower[:, None] + gaps * (steps - before), 0))

@@ -1,6 +1,6 @@
 """The binomial and Poisson families. A response is (events, trials) or (events, exposure)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -118,6 +118,10 @@ class Binomial(_Counts):
             return (rng.random(shape) < probability).astype(float), trials
         return rng.binomial(trials.astype(int), probability, shape).astype(float), trials
 
+    def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
+        inside = special.betaincc(np.floor(y) + 1, trials - np.floor(y), self._probability([location]))
+        return np.where(y < 0, 0, np.where(y < trials, inside, 1))
+
     def rough_location(self, response: Response) -> Array:
         return self.link((response[0] + 0.14) / (response[1] + 0.28))
 
@@ -167,6 +171,9 @@ class Poisson(_Counts):
 
     def sample(self, response: Response, predictors: Predictors, shape: tuple[int, int], rng: Any) -> Response:
         return rng.poisson(self.event_variance(response, predictors), shape).astype(float), response[1]
+
+    def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
+        return np.where(y < 0, 0, special.gammaincc(np.floor(y) + 1, np.maximum(self.link.inverse(location)[0], 0)))
 
     def rough_location(self, response: Response) -> Array:
         return self.link((response[0] + 0.3) / response[1])

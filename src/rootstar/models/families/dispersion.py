@@ -109,6 +109,9 @@ class Normal(_Dispersion):
         errors = rng.standard_normal(shape) / np.sqrt(self._precision(response, predictors))
         return self.link.inverse(predictors[0])[0] + errors, response[1]
 
+    def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
+        return special.ndtr((y - self.link.inverse(location)[0]) / parameters[0])
+
     def quantile(self, location: Node, parameters: Sequence[Node], probability: float) -> Node:
         return self.link.mean(location) + parameters[0] * normal.quantile(probability)
 
@@ -147,6 +150,9 @@ class Gamma(_Dispersion):
         draws = rng.gamma(precision, self.link.inverse(predictors[0])[0] / precision, shape)
         return np.maximum(draws, 1e-150), response[1]
 
+    def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
+        return special.gammainc(parameters[0], parameters[0] * np.maximum(y, 0) / self.link.inverse(location)[0])
+
 
 class InverseGaussian(_Dispersion):
     name = "inverse_gaussian"
@@ -172,3 +178,8 @@ class InverseGaussian(_Dispersion):
 
     def sample(self, response: Response, predictors: Predictors, shape: tuple[int, int], rng: Any) -> Response:
         return rng.wald(self.link.inverse(predictors[0])[0], self._precision(response, predictors), shape), response[1]
+
+    def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
+        y, mean = np.clip(y, 1e-150, 1e150), self.link.inverse(location)[0]
+        below, above = (np.sqrt(parameters[0] / y) * (y / mean + sign) for sign in (-1, 1))
+        return special.ndtr(below) + np.exp(-(below**2) / 2) * special.erfcx(above / np.sqrt(2)) / 2

@@ -46,8 +46,8 @@ class LocationScale(Family):
     def read(self, observed: Observed) -> Response:
         return (observed.single(self.name)[None],)
 
-    def exact_responses(self, response: Response) -> int | None:
-        return response[0].shape[1] if self.parameters else None
+    def exact_responses(self, response: Response) -> Array | None:
+        return np.ones(response[0].shape[1], bool) if self.parameters else None
 
     def log_scale(self, predictors: Predictors) -> Any:
         return predictors[1] if self.parameters else 0.0
@@ -93,6 +93,9 @@ class LocationScale(Family):
         residuals = self.rough_location(response) - location
         # No residual may start so far out in a thin tail that its density underflows.
         return [np.log(np.maximum(np.sqrt(np.mean(residuals**2, 1)), np.abs(residuals).max(1) / 8))]
+
+    def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
+        return self.errors.cdf((y - location) / (parameters[0] if parameters else 1))
 
     def mean(self, location: Node, parameters: Sequence[Node]) -> Node | None:
         if self.errors.mean is None:

@@ -1,7 +1,7 @@
 """Counts with extra variation, whose dispersion may be estimated at 0. A response is (events,) or (events, trials)."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, ClassVar, Self
@@ -19,12 +19,13 @@ from rootstar.numerics import Array, special
 from rootstar.numerics.expression import number
 
 _TAIL = 1e-10
+_TRACE = 1e-12
 # With more rows than this, the rows themselves average the nonlinear part of phi as well as a summation would.
 _MANY_ROWS = 500
 
 
 @dataclass(frozen=True, eq=False)
-class _Overdispersed(Family):
+class Overdispersed(Family):
     has_many_rows: bool = False
     is_discrete = True
 
@@ -43,8 +44,15 @@ class _Overdispersed(Family):
     def likely_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
         """The least and the greatest count of any weight, and the greatest possible."""
 
+    def _rule(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
+        return count_rule(*self.likely_range(response, predictors))
+
+    def _mean_and_slopes(self, response: Response, predictors: Predictors) -> tuple[Array, Vector]:
+        mean, slope, _ = self.moments(response, predictors)
+        return mean, (slope, 0)
+
     def _outcomes(self, response: Response, predictors: Predictors) -> Outcomes:
-        counts, widths = count_rule(*self.likely_range(response, predictors))
+        counts, widths = self._rule(response, predictors)
         possible = (counts, *widened(response[1:]))
         log, scores = islice(self.terms(possible, widened(predictors)), 2)
         return Outcomes.of(self, possible, scores, widths * np.exp(log + self.constant(possible)))
@@ -58,11 +66,11 @@ class _Overdispersed(Family):
 
     def _own_outcomes(self, response: Response, predictors: Predictors) -> Outcomes:
         """The observed count, and two beside the mean that make its covariance with a straight line exact."""
-        mean, slope, _ = self.moments(response, predictors)
+        mean, slopes = self._mean_and_slopes(response, predictors)
         _, scores = islice(self.terms(response, predictors), 2)
         y, below = np.broadcast_arrays(response[0], np.maximum(np.ceil(mean) - 1, 0))
         weights = []
-        for score, covariance in zip(scores, (slope, 0)):
+        for score, covariance in zip(scores, slopes):
             above = covariance - score * (y - below)
             weights.append(np.stack([score, -score - above, above], -1))
         return Outcomes(
@@ -80,7 +88,7 @@ class _Overdispersed(Family):
         return self._outcomes(response, predictors).information()
 
 
-class NegativeBinomial(_Overdispersed):
+class NegativeBinomial(Overdispersed):
     name = "negative_binomial"
     links = links("log", "identity")
     parameters: ClassVar = {"alpha": WORKING}
@@ -125,6 +133,11 @@ class NegativeBinomial(_Overdispersed):
         rate = self.moments(response, predictors)[0] * rng.gamma(1 / alpha, alpha, shape)
         return (rng.poisson(np.minimum(rate, 1e18)).astype(float),)
 
+    def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
+        alpha = np.maximum(parameters[0], _TRACE)
+        excess = alpha * np.exp(self.link.log_mean(location)[0])
+        return np.where(y < 0, 0, special.betaincc(np.floor(np.minimum(y, 1e18)) + 1, 1 / alpha, excess / (1 + excess)))
+
     def rough_location(self, response: Response) -> Array:
         return self.link(response[0] + 0.3 + 0.1 * np.minimum(response[0].mean(1, keepdims=True), 4))
 
@@ -146,7 +159,7 @@ class NegativeBinomial(_Overdispersed):
         return mean / scale
 
 
-class BetaBinomial(_Overdispersed):
+class BetaBinomial(Overdispersed):
     """The working value is 1 / precision, so that the binomial is an ordinary point on its edge."""
 
     name = "beta_binomial"
@@ -221,6 +234,13 @@ class BetaBinomial(_Overdispersed):
         precision = 1 / np.maximum(predictors[1], 1e-15)
         shapes = (np.maximum(share * precision, 1e-300) for share in self._shares(response, predictors)[:2])
         return rng.binomial(response[1].astype(int), rng.beta(*shapes, shape)).astype(float), response[1]
+
+    def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
+        y, trials, *predictors = widened([np.asarray(part, float) for part in (y, trials, location, 1 / parameters[0])])
+        counts = np.arange(trials.max() + 1)
+        possible = np.minimum(counts, trials), trials
+        masses = np.exp(next(self.terms(possible, predictors)) + self.constant(possible))
+        return np.minimum(np.vecdot(masses, 1.0 * (counts <= np.minimum(y, trials))), 1)
 
     def rough_location(self, response: Response) -> Array:
         return self.link(0.01 + 0.98 * (response[0] + 0.3) / (response[1] + 0.6))

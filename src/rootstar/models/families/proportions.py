@@ -66,6 +66,10 @@ class Beta(Family):
         (first, _), (second, _) = self._sides(predictors)
         return (np.clip(rng.beta(first, second, shape), 1e-150, 1 - 2**-53),)
 
+    def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
+        (first, _), (second, _) = self._sides([location, np.log(parameters[0])])
+        return special.betainc(first, second, np.clip(y, 0, 1))
+
     def rough_location(self, response: Response) -> Array:
         # Values that all but touch 0 or 1 would otherwise decide the start.
         return self.link(0.9 * response[0] + 0.1 * response[0].mean(1, keepdims=True))

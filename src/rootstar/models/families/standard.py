@@ -12,6 +12,8 @@ from rootstar.numerics.expression import Node, number
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 _TAIL_CURVATURE = 1e-4
+# It stands in for an infinite end, at which the density times any power is still 0.
+_FAR = 1e8
 
 
 class Errors(ABC):
@@ -24,6 +26,9 @@ class Errors(ABC):
 
     @abstractmethod
     def quantile(self, probability: Any) -> Any: ...
+
+    @abstractmethod
+    def cdf(self, z: Array) -> Array: ...
 
     def sample(self, shape: tuple[int, int], rng: np.random.Generator) -> Array:
         return self.quantile(rng.random(shape))
@@ -43,6 +48,24 @@ class Censorable(Errors):
     def quantile(self, probability: Any) -> Any:
         return self.tails(probability)
 
+    def cdf(self, z: Array) -> Array:
+        return np.exp(self.tails.log_mean(z)[0])
+
+    @abstractmethod
+    def exceeded(self, log_probability: Array) -> Array:
+        """The quantile, from the logarithm of the area above it."""
+
+    def between(self, low: Array, high: Array) -> tuple[Array, Array, Array, Array]:
+        """log P(low < e <= high). Then, stacked for the two ends: its slope, the log-density's slope, and the end."""
+        ends = np.clip([low, high], -_FAR, _FAR)
+        # The difference is taken in whichever tail is the smaller.
+        larger, smaller = np.where(low > 0, self.tails.log_complement(ends)[0], self.tails.log_mean(ends)[0][::-1])
+        log = larger + np.log(-np.expm1(smaller - larger))
+        density, slope, _ = self.log_density(ends)
+        pull = np.exp(density - log)
+        pull[0] *= -1
+        return log, pull, slope, ends
+
 
 class NormalErrors(Censorable):
     information = (1, 0, 2)
@@ -50,6 +73,9 @@ class NormalErrors(Censorable):
 
     def log_density(self, z: Array) -> Jet:
         return -(z**2) / 2 - _LOG_ROOT_TWO_PI, -z, -1.0
+
+    def exceeded(self, log_probability: Array) -> Array:
+        return -special.ndtri_exp(log_probability)
 
 
 class LogisticErrors(Censorable):
@@ -59,6 +85,9 @@ class LogisticErrors(Censorable):
     def log_density(self, z: Array) -> Jet:
         log, complement, bend = self.tails.log_mean(z)
         return 2 * log - z, 2 * complement - 1, 2 * bend
+
+    def exceeded(self, log_probability: Array) -> Array:
+        return np.log(-np.expm1(log_probability)) - log_probability
 
 
 class MinimumErrors(Censorable):
@@ -71,6 +100,9 @@ class MinimumErrors(Censorable):
     def log_density(self, z: Array) -> Jet:
         log, slope, bend = self.tails.log_complement(z)
         return z + log, 1 + slope, bend
+
+    def exceeded(self, log_probability: Array) -> Array:
+        return np.log(-log_probability)
 
     def survival(self, z: Node) -> Node:
         return (-z.apply("exp")).apply("exp")
@@ -86,6 +118,9 @@ class MaximumErrors(Errors):
 
     def quantile(self, probability: Any) -> Any:
         return -np.log(-np.log(probability))
+
+    def cdf(self, z: Array) -> Array:
+        return np.exp(-np.exp(-z))
 
     def survival(self, z: Node) -> Node:
         return MinimumErrors.tails.mean(-z)
@@ -107,6 +142,9 @@ class StudentErrors(Errors):
 
     def quantile(self, probability: Any) -> Any:
         return special.stdtrit(self.df, probability)
+
+    def cdf(self, z: Array) -> Array:
+        return special.stdtr(self.df, z)
 
     def survival(self, z: Node) -> Node:
         return Node("student_cdf", (number(self.df), -z))
@@ -136,3 +174,9 @@ class HuberErrors(Errors):
         area = np.minimum(probability, 1 - probability)
         inner = special.ndtri(self._cut + np.maximum(area - self._tail, 0) * self._total / math.sqrt(2 * math.pi))
         return np.sign(0.5 - probability) * (inner + np.log(area / np.maximum(area, self._tail)) / self.tuning)
+
+    def cdf(self, z: Array) -> Array:
+        inner = np.minimum(np.abs(z), self.tuning)
+        area = self._tail * np.exp(self.tuning * (inner - np.abs(z)))
+        area = area + (special.ndtr(-inner) - self._cut) * math.sqrt(2 * math.pi) / self._total
+        return np.where(z < 0, area, 1 - area)

@@ -1,6 +1,7 @@
 """The builder for every row-wise family: it reads the response, and chooses the structure that the options ask for."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -8,20 +9,26 @@ import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.formula.design import Design
-from rootstar.limits import check_size
 from rootstar.model.base import Model
+from rootstar.model.parameters import Parameters
 from rootstar.models.builder import Builder, Built, Options, Stop
 from rootstar.models.families import family_class
-from rootstar.models.families.base import Family, Observed, Response
-from rootstar.models.regression.linear import linear_predictors
+from rootstar.models.families.base import Family, Response
+from rootstar.models.regression.counted import Frequencies, each_unit, observed_in, repeated, sketched, with_frequencies
+from rootstar.models.regression.linear import LinearPredictors, linear_predictors
 from rootstar.models.regression.model import Regression
 from rootstar.models.regression.normal_linear import NormalLinear
 
 _FOR_EVERY_FAMILY = ("offset", "weights", "frequencies", "start", "bounds")
+_LIMITS = ("event", "upper", "detection_limit")
+_MIXED = ("variances", "correlation", "time")
+_NONLINEAR = ("start", "bounds", "variance")
 _BY_FAMILY = {
-    "normal": ("variance", "variances", "correlation", "time"),
-    "binomial": ("strata",),
-    "poisson": ("strata",),
+    "normal": ("variance", *_MIXED, *_LIMITS),
+    "binomial": ("strata", "zero_inflation"),
+    "poisson": ("strata", "zero_inflation"),
+    "negative_binomial": ("zero_inflation",),
+    "beta_binomial": ("zero_inflation",),
 }
 
 
@@ -38,14 +45,33 @@ class RowWise(Builder):
         own = *self.kind.options, *self.kind.submodels(), *_BY_FAMILY.get(self.kind.name, ())
         return tuple(dict.fromkeys([*_FOR_EVERY_FAMILY, *own]))
 
+    def _kind(self, options: Options) -> type[Family]:
+        if "zero_inflation" in options:
+            from rootstar.models.families.inflated import inflated
+
+            return inflated(self.kind)
+        if "event" in self.kind.options or not options.keys() & set(_LIMITS):
+            return self.kind
+        from rootstar.models.families.detection import CensoredNormal
+
+        if refused := [name for name in ("weights", "variance", *_MIXED) if name in options]:
+            raise NotAvailableError(
+                f"A censored normal response cannot take {listed(refused)}. Model its sigma with dispersion=, and "
+                "count identical rows with frequencies=."
+            )
+        return CensoredNormal
+
     def _family(self, design: Design, link: str | None, options: Options) -> Family:
-        fields = [field.name for field in dataclasses.fields(self.kind)]
-        settings = {option: options[option] for option in self.kind.options if option in options and option in fields}
+        kind = self._kind(options)
+        fields = [field.name for field in dataclasses.fields(kind)]
+        settings = {option: options[option] for option in kind.options if option in options and option in fields}
         # A nonlinear formula gives the mean itself, unless a link is named.
-        return self.kind.of("identity" if link is None and design.mean is not None else link, **settings)
+        return kind.of("identity" if link is None and design.mean is not None else link, **settings)
 
     def build(self, design: Design, link: str | None, options: Options) -> Built:
-        design, family, response = read_response(design, self._family(design, link, options))
+        # Only a linear model with independent rows can weight its rows by their counts.
+        is_plain = not (design.random or design.mean is not None or options.keys() & {*_MIXED, *_NONLINEAR})
+        design, family, response = read_response(design, self._family(design, link, options), is_weighted=is_plain)
         return _built(design, family, response, options)
 
     def plan(self, design: Design, link: str | None, options: Options, truth: Mapping[str, float], stop: Stop) -> Built:
@@ -64,19 +90,31 @@ class RowWise(Builder):
         return _built(*read_response(pilot.with_censored_responses(design, stop), family), options)
 
 
-def read_response(design: Design, family: Family) -> tuple[Design, Family, Response]:
-    """The design with its frequencies applied and its notes complete, and the response in the family's form."""
-    counted = _with_frequencies(design, family)
-    observed = Observed(
-        [response.values for response in counted.responses],
-        counted.extras,
-        counted.rows,
-        is_binary_text=any(isinstance((response.levels or [0])[0], str) for response in counted.responses),
-    )
+def read_response(design: Design, family: Family, is_weighted: bool = False) -> tuple[Design, Family, Response]:
+    """The design with its notes complete, and the response in the family's form.
+
+    Counted rows are repeated, unless `is_weighted`. Then the design's "frequencies" count them.
+    """
+    counted = with_frequencies(_with_constant_inflation(design), family.name, "weights" in family.options)
+    if "frequencies" in counted.extras and family.is_plain_count:
+        # Counts add, so one row with more trials or exposure says the same as many rows.
+        extras = dict(counted.extras)
+        extras["weights"] = extras.get("weights", 1) * extras.pop("frequencies")
+        counted = dataclasses.replace(counted, extras=extras)
+    counted = counted if is_weighted else repeated(counted)
+    observed = observed_in(counted)
     response = family.read(observed)
     if observed.notes:
         counted = dataclasses.replace(counted, notes=(*counted.notes, *observed.notes))
     return counted, family.for_response(response), response
+
+
+def _with_constant_inflation(design: Design) -> Design:
+    """One probability for all rows is a parameter of the family, and so can reach 0 at a finite theta."""
+    zeros = design.predictors.get("zero_inflation")
+    if zeros is None or zeros.names != ("Intercept",) or zeros.offset is not None:
+        return design
+    return dataclasses.replace(design, predictors={k: v for k, v in design.predictors.items() if v is not zeros})
 
 
 def _built(design: Design, family: Family, response: Response, options: Options) -> Built:
@@ -88,11 +126,16 @@ def _built(design: Design, family: Family, response: Response, options: Options)
 
 
 def _model(design: Design, family: Family, response: Response, options: Options) -> Model:
-    if design.random or options.keys() & {"variances", "correlation", "time"}:
+    if design.random or options.keys() & set(_MIXED):
         from rootstar.models.mixed.build import mixed_model
 
+        if "entry" in options:
+            raise NotAvailableError(
+                "Late entry selects among the random effects too, which rootstar does not allow for. Make the groups "
+                'a fixed factor, or use family="cox" with strata=.'
+            )
         return mixed_model(design, family, response, options)
-    if options.keys() & {"start", "bounds", "variance"}:
+    if options.keys() & set(_NONLINEAR):
         from rootstar.models.nonlinear.build import nonlinear_model
 
         if design.predictors:
@@ -101,11 +144,9 @@ def _model(design: Design, family: Family, response: Response, options: Options)
                 "For a normal response, write the whole variance function in variance=."
             )
         return nonlinear_model(design, family, response, options)
-    predictors, parameters = linear_predictors(
-        family, response, design.matrix, design.names, design.offset, design.predictors
-    )
-    is_normal_linear = (family.name, family.link.name) == ("normal", "identity") and predictors.is_linear
-    model = (NormalLinear if is_normal_linear else Regression)(family, predictors, response, parameters)
+    if "frequencies" in design.extras:
+        return _counted_model(design, family, response)
+    model = _regression(family, response, *_linear(design, family, response))
     if family.is_canonical and any(term.factors for term in design.terms):
         from rootstar.models.conditional.stratified import with_strata
 
@@ -113,21 +154,28 @@ def _model(design: Design, family: Family, response: Response, options: Options)
     return model
 
 
-def _with_frequencies(design: Design, family: Family) -> Design:
-    """The design with each row standing as many times as it was counted."""
-    extras = dict(design.extras)
-    counting = [key for key in ("frequencies", "weights") if key in extras and key not in family.options]
-    if not counting:
-        return design
-    counts = np.prod([extras.pop(key) for key in counting], axis=0)
-    rule = f"For the {family.name} family, {counting[0]} count identical rows, and must be whole numbers, 0 or more"
-    repeats = Observed([], {}, design.rows).counts(counts, rule)
-    if not repeats.any():
-        raise InputError(f"All the {counting[0]} are 0, so there are no data.")
-    if family.is_discrete and "weights" in family.options:
-        # Counts add, so one row with more trials or exposure says the same as many rows.
-        extras["weights"], repeats = extras.get("weights", 1) * counts, np.minimum(repeats, 1)
-    check_size(int(repeats.sum()), max(len(design.names), 10))
-    notes = (*design.notes, f"By their {counting[0]}, {design.nobs:,} rows stand for {counts.sum():,.0f}.")
-    counted = dataclasses.replace(design, extras=extras, notes=notes)
-    return counted.take(np.repeat(np.arange(design.nobs), repeats.astype(int)))
+def _linear(design: Design, family: Family, response: Response) -> tuple[LinearPredictors, Parameters]:
+    return linear_predictors(family, response, design.matrix, design.names, design.offset, design.predictors)
+
+
+def _regression(
+    family: Family, response: Response, predictors: LinearPredictors, parameters: Parameters, *frequencies: Frequencies
+) -> Regression:
+    is_normal_linear = (family.name, family.link.name) == ("normal", "identity") and predictors.is_linear
+    return (NormalLinear if is_normal_linear else Regression)(family, predictors, response, parameters, *frequencies)
+
+
+def _counted_model(design: Design, family: Family, response: Response) -> Regression:
+    counts = design.extras["frequencies"]
+    rows = sketched(counts)
+    some = tuple(part[:, rows] if part.shape[1] > 1 else part for part in response)
+    predictors, parameters = _linear(design.take(rows), family, some)
+    once = predictors.take(np.searchsorted(rows, np.arange(design.nobs)))
+    whole = functools.partial(_repeated_model, design, family, once, parameters)
+    frequencies = Frequencies(counts, _regression(family, some, predictors, parameters), whole)
+    return _regression(family, response, once, parameters, frequencies)
+
+
+def _repeated_model(design: Design, family: Family, once: LinearPredictors, parameters: Parameters) -> Regression:
+    response = family.read(observed_in(repeated(design)))
+    return _regression(family, response, once.take(each_unit(design)), parameters)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,7 +64,7 @@ class LinearPredictors:
         small = rows * size**2 <= _MOST_PAIRS
         self.pairs = (design[:, :, None] * design[:, None]).reshape(rows, size**2) if small else None
 
-    def at(self, theta: Array, rows: slice) -> _Local:
+    def at(self, theta: Array, rows: slice) -> _LinearLocal:
         design = self.design[rows]
         size = design.shape[1]
         location = theta[:, :size] @ design.T
@@ -78,7 +78,13 @@ class LinearPredictors:
             value, slope, bend = further.jet(theta, rows)
             values.insert(further.position, value)
             blocks.insert(further.position, _Block(further.columns, further.design[rows], slope, bend))
-        return _Local(values, blocks, theta.shape[1], None if self.pairs is None else self.pairs[rows])
+        return _LinearLocal(values, blocks, theta.shape[1], None if self.pairs is None else self.pairs[rows])
+
+    def take(self, rows: Array) -> LinearPredictors:
+        """For some of the rows, which may repeat, in the same coordinates."""
+        modelled = {k: replace(v, design=v.design[rows], offset=v.offset[rows]) for k, v in self.modelled.items()}
+        offset = None if self.offset is None else self.offset[rows]
+        return LinearPredictors(np.asfortranarray(self.design[rows]), offset, self.unit, modelled)
 
     def project(self, location: Array) -> Array:
         """The coefficients that come closest to a location."""
@@ -131,7 +137,7 @@ class _Block(NamedTuple):
 
 
 @dataclass
-class _Local:
+class _LinearLocal:
     values: Sequence[Array]
     blocks: Sequence[_Block]
     size: int
@@ -237,7 +243,9 @@ def linear_predictors(
             modelled[key], own = _further(family, submodel, formulas[key], parameters.basis.shape[1])
             parameters = parameters.joined(own)
     check_size(rows, len(parameters.names))
-    return LinearPredictors(orthogonal, offset, unit, modelled), with_constants(parameters, family, modelled)
+    return LinearPredictors(orthogonal, offset, unit, modelled), family.named(
+        with_constants(parameters, family, modelled)
+    )
 
 
 def _further(family: Family, submodel: Submodel, design: PredictorDesign, first: int) -> tuple[Further, Parameters]:

@@ -9,11 +9,23 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from rootstar.errors import RootstarError
-from rootstar.model.base import Canonical, Counts, Exact, Lattice, Model, Prediction, Row, Sampling, Tangent
+from rootstar.model.base import (
+    Canonical,
+    Counts,
+    Exact,
+    Lattice,
+    Model,
+    Prediction,
+    Row,
+    Sampling,
+    Tangent,
+    sampling_of,
+)
 from rootstar.model.likelihood import Inequalities, Likelihood, Numerics
 from rootstar.model.parameters import WORKING, Parameters
 from rootstar.models.families.base import Family, Matrix, Predictors, Response, Vector
 from rootstar.models.families.enumeration import NEGLIGIBLE, enumerate_counts
+from rootstar.models.regression.counted import CountedLocal, Frequencies
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, symbol
 from rootstar.numerics.linalg import rows_of
@@ -55,18 +67,26 @@ class Predictor(Protocol):
 
 
 class Regression(Model):
-    def __init__(self, family: Family, predictor: Predictor, response: Response, parameters: Parameters) -> None:
+    def __init__(
+        self,
+        family: Family,
+        predictor: Predictor,
+        response: Response,
+        parameters: Parameters,
+        frequencies: Frequencies | None = None,
+    ) -> None:
         self.family, self.predictor, self.response, self.parameters = family, predictor, response, parameters
-        self.nobs = max(part.shape[1] for part in response)
+        self._rows, self.frequencies = max(part.shape[1] for part in response), frequencies
+        self.nobs = self._rows if frequencies is None else int(frequencies.counts.sum())
         self.description, self.is_discrete = family.description, family.is_discrete
         self._is_full_exponential = family.is_canonical and predictor.is_linear
         self._size = size = parameters.basis.shape[1]
         self._has_edges = not self._is_full_exponential and family.margin(response, [np.zeros((1, 1))]) is not None
         is_concave = family.is_concave and predictor.is_linear
         self.numerics = Numerics(
-            cost=self.nobs * (2e-8 * (1 + 2 * len(family.parameters)) + 1e-10 * size**2) + 1e-9 * size**3,
+            cost=self._rows * (2e-8 * (1 + 2 * len(family.parameters)) + 1e-10 * size**2) + 1e-9 * size**3,
             # With more rows the information changes less over a standard error, so the solver can stop further out.
-            tolerance=1e-6 * max(1, self.nobs / 100) ** 0.5,
+            tolerance=1e-6 * max(1, self._rows / 100) ** 0.5,
             is_concave=is_concave,
             is_smooth=family.is_smooth,
             is_rugged=not is_concave or self._has_edges,
@@ -89,10 +109,10 @@ class Regression(Model):
     def _blocks(self, batch: int) -> Iterator[tuple[slice, Response]]:
         """Runs of rows that are short enough to stay in the processor's cache."""
         length = max(256, _BLOCK_CELLS // (batch + self._size))
-        if self.nobs <= length:
+        if self._rows <= length:
             yield slice(None), self.response
             return
-        for first in range(0, self.nobs, length):
+        for first in range(0, self._rows, length):
             rows = slice(first, first + length)
             yield rows, self.response_in(rows)
 
@@ -102,33 +122,46 @@ class Regression(Model):
     def predictors(self, theta: Array) -> Predictors:
         return self.predictor.at(theta, slice(None)).values
 
+    def _at(self, theta: Array, rows: slice) -> Local:
+        local = self.predictor.at(theta, rows)
+        return local if self.frequencies is None else CountedLocal(local, self.frequencies.counts[None, rows])
+
+    def _counted(self, values: Array, rows: slice = slice(None)) -> Array:
+        return values if self.frequencies is None else values * self.frequencies.counts[rows]
+
     def start(self) -> Array:
+        if self.frequencies is not None:
+            return self.frequencies.sketch.start()
         return self.predictor.start(self.family, self.response)
 
     def restarts(self, fits: Array, is_constrained: bool) -> list[Array]:
+        if self.frequencies is not None:
+            return self.frequencies.sketch.restarts(fits, is_constrained)
         return [] if is_constrained else self.predictor.restarts(self.family, self.response, fits)
 
     def irregular(self, fitted: Array) -> dict[int, RootstarError]:
+        if self.frequencies is not None:
+            return self.frequencies.sketch.irregular(fitted)
         return self.family.irregular(self.response, self.predictors(fitted)) if self.family.parameters else {}
 
     def unit_logliks(self, theta: Array) -> Array:
-        return next(self.family.terms(self.response, self.predictors(theta)))
+        return self._counted(next(self.family.terms(self.response, self.predictors(theta))))
 
     def loglik(self, theta: Array) -> Array:
         return _total(
-            (next(self.family.terms(response, self.predictor.at(theta, rows).values)).sum(1),)
+            (self._counted(next(self.family.terms(response, self.predictor.at(theta, rows).values)), rows).sum(1),)
             for rows, response in self._blocks(len(theta))
         )[0]
 
     def loglik_constant(self) -> float:
-        return float(np.broadcast_to(self.family.constant(self.response), (1, self.nobs)).sum())
+        return float(self._counted(np.broadcast_to(self.family.constant(self.response), (1, self._rows))).sum())
 
     def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
         def block(rows: slice, response: Response) -> tuple[Array, Array, Array]:
-            local = self.predictor.at(theta, rows)
+            local = self._at(theta, rows)
             loglik, first, second = self.family.terms(response, local.values)
             information = local.information(second, first)
-            return loglik.sum(1), local.gradient(first), information
+            return self._counted(loglik, rows).sum(1), local.gradient(first), information
 
         return _total(itertools.starmap(block, self._blocks(len(theta))))
 
@@ -151,10 +184,10 @@ class Regression(Model):
     def exact(self) -> Exact:
         family, counts, df = self.family, None, None
         if family.is_plain_count:
-            sizes = np.broadcast_to(self.response[1][0], self.nobs)
+            sizes = np.broadcast_to(self.response[1][0], self._rows)
             counts = Counts(self.response[0], sizes, family.ceiling == 1, self._natural)
         if self.predictor.is_linear and (observed := family.exact_responses(self.response)) is not None:
-            df = observed - (self._size - 1)
+            df = int(self._counted(observed).sum()) - (self._size - 1)
         return Exact(counts=counts, location_scale_df=df)
 
     def _natural(self, theta: Array) -> tuple[Array, Array]:
@@ -166,7 +199,7 @@ class Regression(Model):
 
     def _expected_information(self, theta: Array) -> Array:
         def block(rows: slice, response: Response) -> tuple[Array]:
-            local = self.predictor.at(theta, rows)
+            local = self._at(theta, rows)
             return (local.information(self.family.expected(response, local.values)),)
 
         return _total(block(*part) for part in self._blocks(len(theta)))[0]
@@ -177,28 +210,30 @@ class Regression(Model):
             return lambda theta: (theta, identity)
         frozen = []
         for rows, response in self._blocks(len(fitted)):
-            anchor = self.predictor.at(fitted, rows)
+            anchor = self._at(fitted, rows)
             frozen.append((rows, anchor, self.family.canonical(response, anchor.values)))
 
         def block(theta: Array, rows: slice, anchor: Local, share: Any) -> tuple[Array, Array]:
-            local = self.predictor.at(theta, rows)
+            local = self._at(theta, rows)
             phi, jacobian = share(local.values)
             return anchor.gradient(phi), local.information(jacobian, left=anchor)
 
         return lambda theta: _total(block(theta, *part) for part in frozen)
 
-    def _simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
+    def _simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Model:
+        if self.frequencies is not None:
+            return sampling_of(self.frequencies.repeated()).simulate(theta, size, rng)
         predictors = self.predictors(theta[None])
-        return self.with_response(self.family.sample(self.response, predictors, (size, self.nobs), rng))
+        return self.with_response(self.family.sample(self.response, predictors, (size, self._rows), rng))
 
     def _outcomes(self, theta: Array, most: int) -> tuple[Self, Array] | None:
-        if self.nobs > _MOST_ENUMERATED_ROWS:
+        if self._rows > _MOST_ENUMERATED_ROWS:
             return None
         predictors = self.predictors(theta[None])
         ranges = self.family.count_range(self.response, predictors)
         if ranges is None or not (ranges[1] - ranges[0]).max() < 4 * most + 100:
             return None
-        fixed = [np.broadcast_to(part, (1, self.nobs))[0] for part in self.response[1:]]
+        fixed = [np.broadcast_to(part, (1, self._rows))[0] for part in self.response[1:]]
 
         def distribution(row: int) -> tuple[Array, Array]:
             counts = np.arange(ranges[0][0, row], ranges[1][0, row] + 1)
@@ -207,7 +242,7 @@ class Regression(Model):
             likely = log > np.log(NEGLIGIBLE)
             return counts[likely], np.exp(log[likely])
 
-        found = enumerate_counts(map(distribution, range(self.nobs)), self._pooling_keys(theta), most)
+        found = enumerate_counts(map(distribution, range(self._rows)), self._pooling_keys(theta), most)
         return found and (self.with_response((found[0], *self.response[1:])), found[1])
 
     def _pooling_keys(self, theta: Array) -> Array:
@@ -219,7 +254,7 @@ class Regression(Model):
             return local.location_gradient() @ direction
         location = local.values[0][0]
         _, groups = np.unique(np.round(location / np.abs(location).max(), 13), return_inverse=True)
-        return rng.random(self.nobs)[groups]
+        return rng.random(self._rows)[groups]
 
     @property
     def inequalities(self) -> Inequalities | None:
@@ -246,7 +281,7 @@ class Regression(Model):
 
     def _events(self, theta: Array) -> tuple[Array, Array]:
         local = self.predictor.at(theta, slice(None))
-        return self.family.event_variance(self.response, local.values), local.location_gradient()
+        return self._counted(self.family.event_variance(self.response, local.values)), local.location_gradient()
 
     def _half_steps(self, direction: Array) -> tuple[Model, Model] | None:
         if not self._is_full_exponential or self.parameters.aliases is not None:
@@ -266,18 +301,35 @@ class Regression(Model):
     @property
     def prediction(self) -> Prediction:
         family = self.family
+        if self.frequencies is not None:
+            return self.frequencies.sketch.prediction
         return Prediction(
             lambda row: self._feature(row, family.mean, self._symbols()),
             lambda row, probability: self._feature(row, family.quantile, self._symbols_in(row), probability),
             lambda row, value: self._feature(row, family.survival, self._symbols_in(row), value),
             family.predictor_unit(self.response),
+            None if type(family).cdf is Family.cdf else self._cdf,
         )
 
+    def _cdf(self, row: Row, values: Mapping[str, Array], y: Array) -> Array:
+        nodes = [self._location(row), *(self._modelled(row, node) for node in self._symbols_in(row))]
+        location, *others = (np.asarray(node.evaluate(values), float) for node in nodes)
+        return self.family.cdf(np.asarray(y, float), location, others, np.asarray(values.get("trials", 1.0)))
+
+    def _location(self, row: Row) -> Node:
+        if self.family.intercept is None or "Intercept" in self.parameters.names:
+            return row("mean")
+        return row("mean").substitute({"Intercept": self.family.intercept})
+
     def _feature(self, row: Row, feature: Callable[..., Node | None], *arguments: Any) -> Node | None:
+        node = feature(self._location(row), *arguments)
+        return None if node is None else self._modelled(row, node)
+
+    def _modelled(self, row: Row, node: Node) -> Node:
         """A submodel's columns are asked for only if the feature depends on its parameter."""
-        node, submodels = feature(row("mean"), *arguments), self.family.submodels()
+        submodels = self.family.submodels()
         for key in self.predictor.modelled:
-            if node is not None and (name := _placeholder(submodels[key].parameter)) in node.names:
+            if (name := _placeholder(submodels[key].parameter)) in node.names:
                 node = node.substitute({name: submodels[key].natural.substitute({WORKING.value: row(key)})})
         return node
 

@@ -9,6 +9,7 @@ import numpy as np
 from rootstar.model.base import Exact
 from rootstar.model.parameters import Parameters
 from rootstar.models.families.base import Family, Response
+from rootstar.models.regression.counted import Frequencies
 from rootstar.models.regression.linear import LinearPredictors
 from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array, special
@@ -18,16 +19,23 @@ from rootstar.numerics.linalg import rows_of
 class NormalLinear(Regression):
     predictor: LinearPredictors
 
-    def __init__(self, family: Family, predictor: LinearPredictors, response: Response, parameters: Parameters) -> None:
-        super().__init__(family, predictor, response, parameters)
-        self._gram = (predictor.design.T * response[1]) @ predictor.design
-        self._log_weight = float(np.log(response[1]).mean()) * self.nobs / 2
+    def __init__(
+        self,
+        family: Family,
+        predictor: LinearPredictors,
+        response: Response,
+        parameters: Parameters,
+        frequencies: Frequencies | None = None,
+    ) -> None:
+        super().__init__(family, predictor, response, parameters, frequencies)
+        self._gram = (predictor.design.T * self._counted(response[1])) @ predictor.design
+        self._log_weight = float(self._counted(np.log(response[1])).mean()) * self._rows / 2
         self.numerics = replace(self.numerics, cost=1e-9 * len(self._gram) ** 3)
 
     @functools.cached_property
     def _least_squares(self) -> tuple[Array, Array]:
         """The coefficients and the residual sum of squares of each data set."""
-        y, weights = self.response
+        y, weights = self.response[0], self._counted(self.response[1])
         centred, design = y - self.predictor.offset, self.predictor.design
         coefficients = np.linalg.solve(self._gram, ((centred * weights) @ design).T).T
         return coefficients, (weights * (centred - coefficients @ design.T) ** 2).sum(1)

@@ -26,10 +26,15 @@ def _fractions(count: int) -> Array:
     return np.random.default_rng(0).uniform(0.2, 0.8, count)
 
 
+def _floor(design: Design) -> Array | float:
+    """What a response must exceed to be seen."""
+    return np.maximum(design.extras.get("entry", 0.0), design.extras.get("detection_limit", 0.0))
+
+
 def with_blank_responses(design: Design, family: Family) -> Design:
     """With responses that the family accepts, so that it reads the trials and weights beside them."""
     if not family.is_discrete:
-        return _with_responses(design, _fractions(design.nobs))
+        return _with_responses(design, _fractions(design.nobs) + _floor(design))
     return _with_responses(design, np.minimum(design.extras.get("trials", np.inf), np.ones(design.nobs)))
 
 
@@ -43,17 +48,23 @@ def with_censored_responses(design: Design, stop: Stop) -> Design:
     if time is None:
         if not (isinstance(failures, numbers.Integral) and 1 <= int(failures) <= count):
             raise InputError(f"stop_failures must be a whole number from 1 to the {count} rows, not {failures!r}.")
+        times += np.max(_floor(design))
         last = np.sort(times)[int(failures) - 1]
         return _with_responses(design, np.minimum(times, last), event=1.0 * (times <= last))
     if not (isinstance(time, numbers.Real) and 0 < float(time) < np.inf):
         raise InputError(f"stop_time must be a positive number, not {time!r}.")
     failed = np.arange(count) % 2 == 1
-    return _with_responses(design, float(time) * np.where(failed, times, 1), event=1.0 * failed)
+    return _with_responses(
+        design, float(time) - (float(time) - _floor(design)) * failed * (1 - times), event=1.0 * failed
+    )
 
 
 def draw(design: Design, family: Family, blank: Response, truth: Mapping[str, float]) -> Response:
     """Drawn around the true means. Random effects and correlations hardly matter to the scale, and are left out."""
     constants = constant_parameters(family, design.predictors)
+    if family.intercept is not None and "Intercept" in design.names and "Intercept" not in truth:
+        check_complete(sorted(family.intercept.names), truth)
+        truth = {**truth, "Intercept": float(family.intercept.evaluate(truth))}
     others = {name: truth[name] for name in constants if name in truth and name not in design.names}
     modelled = [name for predictor in design.predictors.values() for name in predictor.parameters]
     if "variances" in design.extras:

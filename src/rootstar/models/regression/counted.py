@@ -1,0 +1,102 @@
+"""Rows that each stand for several identical ones."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rootstar.errors import InputError
+from rootstar.formula.design import Design
+from rootstar.limits import check_size
+from rootstar.model.base import Model
+from rootstar.models.families.base import Matrix, Observed, Predictors, Vector
+from rootstar.numerics import Array
+
+if TYPE_CHECKING:
+    from rootstar.models.regression.model import Local, Regression
+
+_SKETCH_ROWS = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Frequencies:
+    counts: Array
+    sketch: Regression
+    """The same model on `sketched` rows, for what needs no precision: starts, scales and signs of a degenerate fit."""
+    repeated: Callable[[], Model]
+    """The same model with a row for each unit. Simulation needs it, since each unit draws its own response."""
+
+
+def observed_in(design: Design) -> Observed:
+    return Observed(
+        [response.values for response in design.responses],
+        design.extras,
+        design.rows,
+        is_binary_text=any(isinstance((response.levels or [0])[0], str) for response in design.responses),
+        frequencies=design.extras.get("frequencies"),
+    )
+
+
+def with_frequencies(design: Design, family: str, has_weights: bool = False) -> Design:
+    """With the counts of identical rows checked, as its "frequencies". Weights count rows too, unless `has_weights`."""
+    extras = dict(design.extras)
+    counting = [key for key in ("frequencies", "weights")[: 2 - has_weights] if key in extras]
+    if not counting:
+        return design
+    rule = f"For the {family} family, {counting[0]} count identical rows, and must be whole numbers, 0 or more"
+    extras["frequencies"] = counts = observed_in(design).counts(
+        np.prod([extras.pop(k) for k in counting], axis=0), rule
+    )
+    notes = (*design.notes, f"By their {counting[0]}, {design.nobs:,} rows stand for {counts.sum():,.0f}.")
+    counted = dataclasses.replace(design, extras=extras, notes=notes)
+    if not counts.any():
+        raise InputError(f"All the {counting[0]} are 0, so there are no data.")
+    return counted if counts.all() else counted.take(np.flatnonzero(counts))
+
+
+def each_unit(design: Design) -> Array:
+    counts = design.extras["frequencies"]
+    check_size(int(counts.sum()), max(len(design.names), 10))
+    return np.repeat(np.arange(design.nobs), counts.astype(int))
+
+
+def repeated(design: Design) -> Design:
+    """With each row standing as many times as it was counted."""
+    if "frequencies" not in design.extras:
+        return design
+    extras = {key: values for key, values in design.extras.items() if key != "frequencies"}
+    return dataclasses.replace(design, extras=extras).take(each_unit(design))
+
+
+def sketched(counts: Array) -> Array:
+    """A short list of rows in which each stands at least once, and about in proportion to its count."""
+    share = min(1, max(_SKETCH_ROWS, len(counts)) / counts.sum())
+    return np.repeat(np.arange(len(counts)), np.ceil(counts * share).astype(int))
+
+
+@dataclass
+class CountedLocal:
+    """Its sums over rows take each as often as it was counted."""
+
+    once: Local
+    counts: Array
+
+    @property
+    def values(self) -> Predictors:
+        return self.once.values
+
+    def _times(self, entries: Vector) -> Vector:
+        return [entry * self.counts for entry in entries]
+
+    def gradient(self, first: Vector) -> Array:
+        return self.once.gradient(self._times(first))
+
+    def information(self, second: Matrix, first: Vector | None = None, left: Any = None) -> Array:
+        return self.once.information([*map(self._times, second)], first and self._times(first), left and left.once)
+
+    def location_gradient(self) -> Array:
+        return self.once.location_gradient()
