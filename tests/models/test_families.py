@@ -58,6 +58,7 @@ DISTRIBUTIONS = {
     "gumbel": stats.gumbel_r,
     "huber": Huber(),
     "gev": lambda location, sigma, xi: stats.genextreme(-xi, location, sigma),
+    "generalised_pareto": lambda sigma, xi: stats.genpareto(xi, scale=sigma),
     "weibull": lambda location, sigma: stats.weibull_min(1 / sigma, scale=np.exp(location)),
     "lognormal": lambda location, sigma: stats.lognorm(sigma, scale=np.exp(location)),
     "loglogistic": lambda location, sigma: stats.fisk(1 / sigma, scale=np.exp(location)),
@@ -109,6 +110,7 @@ def fitted(case, stretch=1.0, shift=0.0):
 def distribution(case, x):
     fit = fitted(case)
     intercept, slope, *others = fit.params.values()
+    intercept = np.log(intercept) if fit.names[0] == "sigma" else intercept
     slope = np.expm1(slope) if case[2] == "nonlinear" else slope
     return DISTRIBUTIONS[case[0]](INVERSE_LINKS[case[1]](intercept + slope * x), *others)
 
@@ -194,6 +196,15 @@ def test_survival_probabilities_and_means_are_scipys(name):
     assert fit.infer(rs.survival_at(7, {"x": 0.3})).estimate == pytest.approx(law.sf(7))
     if name != "gev":
         assert fit.infer(rs.mean_at({"x": 0.3})).estimate == pytest.approx(law.mean())
+
+
+@every_case
+def test_cdf_is_scipys(case):
+    fit, law = fitted(case), distribution(case, 0.3)
+    y = np.array([-np.inf, -1, *law.ppf([0.1, 0.5, 0.9]), law.ppf(0.4) + 0.01, np.inf])
+    values = {**fit.params, "trials": 15}
+    found = fit.model.prediction.cdf(lambda key: fit.design.predictor_at({"x": 0.3}), values, y)
+    assert found == pytest.approx(law.cdf(y), abs=1e-6)
 
 
 @pytest.mark.parametrize("step", [0, 1e-12, 1e-5, 0.0999, 0.1001, 30])

@@ -9,6 +9,7 @@ from rootstar.formula.arrays import array_design
 from rootstar.formula.design import Design, build_design
 from rootstar.models.builder import Builder, Options
 from rootstar.models.families import FAMILIES
+from rootstar.models.nonlinear.reading import design_options
 
 # The module whose `builder(name)` serves each name. Only the one in use is imported.
 BUILDERS = dict.fromkeys(FAMILIES, "regression.build") | {"ordinal": "ordinal.build", "cox": "cox.build"}
@@ -44,7 +45,7 @@ def design_from_formula(formula: str, data: Any, options: Options, is_ordinal: b
         offset=options.get("offset"),
         extras=_among(_NUMBERS, options),
         optional_extras=("upper",),
-        parameters=tuple(options.get("start", ())),
+        **design_options(formula, options),
         expressions=_among(["variance"], options),
         reserved=("mu",),
         predictors=_among(_FORMULAS, options),

@@ -53,7 +53,7 @@ class Cox(Model):
         return np.zeros_like(self._failed)
 
     def _shares(self, theta: Array) -> Iterator[tuple[Array, Array, Array, Shares]]:
-        """Some rows of the batch, their design, each failure's log-likelihood, and their shares. A row may come again."""
+        """Rows of the batch, which may come again, with their design, their failures' log-likelihoods and shares."""
         for run in chunks(len(theta), self._cells):
             units, whole = self.units.take(run), np.arange(run.start, run.stop)
             eta = units.eta(theta[run])

@@ -24,7 +24,7 @@ def draws_for(cohort: Cohort) -> int:
     r* - r is of the order of coefficients / sqrt(failures). `Linearised` misses a part of it that is of the order of
     the coefficients over the size of a risk set.
     """
-    steps, (_, size, count) = cohort.steps, cohort.units.design.shape
+    steps, size = cohort.steps, cohort.units.design.shape[1]
     if cohort.counts.sum() > _MOST_SIMULATED_SLOTS:
         return 0
     at_risk = Running(steps, cohort.units.entries, np.log(cohort.counts)[None]).log_totals

@@ -126,7 +126,7 @@ class Running(Shares):
     @property
     def is_inaccurate(self) -> Array:
         least = _UNDERFLOWS if self._steps.is_nested else _CANCELS * self.hazards.mean(2)
-        return (self.totals[:, 0] < least).any(1)
+        return (self.totals[:, 0] - least).min(1) < 0
 
     def _sums(self, values: Array) -> Array:
         steps, entries, running = self._steps, self._entries, before(values)

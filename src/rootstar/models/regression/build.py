@@ -14,15 +14,16 @@ from rootstar.model.parameters import Parameters
 from rootstar.models.builder import Builder, Built, Options, Stop
 from rootstar.models.families import family_class
 from rootstar.models.families.base import Family, Response
+from rootstar.models.nonlinear.reading import names_in_mean
 from rootstar.models.regression.counted import Frequencies, each_unit, observed_in, repeated, sketched, with_frequencies
 from rootstar.models.regression.linear import LinearPredictors, linear_predictors
 from rootstar.models.regression.model import Regression
 from rootstar.models.regression.normal_linear import NormalLinear
 
-_FOR_EVERY_FAMILY = ("offset", "weights", "frequencies", "start", "bounds")
+_FOR_EVERY_FAMILY = ("offset", "weights", "frequencies", "start", "bounds", "by")
 _LIMITS = ("event", "upper", "detection_limit")
 _MIXED = ("variances", "correlation", "time")
-_NONLINEAR = ("start", "bounds", "variance")
+_NONLINEAR = ("start", "bounds", "by", "variance")
 _BY_FAMILY = {
     "normal": ("variance", *_MIXED, *_LIMITS),
     "binomial": ("strata", "zero_inflation"),
@@ -77,6 +78,8 @@ class RowWise(Builder):
     def plan(self, design: Design, link: str | None, options: Options, truth: Mapping[str, float], stop: Stop) -> Built:
         from rootstar.models.regression import pilot
 
+        if true_start := {name: truth[name] for name in names_in_mean(design) if name in truth}:
+            options = {**options, "start": {**options.get("start", {}), **true_start}}
         if stop == Stop():
             family = self._family(design, link, options)
             design, family, blank = read_response(pilot.with_blank_responses(design, family), family)
@@ -135,7 +138,7 @@ def _model(design: Design, family: Family, response: Response, options: Options)
                 'a fixed factor, or use family="cox" with strata=.'
             )
         return mixed_model(design, family, response, options)
-    if options.keys() & set(_NONLINEAR):
+    if design.mean is not None or options.keys() & set(_NONLINEAR):
         from rootstar.models.nonlinear.build import nonlinear_model
 
         if design.predictors:

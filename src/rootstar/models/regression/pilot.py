@@ -11,6 +11,7 @@ from rootstar.formula import design as designs
 from rootstar.formula.design import Design
 from rootstar.models.builder import Stop
 from rootstar.models.families.base import Family, Response
+from rootstar.models.nonlinear.reading import mean_in_rows, names_in_mean
 from rootstar.models.regression.linear import linear_predictors
 from rootstar.models.regression.model import Regression, constant_parameters
 from rootstar.numerics import Array
@@ -73,8 +74,8 @@ def draw(design: Design, family: Family, blank: Response, truth: Mapping[str, fl
     if design.mean is None:
         location = design.matrix @ np.array([truth[name] for name in design.names])
     else:
-        check_complete(sorted(design.mean.names - design.columns.keys()), truth)
-        location = np.broadcast_to(design.mean.evaluate({**design.columns, **truth}), design.nobs)
+        check_complete(names_in_mean(design), truth)
+        location = mean_in_rows(design, truth)
     if not np.isfinite(location).all():
         raise InputError(f"The mean is not finite in every row at {setting_text(truth)}. State other values with at=.")
     offset = location if design.offset is None else location + design.offset
