@@ -187,12 +187,9 @@ def _search(slices: Slices, along: Along) -> Array:
 
 def most_points(slices: Slices, rows: int) -> int:
     """For each of so many rows, within the time that one posterior may take. It does not depend on the clock."""
-    affordable = (
-        _MOST_SECONDS
-        / (slices.joint.model.numerics.cost * (1 + len(slices.joint.prior.on_theta)) + 1e-7)
-        / rows
-        / len(slices.layers)
-    )
+    # Each point also takes the density of every layer's proposal.
+    seconds = slices.joint.model.numerics.cost * (1 + len(slices.joint.prior.on_theta)) + 1e-7 * len(slices.layers)
+    affordable = _MOST_SECONDS / seconds / rows / len(slices.layers)
     return int(min(2 ** int(np.log2(max(affordable, 256))), _MOST_POINTS * max(1, 16 // rows)))
 
 

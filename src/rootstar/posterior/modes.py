@@ -13,18 +13,24 @@ from rootstar.optimum.profile import Profile
 from rootstar.optimum.result import Status
 from rootstar.posterior.conditional_modes import climb
 from rootstar.posterior.joint import JointPosterior
+from rootstar.posterior.peaks import Peaks, too_many_modes
 from rootstar.posterior.proposal import lower_root
 from rootstar.priors.bound import BoundPrior
 
-_MOST_MODES = 4
+_MOST_MODES = 32
 _MOST_STARTS = 12
 _NEGLIGIBLE = 10.0
+_SCATTERED = 16384
 
 
 class Mode(NamedTuple):
     x: Array
     root: Array
     """A square root of the covariance."""
+    guide: JointPosterior | None = None
+    """A smooth density to search in place of the true one, if this is the mode of a part of a mixture."""
+    share: float = 1.0
+    """Roughly its mass, beside that of the heaviest."""
 
 
 def finite_starts(profile: Profile, prior: BoundPrior) -> tuple[Array, Array]:
@@ -82,25 +88,61 @@ def _prior_starts(joint: JointPosterior, x: Array) -> list[Array]:
     return [start for start in starts if np.isfinite(start).all()]
 
 
-def posterior_modes(joint: JointPosterior, theta: Array, covariance: Array) -> list[Mode]:
-    """The modes that carry mass, the heaviest first. Where none is found, the likelihood's own."""
-    modes = likelihood_modes(joint, theta, covariance)
-    if not joint.has_prior and len(modes) == 1:
-        return modes
-    modes[0] = feasible(joint, modes[0])
-    modes += [Mode(x, modes[0].root) for x in _prior_starts(joint, modes[0].x)]
-    starts, frames = (np.array(part) for part in zip(*modes))
-    maxima = climb(joint, starts, frames)
-    roots = lower_root(frames @ maxima.root)
+def _scattered_starts(joint: JointPosterior, mode: Mode) -> list[Array]:
+    """A function may have modes anywhere. These are the highest of many points, a standard error apart."""
+    z = 1.5 * np.random.default_rng(0).standard_normal((_SCATTERED, joint.size))
+    x, squares = mode.x + z @ mode.root.T, np.vecdot(z, z)
+    logs = np.nan_to_num(joint.log_prior(x), nan=-np.inf)
+    # The prior's own trend would fill the list from one edge of the scatter.
+    inner = np.where(squares < 2.25 * joint.size + 4, logs, -np.inf)
+    best = []
+    for scores in (inner, logs - squares / 2):
+        for _ in range(_MOST_STARTS // 2):
+            best.append(top := scores.argmax())
+            scores[z @ z[top] > (squares + squares[top] - 1) / 2] = -np.inf
+    return [x[top] for top in set(best) if logs[top] > -1e300]
+
+
+def _climbed(joint: JointPosterior, starts: list[Mode], guide: JointPosterior | None) -> list[tuple[float, Mode]]:
+    """The distinct modes above these starts, or near where the prior suggests, each with its log mass."""
+    first = feasible(joint, starts[0])
+    more = _prior_starts(joint, first.x) + (
+        _scattered_starts(joint, starts[0]) if joint.prior.traits.is_opaque and guide is None else []
+    )
+    starts = [first, *starts[1:], *(Mode(x, first.root) for x in more)]
+    x, roots = np.array([start.x for start in starts]), np.array([start.root for start in starts])
+    # The prior's differences are as wide as the last guess at the mode, which may be far too wide for a function.
+    for _ in range(2 if joint.prior.traits.is_opaque else 1):
+        maxima = climb(joint, x, roots)
+        x, roots = maxima.x, lower_root(roots @ maxima.root)
+        if maxima.curvatures.max() < 100:
+            break
     masses = maxima.peak + np.linalg.slogdet(roots)[1]
     # A search that neither settled nor met any curvature is on its way to infinity.
     masses[~maxima.is_sound & ~(np.abs(maxima.curvatures).min(1) > 0.01)] = -np.inf
-    found: list[Mode] = []
+    found: list[tuple[float, Mode]] = []
     for index in np.argsort(-masses):
-        candidate = Mode(maxima.x[index], roots[index])
-        if masses[index] > masses.max() - _NEGLIGIBLE and all(_differ(joint, candidate, other) for other in found):
-            found.append(candidate)
-    return found[:_MOST_MODES] or modes[:1]
+        mode = Mode(x[index], roots[index], guide)
+        if masses[index] > masses.max() - _NEGLIGIBLE and all(_differ(joint, mode, other) for _, other in found):
+            found.append((masses[index], mode))
+    return found or [(-np.inf, first)]
+
+
+def posterior_modes(joint: JointPosterior, starts: list[Mode], peaks: Peaks) -> list[Mode]:
+    """The modes that carry mass, the heaviest first. Where none is found, the likelihood's own."""
+    if not joint.has_prior and len(starts) == 1:
+        return starts
+    guides = [JointPosterior(joint.model, prior) for prior in peaks.priors(joint.prior)] if peaks.bumps else []
+    found = [pair for guide in guides for pair in _climbed(guide, starts, guide)]
+    if not (guides and peaks.are_independent()):
+        found = _climbed(joint, starts + [mode for _, mode in found], None)
+    found.sort(key=lambda pair: -pair[0])
+    shares = np.exp(np.nan_to_num([mass - found[0][0] for mass, _ in found]))
+    left = shares[::-1].cumsum()[::-1] / shares.sum()
+    if left[_MOST_MODES:].any() and left[_MOST_MODES] > 3e-4:
+        raise too_many_modes()
+    count = min(np.count_nonzero(left > np.exp(-_NEGLIGIBLE)), _MOST_MODES)
+    return [mode._replace(share=share) for (_, mode), share in zip(found[:count], shares)]
 
 
 def _differ(joint: JointPosterior, first: Mode, second: Mode) -> bool:

@@ -29,8 +29,8 @@ class Reweighting:
         slices, along = self._slices, along_of(prior)
         if prior.is_flat_across:
             return _accepted(self._interpolated, along, 0) or self._extended(along)
-        # A function may hide a mode where the flat prior has no points.
-        if any(factor.traits.is_opaque for factor in prior.on_values) or prior.rule:
+        # A function or a mixture may hide a mode where the flat prior has no points.
+        if prior.may_hide_modes or prior.rule:
             return None
         for count in (slices.count, 4 * slices.count) if slices.joint.is_cheap else (slices.count,):
             if count * len(slices.nodes) * slices.joint.size > _MOST_KEPT or np.isinf(slices.sums.logs).any():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -16,18 +16,34 @@ _POOR = 0.4
 
 
 def weigh(
-    log_density: Callable[[Array], tuple[Array, Array]], layers: list[Proposals], shape: Shape, z: Array, log_z: Array
+    log_density: Callable[[Array], tuple[Array, Array]],
+    layers: list[Proposals],
+    shape: Shape,
+    z: Array,
+    log_z: Array,
+    shares: Sequence[float] | None = None,
 ) -> tuple[Array, Array]:
-    """What `log_density` says of each point besides its density, and its log weight, shaped (row, layer, point)."""
-    points, logs = [], []
-    for layer in layers:
-        y, log_volume = layer.place(z)
-        mixture = [other.log_density(y, shape) for other in layers] if len(layers) > 1 else None
-        x, density = log_density(y)
-        points.append(x)
-        logs.append(density - (log_z - log_volume if mixture is None else np.logaddexp.reduce(mixture)))
-    weights = np.stack(logs, axis=1)
-    return np.stack(points, axis=1), np.where(np.isfinite(weights), weights, -np.inf)
+    """What `log_density` says of each point besides its density, and its log weight, shaped (row, layer, point).
+
+    With each layer's rough share of the mass, a light one uses only the first points of each block.
+    """
+    if len(layers) == 1:
+        y, log_volume = layers[0].place(z)
+        x, logs = log_density(y)
+        logs = logs + log_volume - log_z
+        return x[:, None], np.where(np.isfinite(logs), logs, -np.inf)[:, None]
+    count, points, weights = z.shape[-2], [], []
+    fractions = np.maximum(2 ** np.ceil(np.log2(shares or [1] * len(layers)) / 2), min(2 * BLOCKS / count, 1))
+    for layer, fraction in zip(layers, fractions):
+        is_used = np.arange(count) * BLOCKS % count < fraction * count
+        x, logs = log_density(y := layer.place(z[..., is_used, :])[0])
+        logs = logs - np.logaddexp.reduce(
+            [other.log_density(y, shape) + np.log(f) for other, f in zip(layers, fractions)]
+        )
+        points.append(x[:, is_used.cumsum() - 1])
+        weights.append(np.where(is_used, logs[:, is_used.cumsum() - 1], -np.inf))
+    logs = np.stack(weights, axis=1)
+    return np.stack(points, axis=1), np.where(np.isfinite(logs), logs, -np.inf)
 
 
 def importance_sample(

@@ -66,11 +66,12 @@ class Slices:
 
     def weigh(self, u: Array, layers: list[Proposals], z: Array, log_z: Array) -> tuple[Array, Array]:
         """x and the log weight of each point, shaped (plane, layer, point). u is (plane, 1 or point)."""
-        return weigh(lambda y: self._log_density(u, y), layers, self.shape, z, log_z)
+        shares = [mode.share for mode in self.modes] if z.ndim == 2 else None
+        return weigh(lambda y: self._log_density(u, y), layers, self.shape, z, log_z, shares)
 
     def _sum(self, nodes: Array, layers: list[Proposals]) -> Sums:
         parts = []
-        for rows in chunks(len(nodes), self.count * self.joint.size, 2**20):
+        for rows in chunks(len(nodes), self.count * self.joint.size * len(layers), 2**20):
             part = [layer.take(rows) for layer in layers]
             parts.append(
                 Sums.of(nodes[rows], self.weigh(nodes[rows, None], part, *mirrored(self.shape, self.count))[1])
@@ -113,7 +114,7 @@ class Slices:
         count = 2 ** int(np.log2(max(min(self.count // 2, 2048), 48 * self.shape.size, 128)))
         layers, counts = (
             [layer.take(np.arange(len(nodes))) for layer in layers],
-            [count] * (_MOST_ADAPTATIONS if self.joint.is_cheap else 3),
+            [count] * ((_MOST_ADAPTATIONS if self.joint.is_cheap else 3) * 2 // max(len(layers), 2)),
         )
         importance_sample(lambda rows, y: self._log_density(nodes[rows, None], y), layers, self.shape, counts)
         return layers
@@ -127,9 +128,10 @@ class Slices:
         guesses = [mean]
         if self.nodes.size:
             guesses, root = [mean, *self._from_neighbours(nodes, self.layers[index])], self.nearest(nodes, index).root
-        start = self._best(nodes, np.stack(guesses, axis=1), root)
+        joint = self.modes[index].guide or self.joint
+        start = self._best(joint, nodes, np.stack(guesses, axis=1), root)
         frame = planes.frame(nodes)
-        maxima = climb(self.joint, start, frame @ root, planes.lean)
+        maxima = climb(joint, start, frame @ root, planes.lean)
         mean, root = planes.within(nodes, maxima.x), lower_root(root @ maxima.root)
         if 2 < planes.size <= _MOST_FOR_SKEW and not planes.funnel and not self.joint.is_costly:
             mean = mean + times(root, skew(self.joint, maxima.x, frame @ root)) * maxima.is_sound[:, None]
@@ -156,16 +158,16 @@ class Slices:
         with_t, with_u = self.between(nodes, layer), self.between(nodes, layer, np.positive)
         return [with_t, with_u, np.where(np.abs(with_t - with_u) < 30, with_u, with_t)]
 
-    def _best(self, nodes: Array, guesses: Array, root: Array) -> Array:
+    def _best(self, joint: JointPosterior, nodes: Array, guesses: Array, root: Array) -> Array:
         """x at the highest of each plane's guesses, or where all are impossible, at some point around the first."""
         x = self.planes.point(nodes[:, None], guesses)
-        if guesses.shape[1] == 1 and not self.joint.has_prior:
+        if guesses.shape[1] == 1 and not joint.has_prior:
             return x[:, 0]
-        logs = self.joint(x.reshape(-1, x.shape[-1])).reshape(x.shape[:-1])
+        logs = joint(x.reshape(-1, x.shape[-1])).reshape(x.shape[:-1])
         best = x[np.arange(len(x)), logs.argmax(1)]
         if guesses.shape[1] < 10 and (rows := np.flatnonzero(np.isinf(logs.max(1)))).size:
             z = mirrored(Shape(self.planes.size, True), 256)[0] * np.geomspace(0.5, 30, 256)[:, None]
-            best[rows] = self._best(nodes[rows], guesses[rows, :1] + z @ root[rows].mT, root[rows])
+            best[rows] = self._best(joint, nodes[rows], guesses[rows, :1] + z @ root[rows].mT, root[rows])
         return best
 
     def points(self, count: int) -> tuple[Array, Array]:

@@ -17,6 +17,7 @@ from rootstar.posterior.curved import curved_marginal
 from rootstar.posterior.joint import JointPosterior
 from rootstar.posterior.marginal import Marginal, along_of, first_nodes, integrate
 from rootstar.posterior.modes import finite_starts, likelihood_modes, posterior_modes
+from rootstar.posterior.peaks import Peaks
 from rootstar.posterior.planes import Planes, are_planes
 from rootstar.posterior.pole import Pole
 from rootstar.posterior.propriety import ImproperError, check_proper
@@ -54,14 +55,20 @@ class PosteriorSolver:
         moved, forward = boxed(prior, self.bind.trials, theta[0], covariance[0], is_infinite)
         joint = JointPosterior(moved.model, moved)
         joint = joint if are_planes(joint, moved.interest) else joint.joined()
-        starts = theta @ forward.T, forward @ covariance @ forward.T
-        modes = likelihood_modes(joint, *starts)[:1]
-        # A search for the mode would fall into the pole.
-        modes = modes if Pole.find(joint, modes[0]) else posterior_modes(joint, *starts)
+        starts = likelihood_modes(joint, theta @ forward.T, forward @ covariance @ forward.T)
+        if Pole.find(joint, starts[0]):
+            # A search for the mode would fall into the pole.
+            modes = starts[:1]
+        else:
+            modes = posterior_modes(joint, starts, Peaks(prior, self.bind.trials, theta[0], covariance[0]))
         slices = Slices(joint, Planes(joint, moved.interest, modes[0]), modes)
-        peaks = slices.planes.index(np.array([mode.x for mode in modes]))
-        slices.add(first_nodes(slices.planes.grid, peaks, joint.is_cheap))
+        at_modes = slices.planes.index(np.array([mode.x for mode in modes]))
+        slices.add(first_nodes(slices.planes.grid, at_modes, joint.is_cheap))
         return slices
+
+    def has_several_modes(self, prior: BoundPrior) -> bool:
+        """On account of a prior for the nuisance parameters."""
+        return prior.may_hide_modes and len(self._slices(prior, self.bind.trials[:0]).modes) > 1
 
     def solve(self, prior: BoundPrior, looseness: float = 1.0) -> Solution:
         """`looseness` multiplies the tolerance of the integration across the planes."""

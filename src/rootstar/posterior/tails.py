@@ -14,6 +14,7 @@ from rootstar.curve.reason import Reason, Scores
 from rootstar.errors import RootstarError
 from rootstar.numerics import Array, special
 from rootstar.numerics.linalg import times
+from rootstar.optimum.profile import Profile
 from rootstar.posterior.conditional_modes import climb, skew
 from rootstar.posterior.distributions import Integrated, wrapped
 from rootstar.posterior.formula import Formula
@@ -53,7 +54,9 @@ def tail_scores(
         scores.reasons[is_left] = Reason.IMPROPER
         return scores
     if (rows := np.flatnonzero(is_left)).size:
-        areas = _Sampler(point, rows, density).survivors(special.ndtr(np.array(thresholds, dtype=float)), rough)
+        areas = np.full(len(rows), np.nan)
+        if not _has_several_modes(bind.profile, density):
+            areas = _Sampler(point, rows, density).survivors(special.ndtr(np.array(thresholds, dtype=float)), rough)
         scores.put(rows, special.ndtri(np.clip(areas, 1e-12, 1 - 1e-12)), Reason.POSTERIOR)
         # A determinant at every point of a wild posterior in many dimensions would take minutes for one replicate.
         is_affordable = not (rough and density.rule and density.on_theta and estimate.best.theta.shape[1] > 4)
@@ -73,6 +76,14 @@ def _is_always_improper(point: Point, rows: Array, density: BoundPrior) -> bool:
             pass
         return False
     return bool(rows.size)
+
+
+def _has_several_modes(profile: Profile, prior: BoundPrior) -> bool:
+    """If so for one data set, the single proposal that each would get cannot be trusted."""
+    try:
+        return PosteriorSolver(profile).has_several_modes(prior)
+    except RootstarError:
+        return True
 
 
 def _alone(point: Point, row: int, prior: Prior) -> tuple[float, Reason]:

@@ -73,6 +73,10 @@ class BoundPrior:
         """Whether the nuisance parameters have the flat prior, whatever the interest has."""
         return not (self.on_values or self.on_theta or self.jacobians or self.rule)
 
+    @property
+    def may_hide_modes(self) -> bool:
+        return any(factor.traits.is_opaque or factor.traits.peaks for factor in self.on_values)
+
     def stated(self, values: Values) -> Any:
         return sum(factor.log_density(values) for factor in self.on_values)
 

@@ -56,9 +56,10 @@ class Distribution:
         if _family(source):
             return traits._replace(is_proper=True, centre=source.median())
         if (sample := self._sample()) is None:
-            centre = source.median() if hasattr(source, "median") else float(np.all(support[0] == 0))
-            is_proper = hasattr(source, "cdf") or getattr(source, "is_proper", False)
-            return traits._replace(is_proper=is_proper, centre=centre)
+            traits = traits._replace(is_proper=hasattr(source, "cdf") or getattr(source, "is_proper", False))
+            if hasattr(source, "median"):
+                return traits._replace(centre=source.median())
+            return traits._replace(centre=(centre := float(np.all(support[0] == 0))), peaks=(centre,))
         draws, logs = sample
         if np.isposinf(logs).all():
             raise InputError(f"A prior on a parameter must be continuous, unlike {self}.")

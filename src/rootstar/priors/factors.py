@@ -21,6 +21,9 @@ class Reciprocal:
     def support(self) -> tuple[float, float]:
         return 0.0, math.inf
 
+    def median(self) -> float:
+        return 1.0
+
     def __str__(self) -> str:
         return "flat on a log scale"
 
@@ -34,6 +37,9 @@ class _Centred:
     @property
     def is_normal(self) -> bool:
         return math.isinf(self.df)
+
+    def median(self) -> float:
+        return 0.0
 
     def logpdf(self, values: Array) -> Array:
         if math.isinf(self.df):
