@@ -141,7 +141,7 @@ def posterior_modes(joint: JointPosterior, starts: list[Mode], peaks: Peaks) -> 
     left = shares[::-1].cumsum()[::-1] / shares.sum()
     if left[_MOST_MODES:].any() and left[_MOST_MODES] > 3e-4:
         raise too_many_modes()
-    count = min(np.count_nonzero(left > np.exp(-_NEGLIGIBLE)), _MOST_MODES)
+    count = min(int((left > np.exp(-_NEGLIGIBLE)).sum()), _MOST_MODES)
     return [mode._replace(share=share) for (_, mode), share in zip(found[:count], shares)]
 
 
