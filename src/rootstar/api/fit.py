@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rootstar.api.inference import Inference
-from rootstar.api.tables import exponential, named_subjects, pairs
+from rootstar.api.tables import exponential, named_subjects
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.interest.base import Interest
 from rootstar.interest.build import build_interest
@@ -226,8 +226,11 @@ class Fit(Tabular):
             method: As for `Inference.interval`.
             exponentiate: Give odds, rate or hazard ratios instead of their logarithms.
         """
+        from rootstar.questions.pairwise import contrasts
+
         with quietly():
-            subjects, notes = pairs(self.estimate, self.design, factor, control, at)
+            interests, notes = contrasts(self.estimate, self.design, factor, control, at)
+        subjects = [Subject(self.estimate, interest) for interest in interests]
         if exponentiate:
             subjects, notes = list(map(exponential, subjects)), [*notes, "Each is shown as its exponential, a ratio."]
         title, notes = f"{self.title}\nDifferences between the levels of {factor}", [*self.notes, *notes]

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _NAMES = {Reason.RSTAR: "skovgaard"}
 _NOTES = {
-    Reason.CALIBRATED: "The likelihood ratio is referred to its distribution, simulated where the hypothesis holds.",
+    Reason.CALIBRATED: "The statistic is referred to its own distribution, simulated where the hypothesis holds.",
     Reason.RSTAR: "The likelihood ratio is adjusted for a small sample, to Skovgaard's w**.",
 }
 _UNADJUSTED = "The likelihood ratio has no adjustment here, and could not be simulated. In a small sample p is too low."

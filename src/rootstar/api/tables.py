@@ -5,11 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from rootstar.errors import InputError
-from rootstar.formula.design import Design
-from rootstar.interest.base import Interest
 from rootstar.interest.scale import INNER, Scale, Step
 from rootstar.methods.subject import Subject
-from rootstar.optimum.estimate import Estimate
 
 
 def exponential(subject: Subject) -> Subject:
@@ -30,18 +27,3 @@ def named_subjects(interests: Any, build: Callable[[Any, str | None], Subject]) 
         problem = f"two are called {max(names, key=names.count)!r}" if names else "it is empty"
         raise InputError(f"interests= takes a name for each, as in {{'LD50': ..., 'LD90': ...}}, but {problem}.")
     return subjects
-
-
-def pairs(
-    fitted: Estimate, design: Design | None, factor: str, control: Any, at: Any
-) -> tuple[list[Subject], list[str]]:
-    from rootstar.questions.pairwise import contrasts
-
-    interests, notes = contrasts(fitted, design, factor, control, at)
-    return [
-        Subject(fitted, dataclasses.replace(interest, null=_no_difference(interest))) for interest in interests
-    ], notes
-
-
-def _no_difference(interest: Interest) -> float:
-    return float(interest.position_of(0.0))

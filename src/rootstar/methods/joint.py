@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,12 +27,13 @@ from rootstar.theory import joint as theory
 REPLICATES = 20_000
 # The default simulates as many data sets as take about a second to fit twice, within these limits.
 _FEWEST, _MOST, _EVALUATIONS = 1_000, 4_000, 20
+_FIRST = 400
 _SEED = 0
 _LEAST_IN_TAIL = 10
 _MOST_UNANSWERED = 0.02
 # The accuracy that is promised: one point in five.
-_AGREEMENT = 1.2
-_FAR_FROM_REJECTING = 0.25
+_AGREEMENT = 1.25
+_LARGE = 0.25
 # Rounding error swamps log(gamma) below this w, where the p-value is 1 to two digits.
 _NEGLIGIBLE_W = 1e-3
 
@@ -57,6 +58,9 @@ class JointScores(NamedTuple):
         return Scores(self.scores, self.reasons)
 
 
+JointMethod = Callable[[JointFits], JointScores]
+
+
 def profile(fits: JointFits) -> JointScores:
     return JointScores.chi_square(fits.w, fits.hypothesis.df, Reason.PROFILE)
 
@@ -79,29 +83,30 @@ def calibrated(fits: JointFits) -> JointScores:
         return exact
     sampling_of(fits.model)  # to refuse a model that has no simulator
     result = profile(fits)
-    _simulate(fits, result, np.isfinite(fits.w), REPLICATES)
+    _simulate(fits, result, np.isfinite(fits.w), profile, [REPLICATES])
     return result
 
 
 def auto(fits: JointFits) -> JointScores:
-    """F where it is exact; w** where its expansion holds; and elsewhere w, referred to its simulated distribution."""
+    """F where it is exact, and otherwise w**. Where that does not exist, w is referred to its simulated law."""
     if (exact := _exact(fits)) is not None:
         return exact
-    model, result = fits.model, profile(fits)
-    pending = np.isfinite(fits.w)
-    if model.tangent is not None and model.numerics.is_smooth and not fits.hypothesis.is_on_boundary:
-        _adjust(fits, result, pending, np.arange(len(fits)))
-        if not model.is_discrete and (rows := np.flatnonzero(pending & fits.on_boundary)).size:
-            part = fits.take(rows)
-            if (wider := part.model.extended) is not None:
-                _adjust(JointFits.of(estimate(wider, part.estimate.best.theta), fits.hypothesis), result, pending, rows)
-    if model.sampling is not None:
-        count = np.clip(1 / (_EVALUATIONS * model.numerics.cost + 1e-9), _FEWEST, _MOST)
-        _simulate(fits, result, pending, int(round(count, -3)))
+    model, (result, other) = fits.model, _adjusted(fits)
+    if model.sampling is None:
+        return result
+    # A p-value that a few replicates show to be large needs no more of them.
+    counts = [_FIRST, int(round(np.clip(1 / (_EVALUATIONS * model.numerics.cost + 1e-9), _FEWEST, _MOST), -3))]
+    _simulate(fits, result, result.reasons == int(Reason.PROFILE), profile, counts)
+    if not model.is_discrete and model.bounds is None:
+        # w* and w** agree to the order of the expansion, so the gap between them measures its error. The remedy keeps
+        # the statistic: changing to w for just those data sets would favour whichever of the two is the larger.
+        pvalues = special.ndtr(-result.scores)
+        is_doubtful = (pvalues > _AGREEMENT * other) & (pvalues > _LEAST_IN_TAIL / _MOST) & (other < _LARGE)
+        _simulate(fits, result, is_doubtful, _plain_adjusted, counts)
     return result
 
 
-METHODS: dict[str, Callable[[JointFits], JointScores]] = {
+METHODS: dict[str, JointMethod] = {
     "auto": auto,
     "wald": wald,
     "profile": profile,
@@ -109,7 +114,7 @@ METHODS: dict[str, Callable[[JointFits], JointScores]] = {
 }
 
 
-def joint_method(name: str) -> Callable[[JointFits], JointScores]:
+def joint_method(name: str) -> JointMethod:
     check_choice("method for a joint test:", name, METHODS)
     return METHODS[name]
 
@@ -133,28 +138,32 @@ def _exact(fits: JointFits) -> JointScores | None:
     return JointScores(ratios, -special.ndtri(special.fdtrc(count, df, ratios)), np.full(len(fits), int(Reason.EXACT)))
 
 
-def _adjust(fits: JointFits, result: JointScores, pending: Array, places: Array) -> None:
-    """Put w** at these places of the result, for those data sets that have one regular maximum."""
-    is_regular = np.isfinite(fits.w) & ~fits.on_boundary & fits.is_determined
-    if not (rows := np.flatnonzero(is_regular)).size:
-        return
-    fits, df = fits.take(rows) if len(rows) < len(fits) else fits, fits.hypothesis.df
-    w = fits.w
-    log_gamma = np.where(w < _NEGLIGIBLE_W, 0, _log_gamma(fits))
-    adjusted = JointScores.chi_square(theory.w_double_star(w, log_gamma), df, Reason.RSTAR)
-    # w* and w** agree to the order of the expansion, so the gap between them measures its error. Both are sure to
-    # reject where a simulation could not resolve the tail, and a large p-value needs no such accuracy.
-    other = special.chdtrc(df, theory.w_star(w, log_gamma))
-    pvalues = special.ndtr(-adjusted.scores)
-    is_doubtful = (
-        (pvalues > _AGREEMENT * other) & (pvalues > _LEAST_IN_TAIL / _MOST / 2) & (other < _FAR_FROM_REJECTING)
-    )
-    is_doubtful |= np.isnan(log_gamma)
-    for rival in fits.estimate.rivals:
-        is_doubtful |= rival.loglik > fits.constrained.loglik
-    kept = np.flatnonzero(np.isfinite(log_gamma))
-    result.put(places[rows[kept]], JointScores(*(part[kept] for part in adjusted)))
-    pending[places[rows]] = is_doubtful
+def _adjusted(fits: JointFits) -> tuple[JointScores, Array]:
+    """w** for the data sets that have a regular maximum, and w for the others. Also the p-values of w*, or NaN."""
+    model, df, result, other = fits.model, fits.hypothesis.df, profile(fits), np.full(len(fits), np.nan)
+    if model.tangent is None or not model.numerics.is_smooth or fits.hypothesis.is_on_boundary:
+        return result, other
+
+    def put(part: JointFits, places: Array) -> None:
+        if (rows := np.flatnonzero(np.isfinite(part.w) & ~part.on_boundary & part.is_determined)).size:
+            part = part.take(rows) if len(rows) < len(part) else part
+            log_gamma = np.where(part.w < _NEGLIGIBLE_W, 0, _log_gamma(part))
+            found = np.isfinite(log_gamma)
+            w, log_gamma, places = part.w[found], log_gamma[found], places[rows[found]]
+            result.put(places, JointScores.chi_square(theory.w_double_star(w, log_gamma), df, Reason.RSTAR))
+            other[places] = special.chdtrc(df, theory.w_star(w, log_gamma))
+
+    put(fits, np.arange(len(fits)))
+    # Counts that vary less than their model allows are a sign of a wrong model, not of more information.
+    if not model.is_discrete and (rows := np.flatnonzero(np.isfinite(fits.w) & fits.on_boundary)).size:
+        part = fits.take(rows)
+        if (wider := part.model.extended) is not None:
+            put(JointFits.of(estimate(wider, part.estimate.best.theta), fits.hypothesis), rows)
+    return result, other
+
+
+def _plain_adjusted(fits: JointFits) -> JointScores:
+    return _adjusted(fits)[0]
 
 
 def _log_gamma(fits: JointFits) -> Array:
@@ -186,24 +195,33 @@ def no_interest(hypothesis_name: str, size: int) -> Interest:
     return Interest(hypothesis_name, Scale(), Linear(np.zeros(size), 0.0))
 
 
-def _simulate(fits: JointFits, result: JointScores, wanted: Array, replicates: int) -> None:
+def _simulate(fits: JointFits, result: JointScores, wanted: Array, method: JointMethod, counts: Sequence[int]) -> None:
+    """Refer these of the result's statistics, which are the method's, to their distribution at the constrained fit."""
     for row in np.flatnonzero(wanted):
         one = fits.take(np.array([row]))
-        theta, w = one.constrained.theta[0], float(one.w[0])
-        samples = Samples.of(one.model, no_interest("", len(theta)), theta, replicates, _SEED)
-        tasks = samples.tasks(functools.partial(_ratios, samples, fits.hypothesis))
-        with contextlib.closing(run(tasks, replicates, None, "Calibration")) as results:
-            ratios, weights = np.concatenate([part for _, part in results], axis=1)
-        if weights[np.isnan(ratios)].sum() <= _MOST_UNANSWERED * weights.sum():
-            found = np.isfinite(ratios)
-            least = 1e-9 if samples.is_exact else _LEAST_IN_TAIL / replicates
-            pvalue = _tail(ratios[found], weights[found] / weights[found].sum(), w, fits.hypothesis.df, least)
-            result.statistics[row] = w
+        for count in counts:
+            if not (pvalue := _referred(one, method, float(result.statistics[row]), count)) < _LARGE:
+                break
+        if not np.isnan(pvalue):
             result.plain.put(np.array([row]), -special.ndtri(pvalue), Reason.CALIBRATED)
 
 
-def _ratios(samples: Samples, hypothesis: Hypothesis, rows: range) -> Array:
-    return np.array([JointFits.of(samples.point(rows).profile.estimate, hypothesis).w, samples.weights(rows)])
+def _referred(fits: JointFits, method: JointMethod, observed: float, count: int) -> float:
+    theta = fits.constrained.theta[0]
+    samples = Samples.of(fits.model, no_interest("", len(theta)), theta, count, _SEED)
+    tasks = samples.tasks(functools.partial(_statistics, samples, fits.hypothesis, method))
+    with contextlib.closing(run(tasks, count, None, "Calibration")) as results:
+        statistics, weights = np.concatenate([part for _, part in results], axis=1)
+    found = np.isfinite(statistics)
+    if weights[~found].sum() > _MOST_UNANSWERED * weights.sum():
+        return np.nan
+    least = 1e-9 if samples.is_exact else _LEAST_IN_TAIL / count
+    return _tail(statistics[found], weights[found] / weights[found].sum(), observed, fits.hypothesis.df, least)
+
+
+def _statistics(samples: Samples, hypothesis: Hypothesis, method: JointMethod, rows: range) -> Array:
+    fits = JointFits.of(samples.point(rows).profile.estimate, hypothesis)
+    return np.array([method(fits).statistics, samples.weights(rows)])
 
 
 def _tail(ratios: Array, weights: Array, observed: float, df: int, least: float) -> float:

@@ -90,7 +90,10 @@ def _constrained(fitted: Estimate, hypothesis: Hypothesis) -> Optimum:
             reached = solve(rows, theta, (1 - share) * origins + share * targets[rows])
             theta = np.where(reached.found[:, None], reached.theta, theta)
         fits.improve(rows, reached)
-    for other in model.restarts(np.where(fits.found[:, None], fits.theta, start), False):
+    # A hypothesis can move the fit far, into the reach of a mode that the estimate never saw. A model with bounds has
+    # its other modes on them, and knows which of those matter to a constrained fit.
+    others = model.restarts(np.where(fits.found[:, None], fits.theta, start), model.bounds is not None)
+    for other in [*others, *(np.where(rival.found[:, None], rival.theta, np.nan) for rival in fitted.rivals)]:
         if (rows := np.flatnonzero(np.isfinite(other).all(1))).size:
             fits.improve(rows, solve(rows, other[rows], targets[rows]))
     return fits
