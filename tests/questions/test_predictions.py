@@ -1,0 +1,79 @@
+"""Bands agree with single intervals, and prediction limits with the exact ones."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy import stats
+
+import rootstar as rs
+
+RNG = np.random.default_rng(4)
+X = np.linspace(1, 10, 16)
+DATA = {"x": X, "g": list("ab") * 8, "y": 8 * X / (3 + X) + RNG.normal(0, 0.5, 16), "dead": RNG.binomial(5, X / 12)}
+DATA["life"] = np.exp(0.2 * X) * RNG.weibull(1.5, 16)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "of"),
+    [
+        ("y ~ x + g", {}, None),
+        ("dead ~ log(x) * g", {"family": "binomial", "trials": 5}, None),
+        ("life ~ x + g", {"family": "gamma", "link": "inverse"}, None),
+        ("life ~ x + g", {"family": "weibull"}, 0.1),
+        ("y ~ top * x / (half + x)", {"start": {"top": 8, "half": 3}, "by": {"top": "g"}}, None),
+    ],
+)
+def test_a_band_is_an_interval_at_each_row(formula, options, of):
+    fit = rs.fit(formula, DATA, **options)
+    rows = pd.DataFrame({"x": RNG.permutation(np.linspace(1, 9, 90)), "g": ["a"] * 85 + ["b"] * 5}, index=np.arange(90) + 7)
+    band = fit.predict(rows, level=0.9, of=of and rs.quantile_at(of))
+    assert band.index.tolist() == rows.index.tolist()
+    for label in rows.index[::11]:
+        at = rows.loc[label].to_dict()
+        one = fit.infer(rs.quantile_at(of, at) if of else rs.mean_at(at))
+        assert band.loc[label].tolist() == approx([one.estimate, *one.interval(0.9)], abs=1e-3 * one.standard_error)
+
+
+def test_a_simultaneous_band_over_the_whole_line_is_working_and_hotellings():
+    fit, rows = rs.fit("y ~ x", DATA), {"x": X.mean() + X.std() * np.tan(np.linspace(-1.56, 1.56, 200))}
+    widths = [np.diff(fit.predict(rows, simultaneous=flag).iloc[0, 1:]) for flag in (True, False)]
+    assert widths[0] / widths[1] == approx(np.sqrt(2 * stats.f.isf(0.05, 2, 14)) / stats.t.isf(0.025, 14), rel=1e-3)
+
+
+def test_a_curve_through_the_origin_is_known_there():
+    fit = rs.fit("y ~ top * x / (half + x)", DATA, start={"top": 8, "half": 3})
+    assert fit.predict({"x": [0, 1]}).iloc[0].tolist() == [0, 0, 0]
+
+
+def test_rows_default_to_those_of_the_data():
+    fit = rs.fit("y ~ x", DATA | {"x": np.where(X == 1, np.nan, X)})
+    assert fit.predict().index.tolist() == list(range(1, 16))
+    assert fit.predict().to_numpy() == approx(fit.predict({"x": X[1:]}).to_numpy())
+
+
+def students(y, x, new):
+    line = stats.linregress(x, y)
+    sd = np.std(y - line.intercept - line.slope * x, ddof=2)
+    spread = sd * np.sqrt(1 + 1 / len(x) + (new - x.mean()) ** 2 / (len(x) * x.var()))
+    return line.intercept + line.slope * new + spread * stats.t.ppf([0.025, 0.975], len(x) - 2)
+
+
+def test_a_new_normal_response():
+    limits = rs.fit("y ~ x", DATA).predict({"x": 12}, "prediction").iloc[0, 1:]
+    assert limits.tolist() == approx(students(DATA["y"], X, 12))
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda fit: fit.predict({"x": 1}), "Give a value for 'g'"),
+        (lambda fit: fit.predict({"x": 1, "g": "c"}), "Its levels are 'a', 'b'"),
+        (lambda fit: fit.predict(interval="tolerance"), "'prediction'"),
+        (lambda fit: fit.predict(of=rs.difference("g", "a", "b")), "quantile_at"),
+        (lambda fit: fit.predict(interval="prediction", method="wald"), "belong to"),
+    ],
+)
+def test_refusals(call, words):
+    with pytest.raises(rs.InputError, match=words):
+        call(rs.fit("y ~ x + g", DATA))
