@@ -73,7 +73,10 @@ def test_a_nonlinear_mean_has_the_same_comparisons():
 
 
 def test_exponentials_keep_their_pvalues():
-    for plain, raised in ((RISK.summary(exponentiate=e) for e in (0, 1)), (RISK.pairwise("arm", exponentiate=e) for e in (0, 1))):
+    for plain, raised in (
+        (RISK.summary(exponentiate=e) for e in (0, 1)),
+        (RISK.pairwise("arm", exponentiate=e) for e in (0, 1)),
+    ):
         columns = ["estimate", "lower", "upper"]
         assert raised.table[columns].to_numpy() == approx(np.exp(plain.table[columns].to_numpy()))
         assert raised.table["pvalue"].tolist() == approx(plain.table["pvalue"].tolist(), nan_ok=True)

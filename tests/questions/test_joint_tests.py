@@ -92,7 +92,9 @@ def test_the_adjustment_is_skovgaards_partitioned_formula():
     score, w = np.array([1.5, -0.7, 0, 0]), 3.0
     gap, det = m_tilde @ score + 0.1, np.linalg.det
     gamma = (score @ np.linalg.solve(expected, score)) / (gap @ np.linalg.solve(m_tilde.T, score))
-    gamma *= det(m_hat) / det(m_tilde) * np.sqrt(det(expected) / det(j_hat) * det(j_tilde[2:, 2:]) / det(expected[2:, 2:]))
+    gamma *= (
+        det(m_hat) / det(m_tilde) * np.sqrt(det(expected) / det(j_hat) * det(j_tilde[2:, 2:]) / det(expected[2:, 2:]))
+    )
     pairs = (j_hat[None], j_tilde[None]), (gap[None], np.zeros((1, 4))), (m_hat[None], m_tilde[None])
     gradients = np.array([[[2.0, 1, 0, 0], [0, 3, 0, 0]]])
     assert joint.log_gamma(np.array([w]), score[None], gradients, expected[None], *pairs) == approx(np.log(gamma))
@@ -102,7 +104,11 @@ def test_the_adjustment_is_skovgaards_partitioned_formula():
 def test_balanced_clusters_give_the_f_of_their_means(spread):
     rng, cluster = np.random.default_rng(3), np.arange(36) // 4
     noise = rng.normal(size=(9, 4))
-    y = (noise - 0.6 * noise.mean(1, keepdims=True)).ravel() + spread * rng.normal(size=9)[cluster] + 0.3 * (cluster % 3)
+    y = (
+        (noise - 0.6 * noise.mean(1, keepdims=True)).ravel()
+        + spread * rng.normal(size=9)[cluster]
+        + 0.3 * (cluster % 3)
+    )
     fit = rs.fit("y ~ C(arm) + (1 | cluster)", {"y": y, "cluster": cluster, "arm": cluster % 3})
     assert (fit.params["sd_cluster"] == 0) == (spread == 0)
     assert fit.test("arm").pvalue == approx(stats.f_oneway(*y.reshape(3, 3, 4).mean(2).T).pvalue, rel=0.05)
@@ -134,7 +140,11 @@ def test_a_separated_table_gets_its_enumerated_tail():
         (("y ~ x + z", "cauchy", {}), ("y ~ 1", "cauchy", {}), 2),
         (("count ~ a", "negative_binomial", {}), ("count ~ a", "poisson", {}), 1),
         (("y ~ x + z + (1 | a)", "normal", {}), ("y ~ x", "normal", {}), 2),
-        (("y ~ m + s * x", "normal", {"start": {"m": 0, "s": 1}, "by": {"m": "a"}}), ("y ~ m + x", "normal", {"start": {"m": 0}}), 3),
+        (
+            ("y ~ m + s * x", "normal", {"start": {"m": 0, "s": 1}, "by": {"m": "a"}}),
+            ("y ~ m + x", "normal", {"start": {"m": 0}}),
+            3,
+        ),
     ],
 )
 def test_a_smaller_fit_is_found_within_a_larger(larger, smaller, df):
@@ -145,8 +155,12 @@ def test_a_smaller_fit_is_found_within_a_larger(larger, smaller, df):
 
 def test_a_users_model_has_the_built_in_models_test():
     matrix = np.column_stack([DATA["x"], DATA["z"]])
-    own = rs.fit_distribution(lambda p: stats.poisson(np.exp(p["a"] + matrix @ p["b"])), DATA["count"], {"a": 1, "b": [0, 0]})
-    assert own.test("b").statistic == approx(rs.fit("count ~ x + z", DATA, "poisson").test(["x", "z"]).statistic, rel=1e-3)
+    own = rs.fit_distribution(
+        lambda p: stats.poisson(np.exp(p["a"] + matrix @ p["b"])), DATA["count"], {"a": 1, "b": [0, 0]}
+    )
+    assert own.test("b").statistic == approx(
+        rs.fit("count ~ x + z", DATA, "poisson").test(["x", "z"]).statistic, rel=1e-3
+    )
 
 
 @pytest.mark.parametrize(
@@ -187,7 +201,9 @@ def test_the_default_keeps_its_size_where_the_likelihood_ratio_does_not():
 def test_power_is_that_of_the_noncentral_laws():
     design = rs.plan("~ g", {"g": list("abc") * 5}, at={"Intercept": 0, "g[T.b]": 0, "g[T.c]": 1.5, "sigma": 1})
     study = design.test("g").power(at={"g[T.c]": [0, 1.5]})
-    assert study.table["power"].tolist() == approx([0.05, stats.ncf.sf(stats.f.isf(0.05, 2, 12), 2, 12, 7.5)], abs=0.012)
+    assert study.table["power"].tolist() == approx(
+        [0.05, stats.ncf.sf(stats.f.isf(0.05, 2, 12), 2, 12, 7.5)], abs=0.012
+    )
     one_sided = design.infer("g[T.c]").power(0.5, alternative="greater").table["power"].iloc[0]
     assert one_sided == approx(stats.nct.sf(stats.t.isf(0.05, 12), 12, 1 / np.sqrt(0.4)), abs=0.012)
     assert study.plot().get_ylabel() == "Power (%)"

@@ -26,7 +26,9 @@ DATA["life"] = np.exp(0.2 * X) * RNG.weibull(1.5, 16)
 )
 def test_a_band_is_an_interval_at_each_row(formula, options, of):
     fit = rs.fit(formula, DATA, **options)
-    rows = pd.DataFrame({"x": RNG.permutation(np.linspace(1, 9, 90)), "g": ["a"] * 85 + ["b"] * 5}, index=np.arange(90) + 7)
+    rows = pd.DataFrame(
+        {"x": RNG.permutation(np.linspace(1, 9, 90)), "g": ["a"] * 85 + ["b"] * 5}, index=np.arange(90) + 7
+    )
     band = fit.predict(rows, level=0.9, of=of and rs.quantile_at(of))
     assert band.index.tolist() == rows.index.tolist()
     for label in rows.index[::11]:
