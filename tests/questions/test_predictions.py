@@ -66,6 +66,31 @@ def test_a_new_normal_response():
     assert limits.tolist() == approx(students(DATA["y"], X, 12))
 
 
+def test_a_new_lifetime_has_the_limits_of_its_pivot():
+    limits = rs.fit("life ~ x", DATA, "lognormal").predict({"x": 12}, "prediction").iloc[0, 1:]
+    assert np.log(limits.tolist()) == approx(students(np.log(DATA["life"]), X, 12), abs=0.03)
+    few = DATA["life"][:3]
+    limits = rs.fit("life ~ 1", {"life": few}, "exponential").predict(interval="prediction").iloc[0, 1:]
+    assert limits.tolist() == approx(few.mean() * stats.f.ppf([0.025, 0.975], 2, 6), rel=0.03)
+
+
+def test_prediction_limits_move_with_the_response():
+    def limits(shift, unit):
+        fit = rs.fit("y ~ x", {"x": X, "y": shift + unit * DATA["y"]}, "gumbel")
+        return (fit.predict({"x": 5}, "prediction").iloc[0].to_numpy() - shift) / unit
+
+    assert limits(1e4, 0.01) == approx(limits(0, 1), abs=1e-3)
+
+
+def test_a_new_count_from_much_data_has_the_quantiles_of_its_law():
+    fit = rs.fit("y ~ 1", {"y": [3000, 6000], "n": [10_000, 20_000]}, "binomial", trials="n")
+    assert fit.predict({}, "prediction", trials=40).iloc[0].tolist() == approx(
+        [12, *stats.binom.ppf([0.025, 0.975], 40, 0.3)]
+    )
+    with pytest.raises(rs.InputError, match="trials="):
+        fit.predict({}, "prediction")
+
+
 @pytest.mark.parametrize(
     ("call", "words"),
     [
