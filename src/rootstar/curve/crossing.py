@@ -65,9 +65,9 @@ def _interpolate(positions: list[float], scores: list[float], index: int, target
     """The position as a polynomial in the score, through the nearest nodes, with the size of its last terms."""
     way = math.copysign(1, scores[index + 1] - scores[index])
     first, last = index, index + 1
-    while first > 0 and 0 < way * (scores[first] - scores[first - 1]) < math.inf:
+    while first > 0 and 1e-12 < way * (scores[first] - scores[first - 1]) < math.inf:
         first -= 1
-    while last + 1 < len(scores) and 0 < way * (scores[last + 1] - scores[last]) < math.inf:
+    while last + 1 < len(scores) and 1e-12 < way * (scores[last + 1] - scores[last]) < math.inf:
         last += 1
     chosen = sorted(range(first, last + 1), key=lambda i: abs(scores[i] - target))[:_MOST_NODES]
     gaps, table = [target - scores[i] for i in chosen], [positions[i] for i in chosen]

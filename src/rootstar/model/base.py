@@ -28,6 +28,8 @@ class Model(Likelihood):
     description: str
     """For titles and messages alone."""
     is_discrete = False
+    random_effects: Callable[[Array], list[tuple[Array, Array]]] | None = None
+    """At theta (p,), for each random term: the conditional modes of its effects (groups, effects), and their SDs."""
 
     @abstractmethod
     def unit_logliks(self, theta: Array) -> Array:

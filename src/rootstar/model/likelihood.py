@@ -52,6 +52,8 @@ class Likelihood(ABC):
     numerics = Numerics()
     bounds: Bounds = None
     """Limits on theta that an optimum may lie on, as a variance may on 0."""
+    linear: Array | None = None
+    """Marks the coordinates in which a curve is linear. Solving for them after each step straightens its ridges."""
 
     @property
     def inequalities(self) -> Inequalities | None:

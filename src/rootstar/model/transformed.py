@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Transformed(Model):
         self._whole, self._matrix, self._shift, self.bounds, self._start = whole, matrix, shift, bounds, start
         self._inverse, self._is_square = np.linalg.pinv(matrix), len(matrix) == matrix.shape[1]
         self.nobs, self.description, self.is_discrete = whole.nobs, whole.description, whole.is_discrete
+        if whole.random_effects is not None:
+            self.random_effects = functools.partial(_at, whole.random_effects, matrix, shift)
         self.numerics, old = whole.numerics, whole.parameters
         priors = {name: functools.partial(_at, prior, matrix, shift) for name, prior in old.orthogonal_priors.items()}
         self.parameters = dataclasses.replace(
@@ -177,7 +179,7 @@ class Transformed(Model):
         return twin
 
 
-def _at(function: Callable[[Array], Array], matrix: Array, shift: Array, theta: Array) -> Array:
+def _at(function: Callable[[Array], Any], matrix: Array, shift: Array, theta: Array) -> Any:
     return function(shift + theta @ matrix.T)
 
 
