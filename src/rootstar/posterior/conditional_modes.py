@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -49,27 +50,47 @@ class Within(Likelihood):
 
     def take(self, rows: Array) -> Within:
         origin, frame, steps = (rows_of(part, rows) for part in (self.origin, self.frame, self.steps))
-        return Within(self.joint.take(rows), origin, frame, steps, self.lean)
+        return Within(
+            self.joint.take(rows), origin, frame, steps, None if self.lean is None else rows_of(self.lean, rows)
+        )
 
     def loglik(self, theta: Array) -> Array:
         x, joint = self.point(theta), self.joint
         logs = joint.model.loglik(joint.theta(x)) + (joint.log_prior(x) if joint.has_prior else 0)
-        return logs if self.lean is None else logs + x @ self.lean
+        return logs if self.lean is None else logs + np.vecdot(x, self.lean)
 
     def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
         x = self.point(theta)
         logs, score, information = self.joint.derivatives(x, self.steps)
         if self.lean is not None:
-            logs, score = logs + x @ self.lean, score + self.lean
+            logs, score = logs + np.vecdot(x, self.lean), score + self.lean
         return logs, times(self.frame.mT, score), self.frame.mT @ information @ self.frame
 
 
 def climb(joint: JointPosterior, start: Array, frame: Array, lean: Array | None = None, iterations: int = 25) -> Maxima:
     """From each row of `start`, within the span of its frame, whose columns are about a standard deviation long."""
-    count, _, size = frame.shape
     spreads = np.linalg.norm(joint.gauges @ frame, axis=2)
     steps = 0.05 * np.maximum(spreads, 1e-6 * np.linalg.norm(joint.gauges, axis=1))
-    within = Within(joint, start, frame, steps, lean)
+    lean = None if lean is None else lean[None]
+    if joint.is_cheap or not (joint.prior.rule and joint.prior.on_theta):
+        return _climbed(Within(joint, start, frame, steps, lean), iterations)
+    # Each slope of a prior like Jeffreys' takes many determinants. The first serves wherever the prior keeps to it.
+    bare = JointPosterior(joint.model, dataclasses.replace(joint.prior, on_theta=()))
+    whole, part = joint.prior_derivatives(start, steps), bare.prior_derivatives(start, steps)
+    slopes = whole[1] - part[1]
+    maxima = _climbed(Within(bare, start, frame, steps, slopes + (0 if lean is None else lean)), iterations)
+    left_out = joint.log_prior(maxima.x) - bare.log_prior(maxima.x)
+    maxima.peak[:] += left_out
+    misses = left_out - (whole[0] - part[0]) - np.vecdot(slopes, maxima.x - start)
+    if (rows := np.flatnonzero(~(np.abs(misses) < 0.5))).size:
+        for kept, better in zip(maxima, _climbed(Within(joint, start, frame, steps, lean).take(rows), iterations)):
+            kept[rows] = better
+    return maxima
+
+
+def _climbed(within: Within, iterations: int) -> Maxima:
+    joint, frame, lean = within.joint, within.frame, within.lean
+    count, _, size = frame.shape
     # Near a kink Newton's method never settles. Any point there serves as the centre of a proposal.
     found = maximise(within, np.zeros((count, size)), tolerance=_SLACK**0.5 / 3, iterations=iterations)
     x = within.point(np.nan_to_num(found.theta))
@@ -82,7 +103,7 @@ def climb(joint: JointPosterior, start: Array, frame: Array, lean: Array | None 
     # An edge's own curvature says nothing about how far the density reaches back from it.
     at_edge = _at_edge(joint, x, frame)
     usable[at_edge], is_sound[at_edge] = np.clip(usable[at_edge], 0.1, 1), False
-    peak = np.where(np.isfinite(peak), peak - (0 if lean is None else x @ lean), -np.inf)
+    peak = np.where(np.isfinite(peak), peak - (0 if lean is None else np.vecdot(x, lean)), -np.inf)
     return Maxima(x, peak, vectors / np.sqrt(usable)[:, None], is_sound, curvatures)
 
 

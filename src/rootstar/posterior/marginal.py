@@ -160,8 +160,9 @@ def integrate(slices: Slices, along: Along, looseness: float = 1.0) -> Marginal:
         else:
             _check_ends(table, grid, slices.sums)
             most = min(most_points(slices, len(interpolated.live(table))), _MOST_POINTS if looseness < 5 else 4096)
+            is_sparing = slices.joint.is_costly and slices.count < 128
             # With few effective points, the blocks may agree only because they all miss the same region.
-            if slices.planes.size and efficiency * slices.count < 0.3 * min(most, 64 if slices.count < 128 else 256):
+            if slices.planes.size and efficiency * slices.count < 0.3 * min(most, 64 if is_sparing else 256):
                 error = max(error, 2 * TOLERANCE)
             if error <= TOLERANCE or slices.count >= most:
                 # The planes of a curved interest only guide its points, whose own error is checked.

@@ -50,7 +50,7 @@ def check_proper(joint: JointPosterior, mode: Mode, is_infinite: bool) -> Array:
         _check_rays(joint, mode)
     # A concave log-likelihood with a maximum falls at least linearly in every direction.
     if is_infinite or not (joint.model.numerics.is_concave and is_tame and not joint.parameters.transforms):
-        return _check_parameters(joint, mode, covered)
+        return _check_parameters(joint, mode, covered, is_tame)
     return nothing
 
 
@@ -108,7 +108,7 @@ def _along_ray(joint: JointPosterior, ray: Array) -> ImproperError:
     return ImproperError(where, listed([joint.parameters.names[k] for k in moving]))
 
 
-def _check_parameters(joint: JointPosterior, mode: Mode, covered: set[int]) -> Array:
+def _check_parameters(joint: JointPosterior, mode: Mode, covered: set[int], is_tame: bool) -> Array:
     """Walk out along each parameter's Laplace marginal until it has plainly died away, or plainly never will."""
     parameters, bounded = joint.parameters, {joint.owner(k): k for k in joint.ranges}
     indices = np.array([k for k in range(len(parameters.names)) if k not in covered and parameters.basis[k].any()])
@@ -121,7 +121,7 @@ def _check_parameters(joint: JointPosterior, mode: Mode, covered: set[int]) -> A
         return np.empty((0, joint.size))
     indices, gradients, is_log = np.tile(indices, 2), np.concatenate([gradients, -gradients]), np.tile(is_log, 2)
     walk = _Walk(joint, mode, gradients, is_log)
-    for row in np.flatnonzero(walk.diverges()):
+    for row in np.flatnonzero(walk.diverges(is_tame)):
         name, sign = parameters.names[indices[row]], 1 if row < len(indices) / 2 else -1
         far = joint.theta(mode.x + np.nan_to_num(gradients[row] / (gradients[row] @ gradients[row])) * 1e4)
         limit = parameters.natural(far)[indices[row]] if is_log[row] else sign * np.inf
@@ -168,13 +168,13 @@ class _Walk:
                 if name in parameters.transforms and abs(working) > _OVERFLOWING and not 1e-100 < abs(value) < 1e100:
                     raise ImproperError(f"as {name} goes to {value * np.inf if abs(value) > 1 else 0:g}", name)
 
-    def diverges(self) -> Array:
+    def diverges(self, is_tame: bool) -> Array:
         rows, verdicts = np.arange(len(self._x)), np.zeros(len(self._x), bool)
         slopes = np.full(len(rows), np.nan)
         self._logs[:, 0] = self._joint(self._x[:1])[0]
         # A prior that grows without limit may overtake the likelihood only after a deep valley.
-        far = self._joint(self._x + self._distances[:, -1:] * self._directions[:, 0])
-        overtakes = far > self._logs[:, 0] + 1000
+        far = self._x + self._distances[:, -1:] * self._directions[:, 0]
+        overtakes = not is_tame and self._joint(far) > self._logs[:, 0] + 1000
         for step in range(1, len(_DISTANCES)):
             self._step(rows, step)
             logs = self._logs[rows]
@@ -187,7 +187,7 @@ class _Walk:
             slopes[rows] = slope
             if not (rows := rows[known & ~is_steady & ~is_deep]).size:
                 break
-        return overtakes | (verdicts & self._prior_keeps_up())
+        return overtakes | (verdicts & self._prior_keeps_up() if verdicts.any() else verdicts)
 
     def _prior_keeps_up(self) -> Array:
         """Whether the prior goes on as it was, far past the last probe. A wide proper one does not."""

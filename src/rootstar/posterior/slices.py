@@ -54,7 +54,7 @@ class Slices:
     def __init__(self, joint: JointPosterior, planes: Planes, modes: list[Mode]) -> None:
         self.joint, self.planes, self.modes = joint, planes, modes if planes.size else modes[:1]
         self.shape = Shape(planes.size, planes.size <= 2 or len(modes) > 1)
-        self.count = BLOCKS if not planes.size else 32 if joint.is_costly else 256
+        self.count = BLOCKS if not planes.size else 256 if joint.is_cheap else 32
         self.nodes = np.empty(0)
         self.layers: list[Proposals] = []
         """One proposal in each plane for each mode. Together they are a mixture."""
