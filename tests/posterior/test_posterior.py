@@ -150,6 +150,13 @@ def test_a_narrow_prior_on_a_curved_interest(prior):
     check(fit.infer("`mu[0]` + `mu[1]`**2").posterior(rs.priors.on_interest(prior)), exact)
 
 
+@pytest.mark.parametrize("exposure", [1, 1e4])
+def test_no_events_over_a_background_leave_an_exponential(exposure):
+    data = {"n": [0], "t": [exposure], "b": [0.3]}
+    fit = rs.fit("n ~ s * t + b", data, family="poisson", start={"s": 1 / exposure}, bounds={"s": (0, None)})
+    check(fit.infer("s").posterior(), stats.expon(0, 1 / exposure).ppf(TAILS), 0.02)
+
+
 def test_share_of_variance():
     y = rs.datasets.dyestuff()["Yield"].to_numpy(float).reshape(6, 5)
     within, between = ((y.T - y.mean(1)) ** 2).sum(), 5 * ((y.mean(1) - y.mean()) ** 2).sum()

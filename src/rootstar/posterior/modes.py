@@ -8,7 +8,8 @@ import numpy as np
 
 from rootstar.errors import NotAvailableError
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import positive_inverse, spectrum
+from rootstar.numerics.linalg import outer, positive_inverse, spectrum
+from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.profile import Profile
 from rootstar.optimum.result import Status
 from rootstar.posterior.conditional_modes import climb
@@ -33,9 +34,19 @@ class Mode(NamedTuple):
     """Roughly its mass, beside that of the heaviest."""
 
 
+def rough_normal(estimate: Estimate) -> tuple[Array, Array]:
+    """A point and a covariance for each likelihood. From a bound it may fall by its slope alone, with no curvature."""
+    theta, covariance = estimate.finite_start
+    if (is_held := estimate.at_bound & ~estimate.is_infinite[:, None]).any():
+        falls = np.abs(estimate.model.derivatives(theta)[1]) * np.sqrt(covariance.diagonal(axis1=1, axis2=2))
+        shrink = np.where(is_held, 1 / np.fmax(falls, 1), 1)
+        covariance = covariance * outer(shrink, shrink)
+    return theta, covariance
+
+
 def finite_starts(profile: Profile, prior: BoundPrior) -> tuple[Array, Array]:
     """The likelihood's modes and their covariances. The first moves if the prior on the interest rules it out."""
-    theta, covariance = profile.estimate.finite_start
+    theta, covariance = rough_normal(profile.estimate)
     marks = np.array([mark for mark in prior.landmarks if np.isfinite(mark)])
     if marks.size and not prior.at(profile.interest.position(theta))[0] > -np.inf:
         fit = profile.at(np.array([np.median(marks)]))

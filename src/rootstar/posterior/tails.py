@@ -19,7 +19,7 @@ from rootstar.posterior.conditional_modes import climb, skew
 from rootstar.posterior.distributions import Integrated, wrapped
 from rootstar.posterior.formula import Formula
 from rootstar.posterior.joint import JointPosterior
-from rootstar.posterior.modes import Mode, feasible, square_root
+from rootstar.posterior.modes import Mode, feasible, rough_normal, square_root
 from rootstar.posterior.proposal import Proposals, Shape, efficiency, relative
 from rootstar.posterior.propriety import ImproperError
 from rootstar.posterior.sampling import importance_sample
@@ -109,7 +109,7 @@ class _Sampler:
     def _first_proposals(self) -> tuple[Proposals, Array]:
         """Around each posterior mode, and which data sets have one."""
         joint, count = self._joint, len(self._positions)
-        x, covariance = joint.near(*self._profile.estimate.finite_start)
+        x, covariance = joint.near(*rough_normal(self._profile.estimate))
         x = np.array(np.broadcast_to(x, (count, joint.size)))
         root = np.broadcast_to(square_root(covariance), (count, joint.size, joint.size))
         if joint.has_prior and (outside := np.isinf(joint.log_prior(x))).any():
