@@ -63,7 +63,9 @@ class Integrated:
 
     def tail(self, positions: Array, upper: bool) -> Array:
         table, u = self.marginal.table, self.marginal.grid.locate(positions)
-        return table.mirror.cdf(-u) if upper else table.cdf(u)
+        if not upper:
+            return table.cdf(u)
+        return above if ((above := 1 - table.cdf(u)) > 1e-6).all() else table.mirror.cdf(-u)
 
     def quantile(self, probabilities: Array, upper: bool) -> Array:
         table = self.marginal.table

@@ -15,10 +15,16 @@ _CELL_ERROR = 3e-5
 _DEGREE = 5
 
 
-def _log_mean_exp(rise: Array) -> Array:
-    """The mean of exp(-|rise| s) for s from 0 to 1, which is 0 across an edge of the support."""
-    size = np.abs(rise) + 1e-12
-    return np.fmax(-np.expm1(-size) / size, 0)
+def _cells(edges: Array, logs: Array) -> tuple[Array, Array, Array, Array]:
+    """Each cell's width, rise, mass and greatest possible mass. It has none across an edge of the support."""
+    widths, rises = edges[1:] - edges[:-1], logs[1:] - logs[:-1]
+    most, falls = widths * np.exp(np.maximum(logs[1:], logs[:-1]) - logs.max()), -1e-12 - np.abs(rises)
+    return widths, rises, most * np.fmax(np.expm1(falls) / falls, 0), most
+
+
+def _normalised(edges: Array, logs: Array, masses: Array) -> PiecewiseDensity:
+    total = masses.sum()
+    return PiecewiseDensity(edges, logs - np.log(total), masses / total)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +38,7 @@ class PiecewiseDensity:
     @staticmethod
     def of(edges: Array, logs: Array) -> PiecewiseDensity:
         """From a log density that is known up to a constant."""
-        logs = logs - logs.max()
-        left, right = logs[:-1], logs[1:]
-        masses = (edges[1:] - edges[:-1]) * np.exp(np.maximum(left, right)) * _log_mean_exp(right - left)
-        total = masses.sum()
-        return PiecewiseDensity(edges, logs - np.log(total), masses / total)
+        return _normalised(edges, logs - logs.max(), _cells(edges, logs)[2])
 
     @functools.cached_property
     def _below(self) -> Array:
@@ -83,14 +85,13 @@ def tabulate(function: Callable[[Array], Array], edges: Array, logs: Array) -> P
     """Split the cells in which the log density is not straight enough for the mass that they may hold."""
     for _ in range(16):
         logs = np.where(logs < np.inf, logs, -np.inf)
-        widths = edges[1:] - edges[:-1]
-        slopes = (logs[1:] - logs[:-1]) / widths
+        widths, rises, masses, most = _cells(edges, logs)
+        slopes = rises / widths
         bends = np.abs(slopes[1:] - slopes[:-1]) / (widths[1:] + widths[:-1])
         bulges = np.concatenate([bends[:1], np.maximum(bends[1:], bends[:-1]), bends[-1:]]) * widths**2 / 6
-        most = widths * np.exp(np.maximum(logs[1:], logs[:-1]) - logs.max())
-        rough = np.flatnonzero((most * np.fmin(bulges, 1) > _CELL_ERROR * most.sum()) & (widths > 1e-14))
-        if not rough.size:
-            return PiecewiseDensity.of(edges, logs)
+        rough = np.flatnonzero(most * np.fmin(bulges, 1) > _CELL_ERROR * most.sum())
+        if not rough.size or not (rough := rough[widths[rough] > 1e-14]).size:
+            return _normalised(edges, logs - logs.max(), masses)
         fresh = (edges[rough, None] + widths[rough, None] * _SPLIT).ravel()
         edges, order = np.unique(np.concatenate([edges, fresh]), return_index=True)
         logs = np.concatenate([logs, function(fresh)])[order]

@@ -25,6 +25,8 @@ class Distribution:
     def __init__(self, source: Any) -> None:
         self.normal = _plain_normal(source) or _plain_normal(source := as_scipy(source))
         self.source = source
+        if self.normal is not None and math.isfinite(self.normal[1]):
+            self.traits = NORMAL
         if self.normal is None and (not callable(getattr(source, "logpdf", None)) or hasattr(source, "freeze")):
             raise InputError(
                 "A prior on a parameter must be a continuous SciPy, NumPyro or PyMC distribution with its numbers "
@@ -40,13 +42,15 @@ class Distribution:
         if self.normal is None:
             return np.asarray(self.source.logpdf(values), dtype=float)
         mean, sd = self.normal
-        return np.square(values - mean if mean else values) * (-0.5 / sd / sd)
+        logs = np.square(values - mean if mean else values)
+        logs *= -0.5 / sd / sd
+        return logs
 
     @functools.cached_property
     def traits(self) -> Traits:
         source = self.source
         if self.normal is not None:
-            return NORMAL if math.isfinite(self.normal[1]) else NORMAL._replace(is_proper=False)
+            return NORMAL._replace(is_proper=False)
         support = source.support() if hasattr(source, "support") else NORMAL.support
         if np.isnan(support[1]).any():
             raise InputError(f"The prior {self} has an impossible number, such as a scale that is not positive.")
