@@ -16,6 +16,7 @@ from rootstar.formula.design import Design
 from rootstar.interest.joint import Hypothesis
 from rootstar.methods import joint
 from rootstar.methods.joint_fits import JointFits, alternative
+from rootstar.methods.joint_simulation import no_interest
 from rootstar.methods.subject import Subject, method_named
 from rootstar.model.base import sampling_of
 from rootstar.numerics import quietly, special
@@ -207,7 +208,7 @@ def rejections(
     model, names, count = fitted.model, method_names(methods), replicate_count(replicates)
     sampling_of(model)
     check_study([*filter(joint.joint_method, names)], count, executor)
-    anchor = joint.no_interest(hypothesis.name, fitted.best.theta.shape[1])
+    anchor = no_interest(hypothesis.name, fitted.best.theta.shape[1])
     matrix, shift = hypothesis.maintained or (np.eye(fitted.best.theta.shape[1]), 0)
     with quietly():
         if is_size:

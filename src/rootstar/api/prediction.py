@@ -104,8 +104,9 @@ def _trials(design: Design, new: Design, trials: Any) -> Array:
 
 def _new_responses(fitted: Estimate, rows: Design, trials: Array, level: float) -> Array:
     """The estimate is the mean, or the median where the tails are too heavy for one."""
-    from rootstar.questions.new_response import prediction_limits
+    from rootstar.questions.new_response import check_predictable, prediction_limits
 
+    check_predictable(fitted)
     _, firsts, kinds = np.unique(distinct_rows(rows)[1] + 1j * trials, return_index=True, return_inverse=True)
     distinct, trials = rows.take(firsts), trials[firsts]
     try:

@@ -2,37 +2,28 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from rootstar.curve.reason import Reason, Scores
 from rootstar.errors import check_choice
-from rootstar.interest.base import Interest, Linear
-from rootstar.interest.joint import Hypothesis
-from rootstar.interest.scale import Scale
 from rootstar.methods.joint_fits import JointFits
+from rootstar.methods.joint_simulation import LEAST_IN_TAIL, Statistic, simulated_pvalue
 from rootstar.model.base import Model, is_full_exponential, sampling_of, tangent_of
 from rootstar.model.parameters import Role
 from rootstar.numerics import Array, special
 from rootstar.numerics.linalg import positive_inverse, times
 from rootstar.optimum.estimate import estimate
-from rootstar.simulation.samples import Samples
-from rootstar.simulation.workers import run
 from rootstar.theory import joint as theory
 
 REPLICATES = 20_000
 # The default simulates as many data sets as take about a second to fit twice, within these limits.
 _FEWEST, _MOST, _EVALUATIONS = 1_000, 4_000, 20
-_FIRST = 400
-_SEED = 0
-_LEAST_IN_TAIL = 10
-_MOST_UNANSWERED = 0.02
 # The accuracy that is promised: one point in five.
 _AGREEMENT = 1.25
+# A p-value above this needs no such accuracy.
 _LARGE = 0.25
 # Rounding error swamps log(gamma) below this w, where the p-value is 1 to two digits.
 _NEGLIGIBLE_W = 1e-3
@@ -83,7 +74,7 @@ def calibrated(fits: JointFits) -> JointScores:
         return exact
     sampling_of(fits.model)  # to refuse a model that has no simulator
     result = profile(fits)
-    _simulate(fits, result, np.isfinite(fits.w), profile, [REPLICATES])
+    _simulate(fits, result, np.isfinite(fits.w), _w, REPLICATES, 1)
     return result
 
 
@@ -94,15 +85,14 @@ def auto(fits: JointFits) -> JointScores:
     model, (result, other) = fits.model, _adjusted(fits)
     if model.sampling is None:
         return result
-    # A p-value that a few replicates show to be large needs no more of them.
-    counts = [_FIRST, int(round(np.clip(1 / (_EVALUATIONS * model.numerics.cost + 1e-9), _FEWEST, _MOST), -3))]
-    _simulate(fits, result, result.reasons == int(Reason.PROFILE), profile, counts)
+    count = int(round(np.clip(1 / (_EVALUATIONS * model.numerics.cost + 1e-9), _FEWEST, _MOST), -3))
+    _simulate(fits, result, result.reasons == int(Reason.PROFILE), _w, count, _LARGE)
     if not model.is_discrete and model.bounds is None:
         # w* and w** agree to the order of the expansion, so the gap between them measures its error. The remedy keeps
         # the statistic: changing to w for just those data sets would favour whichever of the two is the larger.
         pvalues = special.ndtr(-result.scores)
-        is_doubtful = (pvalues > _AGREEMENT * other) & (pvalues > _LEAST_IN_TAIL / _MOST) & (other < _LARGE)
-        _simulate(fits, result, is_doubtful, _plain_adjusted, counts)
+        is_doubtful = (pvalues > _AGREEMENT * other) & (pvalues > LEAST_IN_TAIL / _MOST) & (other < _LARGE)
+        _simulate(fits, result, is_doubtful, _w_double_star, count, _LARGE)
     return result
 
 
@@ -162,8 +152,12 @@ def _adjusted(fits: JointFits) -> tuple[JointScores, Array]:
     return result, other
 
 
-def _plain_adjusted(fits: JointFits) -> JointScores:
-    return _adjusted(fits)[0]
+def _w(fits: JointFits) -> Array:
+    return fits.w
+
+
+def _w_double_star(fits: JointFits) -> Array:
+    return _adjusted(fits)[0].statistics
 
 
 def _log_gamma(fits: JointFits) -> Array:
@@ -190,48 +184,11 @@ def _log_gamma(fits: JointFits) -> Array:
     )
 
 
-def no_interest(hypothesis_name: str, size: int) -> Interest:
-    """What a study is given for its interest when only the fits of its data sets are wanted."""
-    return Interest(hypothesis_name, Scale(), Linear(np.zeros(size), 0.0))
-
-
-def _simulate(fits: JointFits, result: JointScores, wanted: Array, method: JointMethod, counts: Sequence[int]) -> None:
-    """Refer these of the result's statistics, which are the method's, to their distribution at the constrained fit."""
-    for row in np.flatnonzero(wanted):
-        one = fits.take(np.array([row]))
-        for count in counts:
-            if not (pvalue := _referred(one, method, float(result.statistics[row]), count)) < _LARGE:
-                break
+def _simulate(
+    fits: JointFits, result: JointScores, wanted: Array, statistic: Statistic, count: int, enough: float
+) -> None:
+    """Refer these of the result's statistics to their own distribution."""
+    for row in np.flatnonzero(wanted)[:, None]:
+        pvalue = simulated_pvalue(fits.take(row), statistic, float(result.statistics[row[0]]), count, enough)
         if not np.isnan(pvalue):
-            result.plain.put(np.array([row]), -special.ndtri(pvalue), Reason.CALIBRATED)
-
-
-def _referred(fits: JointFits, method: JointMethod, observed: float, count: int) -> float:
-    theta = fits.constrained.theta[0]
-    samples = Samples.of(fits.model, no_interest("", len(theta)), theta, count, _SEED)
-    tasks = samples.tasks(functools.partial(_statistics, samples, fits.hypothesis, method))
-    with contextlib.closing(run(tasks, count, None, "Calibration")) as results:
-        statistics, weights = np.concatenate([part for _, part in results], axis=1)
-    found = np.isfinite(statistics)
-    if weights[~found].sum() > _MOST_UNANSWERED * weights.sum():
-        return np.nan
-    least = 1e-9 if samples.is_exact else _LEAST_IN_TAIL / count
-    return _tail(statistics[found], weights[found] / weights[found].sum(), observed, fits.hypothesis.df, least)
-
-
-def _statistics(samples: Samples, hypothesis: Hypothesis, method: JointMethod, rows: range) -> Array:
-    fits = JointFits.of(samples.point(rows).profile.estimate, hypothesis)
-    return np.array([method(fits).statistics, samples.weights(rows)])
-
-
-def _tail(ratios: Array, weights: Array, observed: float, df: int, least: float) -> float:
-    """The mid-p tail area. Past the last replicates it falls as Bartlett's scaled chi-square does."""
-    tie = 1e-5 * (1 + observed)
-    if observed < tie:
-        return 1.0
-    tail = weights @ ((ratios > observed + tie) + (np.abs(ratios - observed) <= tie) / 2)
-    if tail >= least:
-        return float(tail)
-    order = np.argsort(-ratios)
-    edge, scale = ratios[order[np.searchsorted(np.cumsum(weights[order]), least)]], max(weights @ ratios / df, 1)
-    return float(least * special.chdtrc(df, observed / scale) / special.chdtrc(df, min(edge, observed) / scale))
+            result.plain.put(row, -special.ndtri(pvalue), Reason.CALIBRATED)

@@ -12,7 +12,8 @@ from rootstar.curve.point import Point
 from rootstar.errors import NotAvailableError
 from rootstar.formula.design import Design
 from rootstar.interest.build import build_interest
-from rootstar.methods.joint import no_interest, residual_df
+from rootstar.methods.joint import residual_df
+from rootstar.methods.joint_simulation import no_interest
 from rootstar.methods.subject import Subject, method_named
 from rootstar.model.base import Prediction, sampling_of
 from rootstar.model.parameters import Role
@@ -36,9 +37,8 @@ _EFFECT = "`effect`"
 Cdf = Callable[[Array], Array]
 
 
-def prediction_limits(fitted: Estimate, rows: Design, mean: Node | None, trials: Array, level: float) -> Array:
-    """(rows, 2). `mean` is made from `any_row`."""
-    model, prediction, tails = fitted.model, fitted.model.prediction, np.array([1 - level, 1 + level]) / 2
+def check_predictable(fitted: Estimate) -> None:
+    model, prediction = fitted.model, fitted.model.prediction
     if prediction is None or not (prediction.cdf or prediction.variance or (model.exact and model.exact.residual_df)):
         raise NotAvailableError(
             f"This model ({model.description}) does not give the distribution of a new response. "
@@ -49,6 +49,12 @@ def prediction_limits(fitted: Estimate, rows: Design, mean: Node | None, trials:
             "The estimate is infinite (separation, or no events), so there is no fitted distribution to predict from. "
             'Use interval="confidence", or a simpler model.'
         )
+
+
+def prediction_limits(fitted: Estimate, rows: Design, mean: Node | None, trials: Array, level: float) -> Array:
+    """(rows, 2). `mean` is made from `any_row`."""
+    model, prediction, tails = fitted.model, fitted.model.prediction, np.array([1 - level, 1 + level]) / 2
+    assert prediction is not None
     if mean is not None:
         over_rows = OverRows(mean, rows, model.parameters)
         centres, gradients = over_rows.each(fitted.best.theta[0])
