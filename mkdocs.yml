@@ -18,7 +18,7 @@ plugins:
         python:
           paths: [src]
           options:
-            filters: ["!^_", "!^(cells|title|heading|subject|rows|fit_notes|interest|distribution|Names)$"]
+            filters: ["!^_", "!^(cells|fields|fields_around|setting|title|heading|subject|rows|fit_notes|interest|distribution|Names)$"]
             heading_level: 3
             members_order: source
             show_if_no_docstring: true
@@ -43,12 +43,13 @@ nav:
       - MCMC draws: studies/mcmc.md
   - Guide:
       - Which method to use: methods.md
+      - Tests, comparisons and predictions: questions.md
       - Formulas and data: data.md
       - Models: models.md
       - Mixed models: mixed.md
       - Your own models: own-models.md
       - Priors: priors.md
-      - Coverage: coverage.md
+      - Coverage and power: coverage.md
       - Likelihoods from draws: draws.md
       - Latent variables: latent.md
       - Command line and report: command-line.md
