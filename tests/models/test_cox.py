@@ -6,7 +6,6 @@ import pickle
 import numpy as np
 import pytest
 from pytest import approx
-from scipy import stats
 
 import rootstar as rs
 from rootstar.models.cox.phi import Linearised, Simulated
@@ -122,8 +121,8 @@ def test_pairs_are_a_sign_test():
     first = np.array([1] * 9 + [0] * 3)
     data = {"t": np.tile([1, 2], 12), "arm": np.column_stack([first, 1 - first]).ravel(), "pair": np.arange(24) // 2}
     limits = rs.fit("t ~ arm", data, family="cox", strata="pair").infer("expit(arm)").interval()
-    law = stats.binom(12, list(limits))
-    assert law.sf(9) + law.pmf(9) / 2 == approx([0.025, 0.975], abs=0.004)
+    signs = rs.fit("y ~ 1", {"y": first}, family="binomial").infer(rs.mean_at())
+    assert list(limits) == approx(list(signs.interval(method="rstar")), abs=1e-4)
 
 
 @pytest.mark.parametrize("form", ["plain", "everything"])

@@ -63,7 +63,8 @@ def test_the_table_and_the_rows_have_one_likelihood_and_one_phi(link):
     assert table.derivatives(theta)[2] == approx(-hessian, abs=1e-4)
     for model in (table, rows):
         batch = model.sampling.simulate(theta[0], 2000, np.random.default_rng(0))
-        assert np.median(batch.derivatives(theta.repeat(2000, 0))[1][:, :3], 0) == approx(0, abs=0.4)
+        scores = batch.derivatives(theta.repeat(2000, 0))[1]
+        assert scores[:, :3].mean(0) == approx(0, abs=0.4)
 
 
 @pytest.mark.parametrize("link", ["logit", "probit"])

@@ -88,7 +88,7 @@ class Linearised:
         means = own.mean(design)
         # a_ik = hazard_i (x_i baseline_k - drift_k) - unexposed_i, where the last is for the steps before entry.
         running = onwards(np.concatenate([1 / own.totals, means / own.totals], 1))
-        earlier, self._hazards, self._unexposed = running.take(steps.tie_stops, -1), own.hazards / cohort.counts, None
+        earlier, self._hazards, self._unexposed = running[..., 1:].copy(), own.hazards / cohort.counts, None
         self._weighted = self._hazards * design
         if entries.queue is not None:
             unseen = at(running, entries.stops)
