@@ -56,7 +56,7 @@ def score(inference: Any, value: float, method: str) -> float:
 def planned(formula: str, data: Any, family: str, interest: Any, at: dict[str, float], **options: Any) -> Study:
     def study(replicates: int, seed: int) -> tuple[list[float], float]:
         inference = rs.plan(formula, data, family, at=at, **options).infer(interest)
-        table = inference.coverage(list(METHODS), replicates=replicates, seed=seed, workers=1).table
+        table = inference.coverage(list(METHODS), replicates=replicates, rng=seed).table
         tails = 100 * table[["too_high", "too_low"]].to_numpy().ravel()
         return tails.tolist(), 100 * table["unanswered"].iloc[-1] / replicates
 
