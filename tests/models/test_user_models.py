@@ -332,3 +332,11 @@ def test_masked_values_are_dropped_with_their_covariates():
         rs.fit_likelihood(lambda p, y: loglik(p, y["y"]), {"y": masked}, start)
     with pytest.raises(rs.InputError, match="that row alone"):
         rs.fit_likelihood(lambda p, y: stats.norm.logpdf(y, p["a"] + p["b"] * np.roll(y, 1)), masked, start)
+
+
+def test_a_transformed_distribution():
+    y = np.array([0.4, 1.1, 0.2, 1.5, 0.6, 3.3])
+    fit = rs.fit_distribution(lambda p: stats.exp(stats.Normal(mu=p["m"], sigma=1)), y, {"m": 0})
+    assert list(fit.infer("m").interval()) == pytest.approx(
+        stats.norm.interval(0.95, np.log(y).mean(), 6**-0.5), abs=1e-4
+    )

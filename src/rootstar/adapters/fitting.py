@@ -1,119 +1,174 @@
-"""From a model that was written for MCMC to a fit: an ordinary one, or one that samples its latent variables."""
+"""From a model that was written for MCMC to a fit of its likelihood, with any latent variables integrated out."""
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from rootstar.api.fit import Fit
-from rootstar.draws.latent.fit import LatentFit
-from rootstar.draws.latent.program import Program
-from rootstar.errors import InputError, NotAvailableError, listed
+from rootstar.adapters import checks
+from rootstar.adapters.fit import ProgramFit
+from rootstar.adapters.layout import LaidOut, LaidOutJoint, Layout
+from rootstar.adapters.own_prior import OfSites, own_prior
+from rootstar.adapters.program import Program
+from rootstar.adapters.ranges import likelihood_limits
+from rootstar.errors import InputError, listed
+from rootstar.models.latent.build import latent_model
+from rootstar.models.latent.marginal import MarginalFunction
 from rootstar.models.user.base import UserModel
-from rootstar.models.user.build import Bounds, check_units, read_start
+from rootstar.models.user.build import Bounds, check_units
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.models.user.likelihood import Empirical, Pivotal, Simulated
 from rootstar.models.user.scaling import generic_points
 from rootstar.models.user.search import settled
-from rootstar.models.user.space import Space, shapes_of
+from rootstar.models.user.space import Space, read_space
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.batching import Portable
+from rootstar.optimum.checked import checked_estimate
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ProgramFit(Fit):
-    """The fit of a NumPyro or PyMC model's likelihood. `prior` is the model's own, as a function of `p`."""
-
-    prior: Callable[[dict[str, Any]], Any] = field(kw_only=True)
-
-
-@dataclass(frozen=True, eq=False)
-class _Prior:
-    terms: UnitFunction
-    data: DataSets
-    __name__ = "the model's own prior"
-
-    def __call__(self, p: dict[str, Any]) -> Any:
-        """The log density. The values in `p` may have a batch axis in front."""
-        shapes = shapes_of(self.terms.parameters)
-        columns = [np.asarray(p[name], dtype=float).reshape(-1, int(np.prod(shape))) for name, shape in shapes.items()]
-        name, shape = next(iter(shapes.items()))
-        batch = np.asarray(p[name]).shape[: np.asarray(p[name]).ndim - len(shape)]
-        return self.terms(np.hstack(columns)[None], self.data)[0].sum(1).reshape(batch)[()]
+Factors = str | Mapping[str, str] | None
 
 
 def fit_program(
     program: Program,
     latent: str | Sequence[str] | None,
+    factors: Factors,
     start: Mapping[str, Any] | None,
     bounds: Bounds | None,
     rng: Any,
-) -> ProgramFit | LatentFit:
+) -> ProgramFit:
     hidden = [latent] if isinstance(latent, str) else list(dict.fromkeys(latent or ()))
-    variables = {name: variable for name, variable in program.variables.items() if name not in hidden}
-    _check_variables(program, hidden, is_stated=latent is not None)
-    if unknown := [name for name in start or {} if name not in variables]:
-        raise InputError(f"start names {listed(unknown)}, but the parameters are {listed(variables)}.")
-    if hidden and (start or bounds):
-        raise InputError("start= and bounds= do not apply with latent=, because the model's sampler finds the start.")
-    starts = {name: np.broadcast_to((start or {}).get(name, v.start), v.start.shape) for name, v in variables.items()}
-    limits: dict[str, Any] = {name: variable.bounds for name, variable in variables.items()}
-    space, natural = read_start(starts, {**limits, **(bounds or {})})
+    evidence, of_prior = checks.sorted_factors(program, factors, hidden)
+    checks.check_sites(program, hidden, evidence, is_stated=latent is not None)
+    starts = _starts(program, hidden, start or {})
     with quietly():
-        working = space.working(natural)
-        trials = space.parameters().natural(generic_points(space, working, 1e-3 * (np.abs(working) + 0.1), 4))
-        if hidden:
-            return LatentFit(program, hidden, space, trials, np.random.default_rng(rng))
-        model = _model(program, space, trials)
-        check_units(model.function(natural[None, None], model.data)[0, 0], None, None, space.shown(natural))
-        model = settled(model.changed(description=f"a {program.library} model"), space, natural)
-    fit = Fit.of(model, notes=model.notes)
-    notes = (*fit.data_notes, *_range_notes(space, bounds or {}))
-    return ProgramFit(fit.estimate, None, notes, prior=_Prior(program.prior(space.parameters(), trials), model.data))
+        likelihood = _Likelihood(program, hidden, evidence, Layout(program, starts), rng)
+        if any(program.sites[name].support == "simplex" for name in starts):
+            likelihood.lay_out(Layout(program, starts, likelihood.slopes()))
+        if latent is None or hidden:
+            checks.check_is_centred(likelihood.terms, likelihood.space, likelihood.trials[0])
+        space, notes = likelihood.widened(bounds or {})
+        model = likelihood.model(space)
+    held = Portable(lambda: program)
+    derived = [name for name in starts if program.sites[name].support == "other"] + list(program.deterministics)
+    return ProgramFit(
+        checked_estimate(model),
+        data_notes=(*model.notes, *notes),
+        prior=own_prior(program, likelihood.layout, hidden, of_prior),
+        program=held,
+        layout=likelihood.layout,
+        derived={name: OfSites(held, tuple(hidden), name, is_density=False) for name in derived},
+    )
 
 
-def _model(program: Program, space: Space, trials: Array) -> UserModel:
-    function, data = program.likelihood(space.parameters(), trials), DataSets(program.y[None])
-    if program.has_factors or (simulator := program.simulator()) is None:
-        return Empirical(function, data)
-    is_elementwise = not program.is_discrete and not program.is_chained and function.units == len(program.y)
-    if is_elementwise and (log_odds := program.log_odds(space.parameters(), trials)) is not None:
-        return Pivotal(function, data, Portable(simulator), log_odds)
-    return Simulated(function, data, Portable(simulator), program.is_discrete)
+def _starts(program: Program, latent: list[str], given: Mapping[str, Any]) -> dict[str, Array]:
+    sites = {name: site for name, site in program.sites.items() if name not in latent}
+    starts = {name: site.unconstrained if site.support == "other" else site.start for name, site in sites.items()}
+    for name, value in given.items():
+        if name not in (settable := [key for key, site in sites.items() if site.support != "other"]):
+            raise InputError(f"start names {name!r}, but it can set only {listed(settable)}.")
+        try:
+            starts[name] = np.broadcast_to(np.asarray(value, dtype=float), starts[name].shape)
+        except (TypeError, ValueError):
+            raise InputError(f"The start of {name!r} takes numbers of shape {starts[name].shape}.") from None
+    return starts
 
 
-def _range_notes(space: Space, stated: Bounds) -> list[str]:
-    unusual = np.count_nonzero(~np.isin(np.abs(space.limits), (0, 1, np.inf)), axis=0)
-    names = {name.partition("[")[0]: None for name, is_unusual in zip(space.names, unusual) if is_unusual}
-    kept = [name for name in names if name not in stated]
-    return [f"The range of the prior is kept as the range of {listed(kept)}. Widen it with bounds=."] * bool(kept)
+class _Likelihood:
+    """A workspace, which compiles the program's likelihood once and then finds its parameters and their ranges."""
 
+    def __init__(self, program: Program, latent: list[str], factors: list[str], layout: Layout, rng: Any) -> None:
+        self._program, self._latent, self._factors = program, latent, factors
+        self._data, self._seed = DataSets(program.y[None]), int(np.random.default_rng(rng).integers(2**63))
+        self.lay_out(layout)
+        if latent:
+            self._joint = program.densities([*program.observed, *factors, *latent], latent)
+            self._latents = np.concatenate([program.sites[name].unconstrained.ravel() for name in latent])
+        else:
+            self._function = program.likelihood(layout.of_sites, layout.values(self.trials), factors)
 
-def _check_variables(program: Program, latent: list[str], is_stated: bool) -> None:
-    variables = program.variables
-    if unknown := [name for name in latent if name not in variables]:
-        raise InputError(f"latent names {listed(unknown)}, but the unobserved variables are {listed(variables)}.")
-    if not program.y.size and not program.has_factors:
-        raise InputError("The model observes nothing, so it has no likelihood. Give it its data.")
-    if not np.isfinite(program.y).all():
-        raise InputError("The observed data hold a missing or infinite value. Remove it, or make it a latent variable.")
-    if discrete := [name for name, variable in variables.items() if variable.is_discrete]:
-        raise NotAvailableError(f"{listed(discrete)} is discrete and unobserved. Sum it out of the model.")
-    parameters = {name: variable for name, variable in variables.items() if name not in latent}
-    if not parameters:
-        raise InputError("The model has no parameters: every unobserved variable is latent, or there are none.")
-    if odd := [name for name, variable in parameters.items() if variable.bounds is None]:
-        raise NotAvailableError(
-            f"The range of {listed(odd)} is not a fixed interval for each entry: it is a simplex, say, or depends on "
-            "another variable. Build it from free parameters or, if it is a random effect, name it in latent=."
+    def lay_out(self, layout: Layout) -> None:
+        self.layout = layout
+        self.space, start = read_space(layout.start, None, layout.labels)
+        # A stated start may lie outside the prior's range, if the likelihood reaches there.
+        limits = self.space.limits_of(layout.bounds)
+        limits = np.where([start < limits[0], start > limits[1]], self.space.limits, limits)
+        self.space = dataclasses.replace(self.space, limits=limits)
+        working = self.space.working(start)
+        points = np.vstack([working, generic_points(self.space, working, 1e-2 * (np.abs(working) + 0.1), 4)])
+        self._start, *trials = self.space.parameters().natural(points)
+        self.trials = np.array(trials)
+
+    def _of_sites(self, values: Array) -> Array:
+        if not self._latent:
+            return self._function(values[None], self._data)[0]
+        latents = self._latents + np.random.default_rng(0).uniform(-0.1, 0.1, len(self._latents))
+        return self._joint(values, np.broadcast_to(latents, (len(values), 1, len(latents))))[:, 0]
+
+    def terms(self, natural: Array) -> Array:
+        """With any latent variables held still."""
+        return self._of_sites(self.layout.values(natural))
+
+    def slopes(self) -> dict[str, Array]:
+        """How the likelihood rises with each entry of each site, at the start."""
+        values = self.layout.values(self._start)
+        return self.layout.of_sites.grouped(self._of_sites(values + 1e-7 * np.eye(len(values))).sum(1))
+
+    def _unit_function(self, space: Space) -> UnitFunction:
+        if not self._latent:
+            return LaidOut(self._function, self.layout, space.parameters(), self.trials)
+        if "_marginal" not in vars(self):
+            joint = LaidOutJoint(self._joint, self.layout)
+            self._marginal = MarginalFunction(joint, space.parameters(), self.trials, self._latents, self._seed)
+        return self._marginal
+
+    def widened(self, stated: Bounds) -> tuple[Space, list[str]]:
+        """The space in which the likelihood is defined, within any stated bounds, and a note on what that changed."""
+        space, function, sites = self.space, self._unit_function(self.space), self._program.sites
+        plain = [name for name in self.layout.keys if sites[name].support == "interval"]
+        fixed = space.parameters().flattened(dict.fromkeys(stated, 0))
+        free = [name for name in space.parameters().flattened(dict.fromkeys(plain, 0)) if name not in fixed]
+        limits = likelihood_limits(
+            lambda points: function(points[None], self._data)[0],
+            space,
+            map(space.names.index, free),
+            self._start,
+            self.trials[0],
         )
-    nested = [name for name, v in parameters.items() if (v.parents & set(latent) if is_stated else v.parents)]
-    if nested:
-        raise InputError(
-            f"The distribution of {listed(nested)} depends on other unobserved variables. Name random effects and "
-            "missing values in latent=, so that they are integrated out. If that is only a hierarchical prior on "
-            "ordinary parameters, pass latent=[]."
-        )
+        moved = {name.partition("[")[0]: 0 for name, ends in zip(space.names, (limits != space.limits).T) if any(ends)}
+        note = f"The likelihood is defined beyond the range of the prior of {listed(moved)}. To keep that, use bounds=."
+        bounds = dict(zip(space.names, map(tuple, limits.T))) | dict(stated)
+        space = dataclasses.replace(space, limits=space.limits_of(bounds))
+        # The start came from the prior, which knows nothing of the stated bounds.
+        self._start = space.moved_inside(self._start)
+        return space, [note] * bool(moved)
+
+    def model(self, space: Space) -> UserModel:
+        program, function = self._program, self._unit_function(space)
+        description = f"a {program.library} model"
+        if isinstance(function, MarginalFunction):
+            return latent_model(
+                function, space, self._start, f"{description} with {listed(self._latent)} integrated out"
+            )
+        check_units(function(self._start[None, None], self._data)[0, 0], None, None, space.shown(self._start))
+        return settled(self._with_sampling(function).changed(description=description), space, self._start)
+
+    def _with_sampling(self, function: UnitFunction) -> UserModel:
+        program, layout, data = self._program, self.layout, self._data
+        if self._factors or (simulator := program.simulator()) is None:
+            return Empirical(function, data)
+        simulate = Portable(_of_parameters(simulator, layout))
+        is_elementwise = not program.is_discrete and not program.is_chained and function.units == len(program.y)
+        if is_elementwise and (pivot := program.log_odds(layout.of_sites, layout.values(self.trials))) is not None:
+            return Pivotal(function, data, simulate, LaidOut(pivot, layout, function.parameters, self.trials))
+        return Simulated(function, data, simulate, program.is_discrete)
+
+
+def _of_parameters(simulator: Callable[..., Array], layout: Layout) -> Callable[..., Array]:
+    def simulate(p: dict[str, Any], rng: np.random.Generator) -> Array:
+        natural = np.concatenate([np.ravel(p[key]) for key in layout.start])
+        return simulator(layout.of_sites.grouped(layout.values(natural)), rng)
+
+    return simulate

@@ -1,4 +1,4 @@
-"""The densities and the sampler of a NumPyro model. Everything runs in double precision."""
+"""The densities of a NumPyro model. Everything runs in double precision."""
 
 from __future__ import annotations
 
@@ -12,188 +12,76 @@ import numpy as np
 from numpyro import distributions, handlers
 from numpyro.distributions import constraints
 from numpyro.distributions.transforms import biject_to
-from numpyro.infer.hmc import hmc
-from numpyro.infer.util import compute_log_probs, potential_energy
+from numpyro.ops.provenance import eval_provenance
 
-from rootstar.draws.latent.program import BLOCK, Chain, Program, Run, Site
+from rootstar.adapters.jax_joint import JaxJoint
+from rootstar.adapters.program import Program, Simulator, Site, Support
 from rootstar.errors import InputError, NotAvailableError
 from rootstar.model.parameters import Parameters
+from rootstar.models.latent.units import Joint
 from rootstar.models.user.exact import JaxFunction, in_double_precision, jax_function
-from rootstar.models.user.function import DataSets, UnitFunction
+from rootstar.models.user.function import UnitFunction
 from rootstar.models.user.space import split
 from rootstar.numerics import Array
 
-_POSTERIOR_BLOCKS = 2
+_SUPPORTS: dict[type, Support] = {
+    type(constraints.simplex): "simplex",
+    type(constraints.ordered_vector): "ordered",
+    type(constraints.positive_ordered_vector): "ordered",
+}
 
 
 def _joined(parts: Any) -> Any:
     return jnp.concatenate([jnp.ravel(part).astype(float) for part in parts] or [jnp.zeros(0)])
 
 
-def _interval(site: dict[str, Any]) -> tuple[Any, Any] | None:
-    support = site["fn"].support
-    while isinstance(support, constraints.independent):
-        support = support.base_constraint
-    if support.event_dim or support.is_discrete:
-        return None
-    return getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
+def _entrywise(constraint: Any) -> Any:
+    while isinstance(constraint, constraints.independent):
+        constraint = constraint.base_constraint
+    return constraint
 
 
-def _key(rng: np.random.Generator) -> Any:
-    return np.array(rng.integers(2**32, size=2), dtype=np.uint32)
+def _bounds(constraint: Any) -> tuple[Any, Any]:
+    constraint = _entrywise(constraint)
+    is_positive = isinstance(constraint, type(constraints.simplex) | type(constraints.positive_ordered_vector))
+    low = getattr(constraint, "lower_bound", 0 if is_positive else -np.inf)
+    return low, getattr(constraint, "upper_bound", np.inf)
 
 
-class NumPyroProgram(Program):
-    library = "NumPyro"
+def _support(site: dict[str, Any]) -> Support:
+    support = _entrywise(site["fn"].support)
+    if support.is_discrete:
+        return "discrete"
+    return _SUPPORTS.get(type(support), "other") if support.event_dim else "interval"
 
-    def __init__(self, model: Callable[[], Any]) -> None:
-        self._model = model
-        try:
-            trace = handlers.trace(handlers.substitute(handlers.seed(model, 0), substitute_fn=_start)).get_trace()
-        except Exception as error:
-            raise InputError(f"The model raised {error!r}. Pass its arguments after it, as for MCMC.run.") from error
-        if any(site["type"] == "param" for site in trace.values()):
-            raise NotAvailableError("The model has numpyro.param sites. Make each a sample site, with any prior.")
-        sites = {name: site for name, site in trace.items() if site["type"] == "sample"}
-        factors = [name for name, site in sites.items() if isinstance(site["fn"], distributions.Unit)]
-        values = {name: np.asarray(site["value"]) for name, site in sites.items() if name not in factors}
-        self._observed = {name: value for name, value in values.items() if sites[name]["is_observed"]}
-        self._free = [name for name, site in sites.items() if not site["is_observed"]]
-        self.y = np.concatenate([np.zeros(0), *map(np.ravel, self._observed.values())])
-        self.has_factors = bool(factors)
-        self.is_discrete = all(sites[name]["fn"].support.is_discrete for name in self._observed)
-        self._is_continuous = not any(sites[name]["fn"].support.is_discrete for name in self._observed)
-        self._read_dependence(sites, values)
 
-    def _read_dependence(self, sites: dict[str, Any], values: dict[str, Array]) -> None:
-        """Move each variable in turn, and see whose density or support changes."""
+def _is_impossible(distribution: Any, shape: tuple[int, ...]) -> Any:
+    """Which terms have an argument outside its range. NumPyro would clamp it, or return a number regardless."""
+    found: Any = False
+    for name, value in vars(distribution).items():
+        if isinstance(value, distributions.Distribution):
+            found = found | (_is_impossible(value, shape) & vars(distribution).get("_mask", True))
+        elif (constraint := distribution.arg_constraints.get(name)) is not None and not constraint.is_discrete:
+            low, high = _bounds(constraint)
+            if value is None or all(isinstance(end, float) and np.isinf(end) for end in (low, high)):
+                continue
+            outside = jnp.any((value < low) | (value > high), tuple(range(-constraint.event_dim, 0)))
+            fits = outside.ndim <= len(shape) and all(a in (1, b) for a, b in zip(outside.shape[::-1], shape[::-1]))
+            found = found | (outside if fits else outside.any())
+    return found
 
-        @jax.jit
-        def examine(values: dict[str, Any]) -> Any:
-            logs, trace = compute_log_probs(self._model, (), {}, values)
-            return logs, {name: _interval(trace[name]) for name in self._free}
 
-        parents: dict[str, set[str]] = {name: set() for name in sites}
-        # From a generic point, because a start of 0 can hide what it multiplies.
-        moved = {name: np.asarray(_nudged(sites[name]), dtype=value.dtype) for name, value in values.items()}
-        (before, shifted), bounds = examine(moved), examine(values)[1]
-        for name in values if len(self._observed) > 1 else self._free:
-            after = examine({**moved, name: values[name]})[0]
-            for other in sites:
-                if other != name and not np.array_equal(after[other], before[other], equal_nan=True):
-                    parents[other].add(name)
-        self.is_chained = any(parents[name] & self._observed.keys() for name in self._observed)
-        self.variables = {}
-        for name in self._free:
-            is_fixed = all(map(np.array_equal, bounds[name] or (), shifted[name] or ()))
-            self.variables[name] = Site(
-                values[name],
-                bounds[name] if is_fixed else None,
-                sites[name]["fn"].support.is_discrete,
-                frozenset(parents[name] & set(self._free)),
-            )
-        supports = {name: sites[name]["fn"].support for name in self._free if not self.variables[name].is_discrete}
-        self._shapes = {
-            name: biject_to(support).inverse_shape(values[name].shape) for name, support in supports.items()
-        }
-
-    def _values(self, p: dict[str, Any], y: Any) -> dict[str, Any]:
-        parts = split(y, {name: value.shape for name, value in self._observed.items()})
-        whole = {name for name, value in self._observed.items() if value.dtype.kind != "f"}
-        return {**p, **{name: part.astype(int) if name in whole else part for name, part in parts.items()}}
-
-    def _terms(self, is_prior: bool, p: dict[str, Any], y: Any) -> Any:
-        logs = compute_log_probs(self._model, (), {}, self._values(p, y), sum_log_prob=False)[0]
-        terms = _joined(log for name, log in logs.items() if (name in self._free) == is_prior)
-        return terms.sum() if self.is_chained else terms
-
-    def likelihood(self, parameters: Parameters, trials: Array) -> UnitFunction:
-        return jax_function(functools.partial(self._terms, False), parameters, trials, self.y)
-
-    def prior(self, parameters: Parameters, trials: Array) -> UnitFunction:
-        return JaxFunction(functools.partial(self._terms, True), parameters, trials, self.y)
-
-    def log_odds(self, parameters: Parameters, trials: Array) -> UnitFunction | None:
-        def log_odds(p: dict[str, Any], y: Any) -> Any:
-            trace = handlers.trace(handlers.substitute(self._model, self._values(p, y))).get_trace()
-            if any(trace[name]["scale"] is not None for name in self._observed):
-                raise NotImplementedError
-            return jax.scipy.special.logit(
-                _joined(trace[name]["fn"].cdf(trace[name]["value"]) for name in self._observed)
-            )
-
-        try:
-            return JaxFunction(log_odds, parameters, trials, self.y) if self._is_continuous else None
-        except (NotImplementedError, ImportError):
-            return None
-
-    def _draw(self, p: dict[str, Any], key: Any) -> Any:
-        def resampled(site: dict[str, Any]) -> Any:
-            if site["name"] not in self._observed:
-                return p.get(site["name"])
-            # Outside a plate, a site's distribution may be narrower than its data.
-            shape = self._observed[site["name"]].shape
-            wide = site["fn"].expand(shape[: len(shape) - site["fn"].event_dim])
-            return wide.sample(jax.random.fold_in(key, list(self._observed).index(site["name"])))
-
-        trace = handlers.trace(handlers.substitute(self._model, substitute_fn=resampled)).get_trace()
-        if any(trace[name]["scale"] is not None for name in self._observed):
-            raise NotImplementedError
-        return _joined(trace[name]["value"] for name in self._observed)
-
-    def simulator(self) -> Callable[[dict[str, Any], np.random.Generator], Array] | None:
-        draw = jax.jit(self._draw)
-
-        def simulate(p: dict[str, Any], rng: np.random.Generator) -> Array:
-            return np.asarray(in_double_precision(draw, p, _key(rng)))
-
-        try:
-            simulate({name: variable.start for name, variable in self.variables.items()}, np.random.default_rng(0))
-        except (NotImplementedError, ValueError):
-            return None
-        return simulate
-
-    def _complete_terms(self, latent: Sequence[str], p: dict[str, Any], latents: Any) -> Any:
-        unconstrained, jacobians = split(latents, {name: self._shapes[name] for name in latent}), []
-
-        def value(site: dict[str, Any]) -> Any:
-            if site["name"] not in unconstrained:
-                return p.get(site["name"])
-            free, transform = unconstrained[site["name"]], biject_to(site["fn"].support)
-            if site["fn"].support is not constraints.real:
-                jacobians.append(transform.log_abs_det_jacobian(free, transform(free)))
-            return transform(free)
-
-        logs = compute_log_probs(handlers.substitute(self._model, substitute_fn=value), (), {}, {}, False)[0]
-        return _joined([*(log for name, log in logs.items() if name not in p), *jacobians])
-
-    def complete(self, parameters: Parameters, trials: Array, latent: Sequence[str]) -> UnitFunction:
-        def weighted(p: dict[str, Any], draw: tuple[Any, Any]) -> Any:
-            return self._complete_terms(latent, p, draw[0]) * draw[1]
-
-        size = sum(int(np.prod(self._shapes[name])) for name in latent)
-        function = JaxFunction(weighted, parameters, trials, (np.zeros(size), np.ones(1)))
-        return function.tried(DataSets((np.full((1, size), 0.1), np.ones((1, function.units)))))
-
-    def posterior(self, latent: Sequence[str], rng: np.random.Generator) -> tuple[dict[str, Array], Array]:
-        shapes = {name: self._shapes[name] for name in [*latent, *(name for name in self._free if name not in latent)]}
-
-        def run() -> tuple[dict[str, Array], Array]:
-            trace = handlers.trace(handlers.substitute(self._model, {n: v.start for n, v in self.variables.items()}))
-            transforms = {
-                name: biject_to(site["fn"].support) for name, site in trace.get_trace().items() if name in shapes
-            }
-            start = _joined(transforms[name].inv(self.variables[name].start) for name in shapes)
-            nuts = _Nuts(lambda _, x: potential_energy(self._model, (), {}, split(x, shapes)), _POSTERIOR_BLOCKS)
-            chain = nuts({}, np.asarray(start), rng)
-            draws = split(np.vstack([chain({}).latents for _ in range(_POSTERIOR_BLOCKS)]), shapes)
-            latents = np.hstack([draws[name].reshape(len(draws[name]), -1) for name in latent])
-            return {name: np.asarray(transforms[name](draws[name])) for name in shapes if name not in latent}, latents
-
-        return in_double_precision(run)
-
-    def sampler(self, latent: Sequence[str]) -> Callable[[dict[str, Any], Array, np.random.Generator], Chain]:
-        return _Nuts(lambda p, latents: -self._complete_terms(latent, p, latents).sum(), 1)
+def _log_prob(site: dict[str, Any]) -> Any:
+    """Entry by entry, even if the entries were declared one event."""
+    distribution, value = site["fn"], site["value"]
+    while isinstance(distribution, distributions.Independent):
+        distribution = distribution.base_dist
+    logs = distribution.log_prob(value)
+    logs = jnp.where(_is_impossible(distribution, jnp.shape(logs)), -jnp.inf, logs)
+    if site["scale"] is None:
+        return logs
+    scale = jnp.asarray(site["scale"])
+    return logs * scale.reshape(scale.shape + (1,) * (site["fn"].event_dim - distribution.event_dim))
 
 
 def _start(site: dict[str, Any]) -> Any:
@@ -203,51 +91,179 @@ def _start(site: dict[str, Any]) -> Any:
     distribution, transform = site["fn"], biject_to(site["fn"].support)
     shape = (*site["kwargs"]["sample_shape"], *distribution.shape())
     try:
-        free = np.asarray(transform.inv(np.broadcast_to(distribution.mean, shape)))
+        free = transform.inv(jnp.broadcast_to(distribution.mean, shape))
     except NotImplementedError:
-        free = np.zeros(transform.inverse_shape(shape))
-    is_usable = np.abs(free) < (np.inf if _is_real(site) else 10)
-    return transform(np.where(is_usable, free, 0))
+        free = jnp.zeros(transform.inverse_shape(shape))
+    is_real = _entrywise(distribution.support) is constraints.real
+    return transform(jnp.where(jnp.abs(free) < (np.inf if is_real else 10), free, 0).astype(float))
 
 
-def _is_real(site: dict[str, Any]) -> bool:
-    return (ends := _interval(site)) is not None and bool(np.isinf(np.broadcast_arrays(*ends)).all())
+def _unwrapped(distribution: Any) -> Any:
+    while isinstance(distribution, distributions.Independent | distributions.ExpandedDistribution):
+        distribution = distribution.base_dist
+    return distribution
 
 
-def _nudged(site: dict[str, Any]) -> Any:
-    value, support = np.asarray(site["value"]), site["fn"].support
-    if support.is_discrete:
-        return np.roll(value, 1)
-    transform = biject_to(support)
-    free = transform.inv(value)
-    return transform(free + np.random.default_rng(len(site["name"])).uniform(0.01, 0.02, jnp.shape(free)))
+class NumPyroProgram(Program):
+    library = "NumPyro"
+
+    def __init__(self, model: Callable[[], Any]) -> None:
+        self._model, self.labels = model, {}
+        trace: dict[str, Any] = {}
+
+        def first_run() -> Any:
+            """Compiled as a whole, which is quicker than one operation at a time."""
+            trace.update(handlers.trace(handlers.substitute(handlers.seed(model, 0), substitute_fn=_start)).get_trace())
+            values = {
+                name: site["value"] for name, site in trace.items() if site["type"] in ("sample", "deterministic")
+            }
+            free = {name: site for name, site in trace.items() if site["type"] == "sample" and not site["is_observed"]}
+            return values, {name: _described(site) for name, site in free.items()}
+
+        try:
+            values, described = jax.tree.map(np.asarray, jax.jit(first_run)())
+        except Exception as error:
+            raise InputError(f"The model raised {error!r}. Pass its arguments after it, as for MCMC.run.") from error
+        if any(site["type"] == "param" for site in trace.values()):
+            raise NotAvailableError("The model has numpyro.param sites. Make each a sample site, with any prior.")
+        if any(site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]) for site in trace.values()):
+            raise NotAvailableError("The model subsamples its data. Remove subsample_size, so that it uses them all.")
+        sites = {name: site for name, site in trace.items() if site["type"] == "sample"}
+        self.factors = [name for name, site in sites.items() if isinstance(site["fn"], distributions.Unit)]
+        self.deterministics = {name: values[name].shape for name in trace if trace[name]["type"] == "deterministic"}
+        given = {name: values[name] for name in sites if name not in self.factors}
+        parents, has_moving_bounds = self._dependence(given, list(described))
+        self.parents = {name: (found - {name}) & frozenset(described) for name, found in parents.items()}
+        self.observed = [name for name in given if name not in described and self.parents[name]]
+        self._data = {name: values[name] for name in self.observed}
+        self.y = np.concatenate([np.zeros(0), *map(np.ravel, self._data.values())])
+        self.is_discrete = all(sites[name]["fn"].support.is_discrete for name in self.observed)
+        self._is_continuous = not any(sites[name]["fn"].support.is_discrete for name in self.observed)
+        # Within a scan, each observation may depend on those before it.
+        self._is_scanned = any(sites[name].get("_control_flow_done") for name in self.observed)
+        is_linked = any((parents[name] - {name}) & set(self.observed) for name in self.observed)
+        self.is_chained = is_linked and not self._is_scanned
+        self.sites = {}
+        for name in (name for name in sites if name in described):
+            (unconstrained, bounds, distribution), site = described[name], sites[name]
+            is_proper = not isinstance(distribution, distributions.ImproperUniform | distributions.MaskedDistribution)
+            is_whole = is_proper and not self.parents[name] and site["scale"] is None
+            is_whole = is_whole and not (
+                distribution and (distribution.event_dim or distribution.batch_shape not in ((), values[name].shape))
+            )
+            bounds = (-np.inf, np.inf) if has_moving_bounds[name] else bounds
+            self.sites[name] = Site(
+                values[name], unconstrained, _support(site), bounds, distribution if is_whole else None, is_proper
+            )
+
+    def _dependence(self, given: dict[str, Array], free: list[str]) -> tuple[dict[str, Any], dict[str, bool]]:
+        def outputs(**values: Any) -> Any:
+            trace = self._trace(values, {})
+            logs = {name: _log_prob(site) for name, site in trace.items() if site["type"] == "sample"}
+            derived = {name: trace[name]["value"] for name in self.deterministics}
+            return logs | derived, {name: _joined(_bounds(trace[name]["fn"].support)) for name in free}
+
+        parents, of_bounds = eval_provenance(outputs, **given)
+        return parents, {name: bool(found & set(free)) for name, found in of_bounds.items()}
+
+    def _trace(self, values: dict[str, Any], unconstrained: dict[str, Any]) -> dict[str, Any]:
+        def value(site: dict[str, Any]) -> Any:
+            if site["type"] != "sample":
+                return None
+            if (free := unconstrained.get(site["name"])) is None:
+                return values.get(site["name"])
+            step = site["infer"].get("_scan_current_index")
+            return biject_to(site["fn"].support)(free if step is None else free[step])
+
+        return handlers.trace(handlers.substitute(self._model, substitute_fn=value)).get_trace()
+
+    def _run(self, p: dict[str, Any], y: Any = None, latents: dict[str, Any] | None = None) -> Any:
+        """The trace, and the values that are on their unconstrained scale."""
+        unconstrained = {name: p[name] for name in p if self.sites[name].support == "other"} | (latents or {})
+        parts = {} if y is None else split(y, {name: value.shape for name, value in self._data.items()})
+        data = {name: part if self._data[name].dtype.kind == "f" else part.astype(int) for name, part in parts.items()}
+        return self._trace(p | data, unconstrained), unconstrained
+
+    def _likelihood_terms(self, factors: Sequence[str], p: dict[str, Any], y: Any) -> Any:
+        trace = self._run(p, y)[0]
+        terms = _joined(_log_prob(trace[name]) for name in [*self.observed, *factors])
+        return terms.sum() if self.is_chained else terms
+
+    def likelihood(self, parameters: Parameters, trials: Array, factors: Sequence[str]) -> UnitFunction:
+        return jax_function(functools.partial(self._likelihood_terms, factors), parameters, trials, self.y)
+
+    def log_odds(self, parameters: Parameters, trials: Array) -> UnitFunction | None:
+        def log_odds(p: dict[str, Any], y: Any) -> Any:
+            trace = self._run(p, y)[0]
+            shares = _joined(trace[name]["fn"].cdf(trace[name]["value"]) for name in self.observed)
+            return jax.scipy.special.logit(shares)
+
+        try:
+            return JaxFunction(log_odds, parameters, trials, self.y) if self._is_continuous else None
+        except (NotImplementedError, ImportError):
+            return None
+
+    def _draw(self, p: dict[str, Any], key: Any) -> Any:
+        def resampled(site: dict[str, Any]) -> Any:
+            if (name := site["name"]) in p and self.sites[name].support == "other":
+                return biject_to(site["fn"].support)(p[name])
+            if name not in self._data:
+                return p.get(name)
+            # Outside a plate, a site's distribution may be narrower than its data.
+            shape = self._data[name].shape
+            wide = site["fn"].expand(shape[: len(shape) - site["fn"].event_dim])
+            return wide.sample(jax.random.fold_in(key, self.observed.index(name)))
+
+        trace = handlers.trace(handlers.substitute(self._model, substitute_fn=resampled)).get_trace()
+        if any(trace[name]["scale"] is not None for name in self.observed):
+            raise NotImplementedError
+        return _joined(trace[name]["value"] for name in self.observed)
+
+    def simulator(self) -> Simulator | None:
+        if self._is_scanned:
+            return None
+        draw = jax.jit(self._draw)
+
+        def simulate(p: dict[str, Any], rng: np.random.Generator) -> Array:
+            return np.asarray(in_double_precision(draw, p, np.array(rng.integers(2**32, size=2), dtype=np.uint32)))
+
+        shapes = self.shapes(list(self.sites))
+        try:
+            p = {name: np.zeros(shape) for name, shape in shapes.items()}
+            in_double_precision(jax.eval_shape, self._draw, p, np.zeros(2, np.uint32))
+        except (NotImplementedError, ValueError):
+            return None
+        return simulate
+
+    def _joint(self, output: Callable[[Any, Any], Any], latent: Sequence[str]) -> Joint:
+        shapes, hidden = self.shapes([name for name in self.sites if name not in latent]), self.shapes(latent, True)
+        return JaxJoint(
+            lambda natural, latents: output(*self._run(split(natural, shapes), None, split(latents, hidden))),
+            *(sum(int(np.prod(shape)) for shape in part.values()) for part in (shapes, hidden)),
+        )
+
+    def densities(self, names: Sequence[str], latent: Sequence[str]) -> Joint:
+        def terms(trace: dict[str, Any], unconstrained: dict[str, Any]) -> Any:
+            parts = []
+            for name in names:
+                site, logs = trace[name], _log_prob(trace[name])
+                support = _entrywise(site["fn"].support)
+                if name in unconstrained and support is not constraints.real:
+                    jacobian = biject_to(support).log_abs_det_jacobian(unconstrained[name], site["value"])
+                    jacobian = jacobian * vars(site["fn"]).get("_mask", 1)
+                    logs = logs + jacobian.sum(tuple(range(logs.ndim, jacobian.ndim)))
+                elif name in self.sites and name not in unconstrained:
+                    logs = jnp.where(jnp.all(support(site["value"])), logs, -jnp.inf)
+                parts.append(logs)
+            return _joined(parts)
+
+        return self._joint(terms, latent)
+
+    def values(self, name: str, latent: Sequence[str]) -> Joint:
+        return self._joint(lambda trace, _: _joined([trace[name]["value"]]), latent)
 
 
-class _Nuts:
-    """NumPyro's NUTS on a potential of (p, position). It is compiled once, and serves every value of p."""
-
-    def __init__(self, potential: Callable[[Any, Any], Any], tuning_blocks: int) -> None:
-        initialise, step = hmc(potential_fn_gen=lambda p: functools.partial(potential, p))
-
-        def block(state: Any, p: Any) -> Any:
-            def draw(state: Any, _: None) -> Any:
-                state = step(state, model_args=(p,))
-                return state, (state.z, -state.z_grad, state.diverging)
-
-            energy, gradient = jax.value_and_grad(potential, 1)(p, state.z)
-            return jax.lax.scan(draw, state._replace(potential_energy=energy, z_grad=gradient), length=BLOCK)
-
-        self._initialise = jax.jit(lambda p, z, key: initialise(z, tuning_blocks * BLOCK, model_args=(p,), rng_key=key))
-        self._block, self._tuning_blocks = jax.jit(block), tuning_blocks
-
-    def __call__(self, p: dict[str, Any], start: Array, rng: np.random.Generator) -> Chain:
-        state = in_double_precision(self._initialise, p, start, _key(rng))
-
-        def chain(p: dict[str, Any]) -> Run:
-            nonlocal state
-            state, (latents, gradients, diverged) = in_double_precision(self._block, state, p)
-            return Run(np.asarray(latents), np.asarray(gradients), int(np.asarray(diverged).sum()))
-
-        for _ in range(self._tuning_blocks):
-            chain(p)
-        return chain
+def _described(site: dict[str, Any]) -> tuple[Any, tuple[Any, Any], Any]:
+    if (support := site["fn"].support).is_discrete:
+        return site["value"], (-np.inf, np.inf), None
+    return biject_to(support).inv(site["value"]), _bounds(support), _unwrapped(site["fn"])

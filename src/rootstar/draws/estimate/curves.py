@@ -53,7 +53,33 @@ class Spline:
         return spline(np.where(inside, positions, np.nan))
 
 
-class RecoveredCurve(LikelihoodCurve):
+class BandedCurve(LikelihoodCurve):
+    """A likelihood curve that is known only to within a band."""
+
+    def error(self, values: Any, level: float = 0.95) -> Any:
+        """The half-width of the band at each value."""
+        raise NotImplementedError
+
+    def band(self, values: Any, level: float = 0.95) -> tuple[Any, Any]:
+        """The lower and upper edges of a pointwise error band."""
+        logliks, error = self(values), self.error(values, level)
+        return logliks - error, logliks + error
+
+    def table(self, values: Any = None) -> pd.DataFrame:
+        """The curve and its 95% error band at `values`, or over its 99% region."""
+        table = super().table(values)
+        table["lower"], table["upper"] = self.band(table["value"].to_numpy())
+        return table
+
+    def plot(self, ax: Any = None, **style: Any) -> Any:
+        """Draw the curve with its error band. Returns the matplotlib Axes."""
+        ax, table = super().plot(ax, **style), self.table()
+        colour = ax.lines[-1].get_color()
+        ax.fill_between(table["value"], table["lower"], table["upper"], color=colour, alpha=0.2, linewidth=0)
+        return ax
+
+
+class RecoveredCurve(BandedCurve):
     """A likelihood curve estimated by simulation. `support` is the range of values where it is known."""
 
     def __init__(
@@ -96,11 +122,6 @@ class RecoveredCurve(LikelihoodCurve):
         # Between the nodes of a coarse grid the spline errs too, by about its gap from one of higher degree.
         error = half_width(logliks[1:], level) + 2 * np.abs(logliks[0] - smoother[0])
         return error.reshape(np.shape(values))[()]
-
-    def band(self, values: Any, level: float = 0.95) -> tuple[Any, Any]:
-        """The lower and upper edges of a pointwise error band."""
-        logliks, error = self(values), self.error(values, level)
-        return logliks - error, logliks + error
 
     def root(self, values: Array) -> Array:
         """The signed likelihood root."""
@@ -148,16 +169,7 @@ class RecoveredCurve(LikelihoodCurve):
             pieces = self._positions(0.99)
             low, high = pieces[0][0], pieces[-1][1]
             values = np.linspace(max(low, self.support[0]), min(high, self.support[1]), 81)
-        table = super().table(values)
-        table["lower"], table["upper"] = self.band(table["value"].to_numpy())
-        return table
-
-    def plot(self, ax: Any = None, **style: Any) -> Any:
-        """Draw the curve with its error band. Returns the matplotlib Axes."""
-        ax, table = super().plot(ax, **style), self.table()
-        colour = ax.lines[-1].get_color()
-        ax.fill_between(table["value"], table["lower"], table["upper"], color=colour, alpha=0.2, linewidth=0)
-        return ax
+        return super().table(values)
 
     def __str__(self) -> str:
         try:

@@ -106,6 +106,10 @@ class UserModel(Model):
         sets = np.stack([above, below], 1).reshape(-1, *self.data.tree.shape[1:])
         return PhiWeights(DataSets(sets), np.stack([directions, -directions], 1))
 
+    def _is_empty(self) -> Array:
+        """For each data set of counts, whether all are 0."""
+        return np.logical_not(self.data.tree.reshape(len(self.data), -1).any(1))
+
     def runs(self, count: int, sets: int) -> list[slice]:
         """Runs of rows whose scores on so many data sets each fit in memory."""
         return list(chunks(count, sets * self.nobs * len(self.centre), WORKSPACE_CELLS))

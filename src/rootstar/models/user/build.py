@@ -22,6 +22,10 @@ from rootstar.numerics.batching import Portable
 from rootstar.numerics.tracing import map_leaves
 
 Bounds = Mapping[str, tuple[Any, Any]]
+_WITHOUT_RSTAR = "There are too few units for Severini's r*. With simulate= it would be Skovgaard's."
+_WITH_SEVERINI = (
+    "r* is Severini's, from the observed units alone. With simulate= it would be Skovgaard's, which is better."
+)
 
 
 def distribution_model(build: Callable[..., Any], y: Any, start: Any, bounds: Bounds | None) -> UserModel:
@@ -49,7 +53,8 @@ def likelihood_model(
             loglik, simulate = _without_rows(loglik, simulate, unmasked, y, space, natural)
         function, data = _unit_function(loglik, y, space, natural), DataSets.of([y])
         if simulate is None:
-            return _settled(Empirical(function, data), space, natural, unmasked)
+            model: UserModel = _settled(Empirical(function, data), space, natural, unmasked)
+            return model.changed(notes=(*model.notes, _WITH_SEVERINI if model.tangent else _WITHOUT_RSTAR))
         draw = _at(space, natural, "simulate(p, rng)", lambda p: simulate(p, np.random.default_rng(0)))
         units = _at(
             space, natural, "The log-likelihood of a simulated y", lambda p: np.size(loglik(p, _as_arrays(draw)))

@@ -17,6 +17,8 @@ from rootstar.numerics import Array, differences
 from rootstar.numerics.batching import chunks
 
 WORKSPACE_CELLS = 2**21
+# Differences of the second order need shorter steps for the same error.
+_SHORTER = 0.15
 # The next value of a quintic, from six equally spaced ones.
 _EXTRAPOLATION = np.array([6.0, -15, 20, -15, 6, -1])
 
@@ -63,7 +65,7 @@ class Calculus:
         """Each unit's value (m, units) and gradient (m, units, p)."""
 
         def part(theta: Array, data: DataSets) -> tuple[Array, ...]:
-            if function.is_exact and not self._on_root(theta):
+            if function.is_exact and not self._on_edge(theta):
                 values, slopes = function.slopes(self.natural(theta), data)
                 return values, (slopes * self._chain(theta)[0][:, None]) @ self.parameters.basis
             units = functools.partial(self._continued, function, data)
@@ -77,7 +79,7 @@ class Calculus:
         """The value, gradient and Hessian of the sum over units."""
 
         def part(theta: Array, data: DataSets) -> tuple[Array, ...]:
-            if function.is_exact and not self._on_root(theta):
+            if function.is_exact and not self._on_edge(theta):
                 return self._exact(function, theta, data)
             units = functools.partial(self._continued, function, data)
 
@@ -86,7 +88,9 @@ class Calculus:
                 return np.concatenate([units(points[run]).sum(2) for run in runs])
 
             sparse = self.colouring and self.colouring.derivatives(units, theta, self.steps)
-            return sparse or differences.hessian(totals, theta, self.steps)
+            return sparse or differences.hessian(
+                totals, theta, self.steps * (1 if function.order == 4 else _SHORTER), function.order
+            )
 
         value, gradient, hessian = _in_chunks(part, theta, data, self.points * (function.units + theta.shape[1]))
         return value, gradient, hessian
@@ -97,10 +101,12 @@ class Calculus:
         size = len(self.colouring.directions) if self.colouring else len(self.steps)
         return 1 + 2 * size * (size + 1)
 
-    def _on_root(self, theta: Array) -> bool:
-        """Whether a square root is so near 0 that the chain rule would lose its digits."""
-        roots = self.space.contact[0] == 2
-        return self.bounds is not None and bool((theta - self.bounds[0] < self.steps)[:, roots].any())
+    def _on_edge(self, theta: Array) -> bool:
+        """Whether exact derivatives may fail: as 0 log 0 on a bound, or by the chain rule through a root near 0."""
+        if self.bounds is None:
+            return False
+        margins = np.where(self.space.contact[0] == 2, self.steps, 1e-9)
+        return bool(((theta - self.bounds[0] < margins) | (self.bounds[1] - theta < 1e-9)).any())
 
     def _chain(self, theta: Array) -> tuple[Array, Array]:
         """The first and second derivative of each natural value in its working value."""

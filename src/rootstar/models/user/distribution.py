@@ -34,8 +34,8 @@ def is_discrete(distribution: Any) -> bool:
             "The function must return a univariate SciPy distribution with its parameters filled in, such as "
             f'stats.norm(p["mu"], p["sigma"]), not {distribution!r}. For any other model use fit_likelihood.'
         )
-    # A new-style distribution has both a density and a mass function, and one of them is degenerate.
-    return hasattr(distribution, "pmf") and bool(np.any(distribution.pmf(distribution.median()) > 0))
+    # SciPy does not export the class, and calling pmf on a transformed distribution recurses without end.
+    return any(kind.__name__ == "DiscreteDistribution" for kind in type(distribution).__mro__)
 
 
 def log_density(build: Callable[..., Any], discrete: bool, p: Any, y: Any) -> Any:
@@ -180,7 +180,7 @@ class Discrete(_Distribution):
 
     @property
     def lattice(self) -> Lattice:
-        return Lattice(self._events)
+        return Lattice(self._events, is_empty=self._is_empty)
 
     def _events(self, theta: Array) -> tuple[Array, Array]:
         outcomes, scores, weights = self._expectation(np.nan_to_num(theta))

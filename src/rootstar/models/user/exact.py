@@ -28,11 +28,20 @@ def in_double_precision(function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
 
 
+def has_factorisations(traced: Any) -> bool:
+    return bool(_FACTORISATION.search(str(traced)))
+
+
+def batched(function: Callable[..., Any], is_looped: bool) -> Callable[..., Any]:
+    """XLA's thread pool can deadlock on a batch of matrix factorisations, and a loop over them is no slower."""
+    return (lambda *batch: jax.lax.map(lambda point: function(*point), batch)) if is_looped else jax.vmap(function)
+
+
 class JaxFunction(UnitFunction):
     def __init__(self, function: Callable[..., Any], parameters: Parameters, trials: Array, y: Any) -> None:
         self.function, self.parameters, self.trials = Portable(function), parameters, trials
         traced = in_double_precision(jax.make_jaxpr(self._units), trials[0], y)
-        self.units, self._has_factorisations = traced.out_avals[0].size, bool(_FACTORISATION.search(str(traced)))
+        self.units, self._has_factorisations = traced.out_avals[0].size, has_factorisations(traced)
         # Each new shape is compiled afresh, so every batch is padded to one width.
         self._width = int(np.clip(CHUNK_CELLS // (self.units * trials.shape[1]), 1, _WIDEST_BATCH))
 
@@ -72,13 +81,7 @@ class JaxFunction(UnitFunction):
             "slopes": self._slopes,
             "total": self._derivatives,
         }
-        return {kind: jax.jit(self._batched(function)) for kind, function in kinds.items()}
-
-    def _batched(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """XLA's thread pool can deadlock on a batch of matrix factorisations, and a loop over them is no slower."""
-        if self._has_factorisations:
-            return lambda *batch: jax.lax.map(lambda point: function(*point), batch)
-        return jax.vmap(function)
+        return {kind: jax.jit(batched(function, self._has_factorisations)) for kind, function in kinds.items()}
 
     def _run(self, kind: str, natural: Array, data: DataSets) -> Any:
         """Point i goes with data set i, counting round."""

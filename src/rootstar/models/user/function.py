@@ -49,6 +49,10 @@ class UnitFunction:
 
     is_exact = False
     """Whether it has exact `slopes` and `derivatives`."""
+    has_inner_search = False
+    """Whether it iterates, which takes long at points far from the estimate."""
+    order = 4
+    """Of the differences that otherwise give its Hessian. Order 2 takes half the work, and needs little rounding."""
 
     def __init__(self, function: Callable[..., Any], parameters: Parameters, trials: Array, y: Any) -> None:
         """`trials` are generic natural values, at which to find out how the function can be batched."""

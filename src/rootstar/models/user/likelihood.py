@@ -15,6 +15,7 @@ from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.models.user.scaling import STEP
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import times
+from rootstar.numerics.tracing import map_leaves
 
 _SEED = 20_080_101
 _DRAWS = (16, 64, 256, 512, 1024, 4096)
@@ -22,6 +23,7 @@ _DRAWS = (16, 64, 256, 512, 1024, 4096)
 _MOST_DRAWS_IN_A_STUDY = 64
 # How far two halves of the draws may disagree on phi, in standard errors, two standard errors from the estimate.
 _AGREEMENT = 0.004
+_MOST_CHECKED = 256
 _MOST_CELLS = 2**18
 # The expected information reweights draws from so many points, up to this many standard errors from the estimate.
 _SOURCES, _FARTHEST_SOURCE = 64, 4.0
@@ -40,16 +42,10 @@ class Empirical(UserModel):
 
     description = "a user-written likelihood"
     phi_version = "Severini's"
-    notes = (
-        "r* is Severini's, from the observed units alone. With simulate= it would be Skovgaard's, which is better.",
-    )
 
     @property
     def tangent(self) -> Tangent | None:
         return super().tangent if self.nobs >= fewest_units(len(self.centre)) else None
-
-    def completed(self) -> Self:
-        return self if self.tangent else self.changed(notes=())
 
     def phi_weights(self, fitted: Array) -> PhiWeights:
         return PhiWeights(self.data, self.scores(fitted, self.data)[1])
@@ -88,9 +84,43 @@ class Simulated(UserModel):
         return DataSets.of([y for theta in fitted for y in self._draws(theta, size, np.random.default_rng(_SEED))])
 
     def phi_weights(self, fitted: Array) -> PhiWeights:
-        data = self._seeded(fitted, self.phi_data_sets)
-        scores = self.scores(fitted, data)[1]
-        return PhiWeights(data, centred(scores, np.full(scores.shape[:3], 1 / self.phi_data_sets)))
+        data, shares = self._tallied(self._seeded(fitted, self.phi_data_sets), len(fitted))
+        return PhiWeights(data, centred(self.scores(fitted, data)[1], shares))
+
+    def _tallied(self, data: DataSets, rows: int) -> tuple[DataSets, Array]:
+        """Each unit's distinct outcomes among so many equal runs of draws, with their shares (rows, sets, units).
+
+        Outcomes are told apart by their log-likelihood at a generic point, so y may have any form that has a row for
+        each unit. If it has not, or if a unit depends on other rows than its own, the draws are left as they are.
+        """
+        size = len(data) // rows
+        untallied = data, np.full((rows, size, self.nobs), 1 / size)
+        if not data.is_stacked:
+            return untallied
+        generic = self.calculus.natural(
+            self._interior + np.random.default_rng(0).uniform(-9, 9, len(self.centre)) * self.calculus.steps
+        )
+
+        def keys(sets: DataSets) -> Array:
+            return self.function(np.tile(generic, (1, len(sets), 1)), sets).reshape(rows, -1, self.nobs)
+
+        order = (plain := keys(data)).argsort(1)
+        ordered = np.take_along_axis(plain, order, 1)
+        ranks = (np.diff(ordered, axis=1, prepend=ordered[:, :1]) != 0).cumsum(1)
+        if (count := int(ranks.max()) + 1) > size / 2:
+            return untallied
+        cells = np.arange(rows)[:, None, None], ranks, np.arange(self.nobs)
+        chosen, shares = order[:, :1].repeat(count, 1), np.zeros((rows, count, self.nobs))
+        chosen[cells] = order
+        np.add.at(shares, cells, 1 / size)
+        sources = (chosen + size * cells[0]).reshape(-1, self.nobs)
+
+        def gathered(leaf: Array) -> Array:
+            return leaf[sources, cells[2]] if leaf.shape[1:2] == (self.nobs,) else leaf[sources[:, 0]]
+
+        tallied = DataSets(map_leaves(gathered, data.tree))
+        is_faithful = np.allclose(keys(tallied), np.take_along_axis(plain, chosen, 1), rtol=1e-12, atol=1e-12)
+        return (tallied, shares) if is_faithful else untallied
 
     def completed(self) -> Self:
         """With as many draws as the model needs. For an exponential family any number gives the exact r*."""
@@ -110,17 +140,18 @@ class Simulated(UserModel):
 
     def _disagreement(self, size: int) -> float:
         centre, data = self._interior[None], self._seeded(self._interior[None], size)
-        logliks, scores = self.scores(centre, data)
-        self._check_simulator(logliks[0], scores[0])
+        if size <= _MOST_CHECKED:
+            self._check_simulator(*(part[0] for part in self.scores(centre, data)))
         moves = np.random.default_rng(0).normal(size=(6, len(self.centre)))
         information = np.abs(self.derivatives(centre)[2][0].diagonal())
-        moves *= 2 / np.sqrt(moves**2 @ information)[:, None]
-        changes = self.function(self.calculus.natural(centre + moves)[:, None].repeat(size, 1), data) - logliks
+        points = self.calculus.natural(centre + moves * 2 / np.sqrt(moves**2 @ information)[:, None])
         estimates = []
         for half in (slice(size // 2), slice(size // 2, None)):
-            equal = np.full(logliks[:, half].shape, 2 / size)
-            phi = np.tensordot(changes[:, half], centred(scores[:, half], equal)[0], 2)
-            estimates.append(times(np.linalg.pinv(np.nan_to_num(expected_information(scores[:, half], equal))), phi))
+            outcomes, shares = self._tallied(data.take(half), 1)
+            logliks, scores = self.scores(centre, outcomes)
+            changes = self.function(points[:, None].repeat(len(outcomes), 1), outcomes) - logliks
+            phi = np.tensordot(changes, centred(scores, shares)[0], 2)
+            estimates.append(times(np.linalg.pinv(np.nan_to_num(expected_information(scores, shares))), phi))
         return float(np.sqrt(np.nan_to_num((estimates[0] - estimates[1]) ** 2 @ information).max()))
 
     def _check_simulator(self, logliks: Array, scores: Array) -> None:
@@ -181,7 +212,7 @@ class Simulated(UserModel):
     @property
     def lattice(self) -> Lattice | None:
         is_counts = self.is_discrete and getattr(self._pool[0].tree, "shape", ())[1:] == (self.nobs,)
-        return Lattice(self._events) if is_counts else None
+        return Lattice(self._events, is_empty=self._is_empty) if is_counts else None
 
     def _events(self, theta: Array) -> tuple[Array, Array]:
         counts = self._pool[0].tree

@@ -1,5 +1,7 @@
 """What a user's likelihood does at its bounds, and whether it is smooth around its peak."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rootstar.errors import FitError, NotAvailableError
@@ -88,7 +90,8 @@ def check_smooth(model: UserModel, theta: Array, converged: bool) -> None:
             "highest point found. State the range of each parameter in bounds=, and check that a maximum exists."
         )
     direction = np.random.default_rng(0).uniform(0.5, 1, len(theta)) * calculus.steps / STEP / np.sqrt(len(theta))
-    if (corner := _corner(model, theta, direction * (1 if converged else 3))) is not None:
+    direction *= 1 if converged else 3
+    if (corner := corner_on(model.loglik, model.numerics.noise, theta, direction)) is not None:
         raise NotAvailableError(
             f"The likelihood has a kink or a jump at {_where(model, corner)}, so r* and standard errors do not exist. "
             "Choose a smooth model: a logistic or Huber density for a Laplace one, say, or a gradual change for a step."
@@ -99,16 +102,16 @@ def _where(model: UserModel, theta: Array) -> str:
     return model.calculus.space.shown(model.calculus.natural(theta))
 
 
-def _corner(model: UserModel, centre: Array, reach: Array) -> Array | None:
+def corner_on(loglik: Callable[[Array], Array], noise: float, centre: Array, reach: Array) -> Array | None:
     """Zoom in on the sharpest bend of a line. Unless it is a corner, its curvature soon stops growing."""
     bends = []
     for _ in range(4):
         points = centre + _GRID[:, None] * reach
-        heights = model.loglik(points)
+        heights = loglik(points)
         second = np.nan_to_num(np.abs(np.diff(heights, 2)), posinf=0)
         bends.append(second.max())
         centre, reach = points[second.argmax() + 1], reach / 8
-        is_noise = bends[-1] < 300 * model.numerics.noise * (np.abs(heights[second.argmax() + 1]) + 100)
+        is_noise = bends[-1] < 300 * noise * (np.abs(heights[second.argmax() + 1]) + 100)
         if is_noise or (len(bends) > 1 and bends[-1] < bends[-2] / 24):
             return None
     return centre

@@ -24,14 +24,14 @@ _DEAR = 0.02
 
 def settled(model: UserModel, space: Space, start: Array) -> UserModel:
     """`start` holds natural values. Call it under `quietly`."""
-    model, top = _climb(model, space, start)
+    model, top = climb(model, space, start)
     if (
         not np.ptp(model.function(model.function.trials[None], model.data)[0], axis=0).any()
         and not top.information.any()
     ):
         raise InputError(f"The log-likelihood does not change with p near {space.shown(start)}. Start where it does.")
     if (wider := reachable_space(model)).contact.any():
-        model, top = _climb(model, wider, model.calculus.natural(model.centre))
+        model, top = climb(model, wider, model.calculus.natural(model.centre))
     if top.found[0]:
         model, top = _highest_mode(model, top)
     theta = top.theta[0] if np.isfinite(top.theta).all() else model.centre
@@ -44,7 +44,7 @@ def settled(model: UserModel, space: Space, start: Array) -> UserModel:
     return model.completed() if top.found[0] else model
 
 
-def _climb(model: UserModel, space: Space, start: Array) -> tuple[UserModel, Optimum]:
+def climb(model: UserModel, space: Space, start: Array) -> tuple[UserModel, Optimum]:
     """Rescale and maximise in turn, until the maximum lies where the scale was taken, or stops rising."""
 
     def stage(working: Array) -> Ascent:
@@ -80,7 +80,7 @@ def _finite_start(model: UserModel, top: Optimum) -> Array:
 def _highest_mode(model: UserModel, top: Optimum) -> tuple[UserModel, Optimum]:
     size = len(model.centre)
     starts = model.restarts(top.theta, False)
-    if model.numerics.cost < _DEAR:
+    if model.numerics.cost < _DEAR and not model.function.has_inner_search:
         moves = np.random.default_rng(0).normal(size=(_SCATTERED_STARTS // 2, size))
         moves *= np.geomspace(3, 12, len(moves))[:, None] / np.linalg.norm(moves, axis=1, keepdims=True)
         starts.append(model.centre + np.vstack([moves, -moves]) * model.calculus.steps / STEP)
@@ -94,7 +94,7 @@ def _highest_mode(model: UserModel, top: Optimum) -> tuple[UserModel, Optimum]:
         return model, top
     modes = model.parameters.working(np.vstack([top.theta, found.theta[twins]]))
     if rivals.size and found.loglik[best := rivals[found.loglik[rivals].argmax()]] > top.loglik[0]:
-        model, top = _climb(model, model.calculus.space, model.calculus.natural(found.theta[best]))
+        model, top = climb(model, model.calculus.space, model.calculus.natural(found.theta[best]))
     thetas = np.linalg.solve(model.parameters.basis, (modes - model.parameters.origin).T).T
     kept = np.unique(np.round(thetas, 1), axis=0, return_index=True)[1]
     return model.changed(modes=tuple(thetas[kept])), top

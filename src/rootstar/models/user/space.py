@@ -25,6 +25,7 @@ class Space:
     """The user's lower and upper bounds, (2, p)."""
     contact: Array
     """For each bound, 0 if an estimate cannot lie on it. Else the power of the distance that the likelihood follows."""
+    labels: Mapping[str, tuple[str, ...]]
 
     def touching(self, side: int, index: int, power: int) -> Space:
         contact = self.contact.copy()
@@ -51,7 +52,9 @@ class Space:
         transforms = {name: scale for name, scale in scales.items() if scale is not WORKING}
         variances = {self.names[index]: Role.VARIANCE for index in np.flatnonzero(self.contact[0] == 2)}
         roles = intercept_role(self.names) | variances
-        return Parameters(self.names, np.eye(size), np.zeros(size), transforms, self.arrays, roles=roles)
+        return Parameters(
+            self.names, np.eye(size), np.zeros(size), transforms, self.arrays, roles=roles, labels=self.labels
+        )
 
     def box(self) -> Array:
         """The bounds of the working values, (2, p)."""
@@ -76,29 +79,54 @@ class Space:
         inside = np.where(high - natural < inset[1], high - 1e-3 * width, inside)
         return self.parameters().theta(dict(zip(self.names, inside)), np.zeros(len(natural)))
 
+    def limits_of(self, bounds: Any) -> Array:
+        """From the user's dict of bounds. A later key overrides an earlier one."""
+        if not isinstance(bounds, Mapping):
+            raise InputError('bounds must be a dict from names to (low, high), such as {"sigma": (0, None)}.')
+        if odd := [name for name, pair in bounds.items() if not isinstance(pair, tuple | list) or len(pair) != 2]:
+            raise InputError(f"The bounds of {listed(odd)} must be a pair (low, high), with None for no bound.")
+        parameters, limits = self.parameters(), []
+        for side, endless in enumerate((-np.inf, np.inf)):
+            given = parameters.flattened(
+                {key: endless if ends[side] is None else ends[side] for key, ends in bounds.items()}
+            )
+            limits.append([given.get(name, endless) for name in parameters.names])
+        for name, low, high in zip(self.names, *limits):
+            if not low < high:
+                raise InputError(f"The bounds of {name} are ({low:g}, {high:g}). The lower must be below the upper.")
+        return np.array(limits)
+
+    def moved_inside(self, natural: Array) -> Array:
+        """Any value that is not within its limits, moved well inside them."""
+        low, high = self.limits
+        nearest = np.clip(natural, low, high)
+        inset = np.minimum((high - low) / 2, np.abs(natural - nearest))
+        return np.where(natural < low, low + inset, nearest - inset)
+
     def shown(self, natural: Array) -> str:
         pairs = [f"{name} = {value:.6g}" for name, value in zip(self.names, natural)]
         return ", ".join(pairs[:20]) + (", ..." if len(pairs) > 20 else "")
 
 
-def read_space(start: Any, bounds: Any) -> tuple[Space, Array]:
+def read_space(start: Any, bounds: Any, labels: Mapping[str, tuple[str, ...]] | None = None) -> tuple[Space, Array]:
     """The space, and the start as natural values."""
     if not isinstance(start, Mapping) or not start or not all(isinstance(name, str) for name in start):
         raise InputError('start must be a dict from names to rough values, such as {"mu": 0.0, "b": np.zeros(3)}.')
     values = {name: _numbers(name, value) for name, value in start.items()}
     check_size(1, sum(value.size for value in values.values()))
-    names = tuple(element for name, value in values.items() for element in element_names(name, value.shape))
+    labels = labels or {}
+    names = tuple(x for name, value in values.items() for x in labels.get(name) or element_names(name, value.shape))
     if len(set(names)) < len(names):
         raise InputError("start names an array and also one of its entries. Rename one of them.")
     arrays = {name: value.shape for name, value in values.items() if value.ndim}
     natural = np.concatenate([value.ravel() for value in values.values()])
-    limits = _limits(Parameters(names, np.empty(0), np.empty(0), arrays=arrays), {} if bounds is None else bounds)
-    for name, value, (low, high) in zip(names, natural, limits.T):
-        if not low < high:
-            raise InputError(f"The bounds of {name} are ({low:g}, {high:g}). The lower must be below the upper.")
+    endless = np.array([[-np.inf], [np.inf]]).repeat(len(names), 1)
+    space = Space(names, arrays, endless, np.zeros(endless.shape, int), labels)
+    space = dataclasses.replace(space, limits=space.limits_of({} if bounds is None else bounds))
+    for name, value, (low, high) in zip(names, natural, space.limits.T):
         if not low <= value <= high:
             raise InputError(f"The start {name} = {value:g} is outside its bounds ({low:g}, {high:g}). Move it inside.")
-    return Space(names, arrays, limits, np.zeros(limits.shape, int)), natural
+    return space, natural
 
 
 def _numbers(name: str, value: Any) -> Array:
@@ -111,27 +139,13 @@ def _numbers(name: str, value: Any) -> Array:
     return numbers
 
 
-def _limits(parameters: Parameters, bounds: Any) -> Array:
-    if not isinstance(bounds, Mapping):
-        raise InputError('bounds must be a dict from names to (low, high), such as {"sigma": (0, None)}.')
-    if odd := [name for name, pair in bounds.items() if not isinstance(pair, tuple | list) or len(pair) != 2]:
-        raise InputError(f"The bounds of {listed(odd)} must be a pair (low, high), with None for no bound.")
-    limits = []
-    for side, endless in enumerate((-np.inf, np.inf)):
-        given = parameters.flattened(
-            {key: endless if ends[side] is None else ends[side] for key, ends in bounds.items()}
-        )
-        limits.append([given.get(name, endless) for name in parameters.names])
-    return np.array(limits)
-
-
 def shapes_of(parameters: Parameters) -> dict[str, tuple[int, ...]]:
     """The shape of each entry of `p`, in the order of the names."""
-    owners = {element: name for name, shape in parameters.arrays.items() for element in element_names(name, shape)}
+    owners = {element: name for name in parameters.arrays for element in parameters.elements(name)}
     return {(owner := owners.get(name, name)): parameters.arrays.get(owner, ()) for name in parameters.names}
 
 
-def split(vector: Any, shapes: dict[str, tuple[int, ...]]) -> dict[str, Any]:
+def split(vector: Any, shapes: Mapping[Any, tuple[int, ...]]) -> dict[Any, Any]:
     """Cut the last axis of an array or a symbolic tensor into named arrays."""
     ends = np.cumsum([int(np.prod(shape)) for shape in shapes.values()]).tolist()
     return {

@@ -1,1 +1,0 @@
-"""Likelihoods with latent variables integrated out, from the model's own sampler and Fisher's identity."""

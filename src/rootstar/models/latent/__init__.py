@@ -1,0 +1,1 @@
+"""The marginal likelihood of a model with continuous latent variables."""

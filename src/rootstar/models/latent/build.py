@@ -1,0 +1,129 @@
+"""From a marginal likelihood by Laplace's approximation to a model whose integrals are accurate enough."""
+
+import dataclasses
+
+import numpy as np
+
+from rootstar.errors import FitError, NotAvailableError
+from rootstar.models.latent.marginal import MarginalFunction
+from rootstar.models.latent.rules import FINEST, MOST_FOR_QUADRATURE
+from rootstar.models.user.base import UserModel
+from rootstar.models.user.function import DataSets
+from rootstar.models.user.likelihood import Empirical
+from rootstar.models.user.regularity import corner_on
+from rootstar.models.user.scaling import STEP
+from rootstar.models.user.search import climb, settled
+from rootstar.models.user.space import Space
+from rootstar.numerics import Array
+
+# Errors in the log-likelihood, at about the 95% limits. Sampling gains accuracy slowly, so less is asked of it.
+# An error of e moves a tail area by about the share e of itself.
+_WANTED_OF_QUADRATURE, _WANTED_OF_SAMPLING, _MOST_ERROR = 0.002, 0.08, 0.2
+_MOST_CELLS = 2**21
+_PROBES = 8
+_BY_SAMPLER = "run the model's sampler, and pass the draws of its parameters to rs.from_draws."
+# What a floor on a scale may change the log-likelihood by.
+_FLOOR_EFFECT = 1e-7
+
+
+class LatentModel(Empirical):
+    function: MarginalFunction
+
+    def __init__(self, function: MarginalFunction, description: str) -> None:
+        super().__init__(function, DataSets(np.zeros((1, 1))))
+        self.description = description
+        self.numerics = dataclasses.replace(self.numerics, is_rugged=not function.is_sampled)
+
+    def probes(self) -> Array:
+        """The natural values of the centre, and of points about two standard errors from it."""
+        moves = np.random.default_rng(0).normal(size=(_PROBES // 2, len(self.centre)))
+        moves *= 2 / np.linalg.norm(moves, axis=1, keepdims=True)
+        moves = np.vstack([np.zeros(len(self.centre)), moves, -moves]) * self.calculus.steps / STEP
+        # Where the likelihood is skewed, a move is shortened to about the same drop.
+        heights = self.loglik(self.calculus.inside(self.centre + moves))
+        drops = np.nan_to_num(heights[0] - heights, nan=np.inf, posinf=np.inf)
+        return self.calculus.natural(self.centre + moves * np.sqrt(2 / np.maximum(drops, 2))[:, None])
+
+    def with_draws(self, draws: int) -> UserModel:
+        """Sampling at least so many points, if the integrals are sampled at all."""
+        function = self.function.changed(fineness=1)
+        while function.points < draws:
+            function = function.changed(fineness=function.fineness + 1)
+        return self._with(function) if self.function.is_sampled else self
+
+    def _with(self, function: MarginalFunction) -> UserModel:
+        plain = dataclasses.replace(self.calculus.space, contact=np.zeros_like(self.calculus.space.contact))
+        model = settled(LatentModel(function, self.description), plain, self.calculus.natural(self.centre))
+        return model.changed(notes=(_note(function),))
+
+
+def latent_model(function: MarginalFunction, space: Space, start: Array, description: str) -> UserModel:
+    """Call it under `quietly`."""
+    if not np.isfinite(function.totals(start[None])[0]):
+        raise FitError(
+            f"The latent variables have no mode with a finite density at the start ({space.shown(start)}). "
+            "Check the data for missing values, or give rough values of the parameters in start=."
+        )
+    function = function.started_at(start)
+    _check_is_smooth(function, start)
+    model = climb(LatentModel(function, description), space, start)[0]
+    assert isinstance(model, LatentModel)
+    centre = model.calculus.natural(model.centre)
+    function = function.started_at(centre)
+    _check_is_smooth(function, centre)
+    function = function.changed(floors=_floors(function, space, centre))
+    # Laplace's approximation may peak where the integrals are easier than at the true estimate, so both are tried.
+    finer = _fine_enough(function, model.probes())
+    while True:
+        function, model = finer, model._with(finer)
+        assert isinstance(model, LatentModel)
+        if (finer := _fine_enough(function, model.probes())) is function:
+            return model
+
+
+def _check_is_smooth(function: MarginalFunction, natural: Array) -> None:
+    """At a corner the curvature says nothing of the spread, so every rule would err alike."""
+    reach = np.random.default_rng(0).uniform(2, 3, len(function.start)) * function.spreads
+    if (
+        corner_on(lambda at: function.joint(natural[None], at[None])[0].sum(1), 1e-13, function.start, reach)
+        is not None
+    ):
+        raise NotAvailableError(
+            "The density has a kink or a jump in the latent variables, as Laplace's distribution has, so they cannot "
+            f"be integrated out. Use a smooth one, such as the logistic or Student's t. Or {_BY_SAMPLER}"
+        )
+
+
+def _fine_enough(function: MarginalFunction, probes: Array) -> MarginalFunction:
+    wanted = _WANTED_OF_QUADRATURE if function.structure.widest <= MOST_FOR_QUADRATURE else _WANTED_OF_SAMPLING
+    while not (error := function.errors(probes).max()) <= (wanted if function.fineness else _WANTED_OF_QUADRATURE):
+        finer = function.changed(fineness=function.fineness + 1)
+        if finer.fineness == FINEST or finer.cells - function.cells > _MOST_CELLS / 2:
+            if error <= _MOST_ERROR:
+                break
+            raise NotAvailableError(
+                f"The latent variables cannot be integrated out accurately: with {function.points:,} points the "
+                f"log-likelihood may still be off by {error:.2g}. Given the data, they are too far from normal. "
+                f"Instead, {_BY_SAMPLER}"
+            )
+        function = finer
+    return function
+
+
+def _floors(function: MarginalFunction, space: Space, centre: Array) -> Array:
+    """For each scale at whose 0 the joint density is undefined, although the marginal likelihood has a limit there."""
+    floors = np.zeros(len(centre))
+    for index in np.flatnonzero(space.limits[0] == 0):
+        points = np.tile(centre, (17, 1))
+        points[:, index] *= np.append(4.0 ** -np.arange(16), 0)
+        *heights, at_zero = function.totals(points)
+        if not np.isfinite(at_zero) and (level := np.flatnonzero(np.abs(np.diff(heights)) < _FLOOR_EFFECT)).size:
+            floors[index] = points[level[0], index]
+    return floors
+
+
+def _note(function: MarginalFunction) -> str:
+    if function.fineness == 0:
+        return "Laplace's approximation integrates the latent variables out, since finer rules agree with it."
+    method = "importance sampling" if function.is_sampled else "adaptive quadrature"
+    return f"The latent variables are integrated out by {method}, with {function.points:,} points."

@@ -1,0 +1,133 @@
+"""Each unit's marginal log-likelihood, by a rule that is centred and scaled at its conditional mode.
+
+The rule's points are the same at every value of the parameters, so the result is a smooth function of them, as in
+adaptive quadrature (Liu and Pierce, 1994) and Durbin and Koopman's (1997) importance sampling.
+"""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from rootstar.model.parameters import Parameters
+from rootstar.models.latent.modes import ConditionalModes, conditional_modes
+from rootstar.models.latent.rules import MOST_FOR_QUADRATURE, integration_rule, size_of
+from rootstar.models.latent.units import Joint, Units
+from rootstar.models.user.function import DataSets, UnitFunction
+from rootstar.numerics import Array, quietly, special
+from rootstar.numerics.batching import chunks
+
+_CELLS = 2**19
+_REFERENCES = 4
+
+
+class MarginalFunction(UnitFunction):
+    """The data are inside `joint`, so those that are passed are ignored."""
+
+    has_inner_search = True
+    order = 2
+    fineness = 0
+
+    def __init__(self, joint: Joint, parameters: Parameters, trials: Array, start: Array, seed: int) -> None:
+        self.joint, self.parameters, self.trials, self.seed = joint, parameters, trials, (seed, 0)
+        self.structure = Units(joint, trials[0], start)
+        self.start, self.spreads = start, np.ones(len(start))
+        self.floors = np.zeros(trials.shape[1])
+        """A scale s with a floor is taken as hypot(s, floor), because a density with a scale of 0 is undefined."""
+        self._informative = np.ones(self.structure.count, bool)
+        values = self._integrals(trials, self.modes(trials))
+        self._informative = ~(np.ptp(values, axis=0) <= 1e-10 * (1 + np.abs(values[0])))
+        self._informative[0] |= not self._informative.any()
+        self.units = int(self._informative.sum())
+
+    def changed(self, **attributes: Any) -> Self:
+        twin = copy.copy(self)
+        vars(twin).update(attributes)
+        return twin
+
+    def started_at(self, natural: Array) -> Self:
+        """Searching for every mode from the one at this point."""
+        modes = self.modes(self._floored(natural[None]))
+        return self.changed(start=modes.latents[0], spreads=modes.spreads[0])
+
+    @property
+    def points(self) -> int:
+        """How many the rule takes."""
+        return max(size_of(block.latents.shape[1], self.fineness) for block in self.structure.blocks)
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.fineness > 0 and self.structure.widest > MOST_FOR_QUADRATURE
+
+    @property
+    def cells(self) -> int:
+        """Roughly how many numbers are worked out for each value of the parameters."""
+        return (self.structure.terms + len(self.start)) * (self.points + 6 * (self.structure.widest + 1))
+
+    @property
+    def cost(self) -> float:
+        return 1e-8 * self.cells
+
+    def _floored(self, natural: Array) -> Array:
+        return np.where(self.floors > 0, np.hypot(natural, self.floors), natural)
+
+    def modes(self, natural: Array, start: Array | None = None, spreads: Array | None = None) -> ConditionalModes:
+        shape = len(natural), len(self.start)
+        start = np.broadcast_to(self.start if start is None else start, shape)
+        spreads = np.broadcast_to(self.spreads if spreads is None else spreads, shape)
+        # A quadrature hardly depends on where it is centred.
+        tolerance = 1e-7 if self.is_sampled or self.fineness < 2 else 3e-5
+        return conditional_modes(self.joint, self.structure, natural, start, spreads, tolerance)
+
+    def __call__(self, natural: Array, data: DataSets | None = None) -> Array:
+        offsets, rows, size = natural.shape
+        points, values = self._floored(natural).reshape(-1, size), np.empty((offsets * rows, self.units))
+        starts, spreads = (np.tile(part, (rows, 1)) for part in (self.start, self.spreads))
+        # The later offsets lie close to the first, so they start from its modes.
+        for first, count in ((0, rows), (rows, len(points) - rows)):
+            for run in chunks(count, self.cells, _CELLS):
+                indices = np.arange(run.start, run.stop)
+                with quietly():
+                    modes = self.modes(points[first + indices], starts[indices % rows], spreads[indices % rows])
+                    values[first + indices] = self._integrals(points[first + indices], modes)
+                if not first:
+                    starts[run], spreads[run] = modes.latents, modes.spreads
+        return values.reshape(offsets, rows, -1)
+
+    def _integrals(self, natural: Array, modes: ConditionalModes) -> Array:
+        structure, values = self.structure, modes.heights.copy()
+        rules = [integration_rule(block.latents.shape[1], self.fineness, self.seed) for block in structure.blocks]
+        if self.fineness:
+            latents = modes.latents[:, None].repeat(max(len(rule.points) for rule in rules), 1)
+            for block, root, rule in zip(structure.blocks, modes.roots, rules):
+                moves = (root.reshape(-1, root.shape[-1]) @ rule.points.T).reshape(len(natural), -1, len(rule.points))
+                latents[:, : len(rule.points), block.latents.ravel()] += moves.mT
+            logs = np.fmax(structure.totals(self.joint(natural, latents)), -np.inf)
+        for (members, _), root, rule in zip(structure.blocks, modes.roots, rules):
+            if self.fineness:
+                weighted = logs[:, : len(rule.points), members] + rule.log_weights[:, None]
+                top = weighted.max(1)
+                values[:, members] = top + np.log(np.exp(weighted - top[:, None]).sum(1))
+            else:
+                values[:, members] += rule.log_weights[0]
+            values[:, members] += np.log(root.diagonal(0, 2, 3)).sum(2)
+        # A unit that is free of the parameters is only a constant, and must not count as evidence.
+        kept = values[:, self._informative]
+        kept[:, 0] += values[:, ~self._informative].sum(1)
+        return kept
+
+    def totals(self, natural: Array) -> Array:
+        return self(natural[None])[0].sum(1)
+
+    def references(self) -> list[Self]:
+        """Finer rules whose errors are unrelated to this one's, and to each other's."""
+        seed = self.seed[0]
+        return [self.changed(fineness=self.fineness + 1, seed=(seed, 1 + index)) for index in range(_REFERENCES)]
+
+    def errors(self, natural: Array, level: float = 0.95) -> Array:
+        """A bound at this level on the error of the log-likelihood at each point, relative to that at the first."""
+        own, *finer = ((totals := rule.totals(natural)) - totals[0] for rule in (self, *self.references()))
+        doubt = special.stdtrit(_REFERENCES - 1, (1 + level) / 2) * np.std(finer, axis=0, ddof=1) / _REFERENCES**0.5
+        return np.abs(own - np.mean(finer, axis=0)) + doubt

@@ -1,0 +1,73 @@
+"""The joint density of the data and the latent variables, and the independent units that it falls into."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.sparse import block_array, coo_array, csr_array, vstack
+from scipy.sparse.csgraph import connected_components
+
+from rootstar.errors import NotAvailableError
+from rootstar.numerics import Array
+from rootstar.numerics.batching import chunks
+
+MOST_LINKED = 1000
+
+
+class Joint(Protocol):
+    """Takes parameters (m, p), and for each of them k values (m, k, d) of the latent variables, on the whole line."""
+
+    def __call__(self, natural: Array, latents: Array) -> Array:
+        """The terms of the log density, (m, k, terms)."""
+
+    def with_gradients(self, natural: Array, latents: Array) -> tuple[Array, Array]:
+        """The terms at the first of the k values, and the gradient of their sum at each, (m, k, d)."""
+
+
+class Block(NamedTuple):
+    """The units that have the same number q of latent variables."""
+
+    units: Array
+    latents: Array
+    """(units, q)"""
+
+
+class Units:
+    """Terms are in one unit if latent variables link them. A variable that no term depends on is left out."""
+
+    def __init__(self, joint: Joint, natural: Array, start: Array) -> None:
+        here, there = start + np.random.default_rng(0).uniform(-0.1, 0.1, (2, len(start)))
+        links = _links(joint, natural, here, there) + _links(joint, natural, there, here)
+        used = np.flatnonzero(links.sum(1))
+        graph = block_array([[None, links[used]], [links[used].T, None]])
+        self.count, labels = connected_components(graph, directed=False)
+        of_latent, of_term = np.split(labels, [len(used)])
+        self.terms = len(of_term)
+        self._sums = csr_array((np.ones(self.terms), (of_term, np.arange(self.terms))), shape=(self.count, self.terms))
+        sizes, order = np.bincount(of_latent, minlength=self.count), used[np.argsort(of_latent, kind="stable")]
+        self.widest = int(sizes.max())
+        if self.widest > MOST_LINKED:
+            raise NotAvailableError(
+                f"The model ties {self.widest:,} latent variables together, and at most {MOST_LINKED:,} can be "
+                "integrated out at once. Run its sampler, and pass the draws of its parameters to rs.from_draws."
+            )
+        firsts = np.cumsum(sizes) - sizes
+        groups = (np.flatnonzero(sizes == size) for size in np.unique(sizes[sizes > 0]))
+        self.blocks = [Block(units, order[firsts[units, None] + np.arange(sizes[units[0]])]) for units in groups]
+        self.colours = np.zeros((self.widest + 1, len(start)))
+        """Row j marks the j-th variable of every unit, counting from 1, since those can be moved together."""
+        for block in self.blocks:
+            self.colours[1 + np.arange(block.latents.shape[1]), block.latents] = 1
+
+    def totals(self, terms: Array) -> Array:
+        """The sum for each unit, on the last axis."""
+        return (self._sums @ terms.reshape(-1, self.terms).T).T.reshape(*terms.shape[:-1], self.count)
+
+
+def _links(joint: Joint, natural: Array, here: Array, there: Array) -> csr_array:
+    """(latent variables, terms): which terms change when each variable alone moves."""
+    before, parts = joint(natural[None], here[None, None])[0], []
+    for run in chunks(len(here), len(here) + before.size):
+        is_moved = np.arange(len(here)) == np.arange(run.start, run.stop)[:, None]
+        after = joint(natural[None], np.where(is_moved, there, here)[None])[0]
+        parts.append(coo_array(after != before, dtype=int))
+    return csr_array(vstack(parts))
