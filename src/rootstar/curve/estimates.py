@@ -1,5 +1,7 @@
 """The estimate of an interest, allowing for a fit that ran to infinity."""
 
+import math
+
 import numpy as np
 
 from rootstar.curve.point import Point
@@ -21,7 +23,7 @@ def core_and_error(point: Point) -> tuple[Array, Array]:
 
 def estimate_and_error(profile: Profile) -> tuple[float | None, float | None]:
     """The estimate is None if many values attain the supremum, and its standard error unless it is regular."""
-    interest, fitted = profile.interest, profile.estimate
+    interest = profile.interest
     if profile.is_determined[0]:
         core, error = core_and_error(Point(profile, profile.centre))
         value, error = interest.scale(core), error * interest.scale.slope(core, error)
@@ -29,11 +31,34 @@ def estimate_and_error(profile: Profile) -> tuple[float | None, float | None]:
         return (None if np.isnan(value[0]) else float(value[0])), (float(error[0]) if has_error else None)
     if interest.circular:
         return _limit_of_ratio(profile), None
-    # The points that attain the supremum form a cone, so if one ordinary value is among them, all are.
-    finite_start, far = interest.position(fitted.finite_start[0]), profile.centre
-    if not abs(Point(profile, finite_start).root[0]) > 1e-3 or not _runs_off(profile):
-        return None, None
-    return float(interest.value_at(np.copysign(np.inf, far - finite_start))[0]), None
+    return _where_highest(profile), None
+
+
+def _where_highest(profile: Profile) -> float | None:
+    """The one value, or the end of its range, at which the profile of an interest attains the supremum."""
+    interest, reached, error = profile.interest, float(profile.centre[0]), float(profile.standard_error[0])
+    start = float(interest.position(profile.estimate.finite_start[0])[0])
+    if not (math.isfinite(reached - start) and 0 < error < math.inf):
+        return None
+    way, is_concave = math.copysign(1, reached - start), profile.model.numerics.is_concave
+    # A root below this may come from the estimate's own shortfall.
+    least = math.sqrt(profile.slack[0])
+
+    def root(position: float) -> float:
+        is_inside = interest.low <= position <= interest.high
+        return abs(Point(profile, np.array([position])).root[0]) if is_inside else math.inf
+
+    if interest.is_flat and is_concave:
+        # The points that attain the supremum form a cone, so if one ordinary value is among them, all are.
+        return float(interest.value_at(way * np.inf)) if root(start) > least else None
+    if all(root(reached + side * error / 2) > least for side in (-1, 1)):
+        # It converges while its parameters do not, as a difference of two probabilities that are fitted at 0 does.
+        return float(interest.value_at(round(reached, 7 - math.floor(math.log10(error)))))
+    if not root(start - way * error) > least:
+        return None
+    end = interest.high if way > 0 else interest.low
+    beyond = min(max(reached + way * 5 * error, interest.low), interest.high)
+    return float(interest.value_at(end)) if root(beyond) < least else None
 
 
 def _limit_of_ratio(profile: Profile) -> float | None:
@@ -48,13 +73,3 @@ def _limit_of_ratio(profile: Profile) -> float | None:
     if np.pi / 2 - abs(position) < 1e-6:
         return float(interest.scale(interest.core(theta)[0][0] * np.inf))
     return float(interest.value_at(position))
-
-
-def _runs_off(profile: Profile) -> bool:
-    """Whether the interest grows without limit as the fit goes on, which a linear one always does."""
-    if profile.interest.is_flat:
-        return True
-    theta, start, recession = profile.estimate.best.theta, profile.estimate.finite_start[0], profile.estimate.recession
-    assert recession is not None
-    further = profile.interest.position(theta + (theta - start) @ recession[0])
-    return bool(abs(further - profile.centre)[0] > profile.standard_error[0])

@@ -98,6 +98,11 @@ class Scale:
             return math.prod(step.direction for step in self.steps)
 
     @property
+    def horizon(self) -> float:
+        """A change in the core that is as good as infinite: a factor of 1e13, if the core is a logarithm."""
+        return 30.0 if self.steps and self.steps[0].forward.op == "exp" else math.inf
+
+    @property
     def has_pole(self) -> bool:
         return any(step.has_pole for step in self.steps)
 

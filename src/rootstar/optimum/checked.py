@@ -9,6 +9,7 @@ from rootstar.numerics import Array, quietly
 from rootstar.numerics.linalg import spectrum
 from rootstar.optimum.estimate import Estimate, estimate
 from rootstar.optimum.result import Status
+from rootstar.optimum.ridges import spares_of
 
 _FAILURES = {
     Status.OUT_OF_RANGE: "The likelihood is zero or undefined at the start{where}. Start where the data are possible.",
@@ -70,8 +71,12 @@ def _unidentified(fitted: Estimate) -> Array | None:
     start = model.start()
     try:
         generic = start + 0.02 * np.random.default_rng(0).random(start.shape)
-        information = sampling_of(model).expected_information(generic)[0]
-        count = _flat_directions(information, 1e-11).shape[1] if np.isfinite(information).all() else 0
+        if (spares := spares_of(model)) is not None:
+            generic = np.vstack([generic, np.where(np.isnan(spares), start, spares) + generic - start])
+        informations = sampling_of(model).expected_information(generic)
+        count = min(
+            (_flat_directions(each, 1e-11).shape[1] for each in informations if np.isfinite(each).all()), default=0
+        )
         flat = _flat_directions(
             sampling_of(model).expected_information(best.theta if best.found[0] else start)[0], 1e-10
         )

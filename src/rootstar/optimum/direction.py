@@ -46,14 +46,23 @@ def _orthonormal(gradients: Array) -> list[Array]:
     return units
 
 
-def _within(slope: Array, information: Array, gradients: Array | None, has_saddles: bool = True) -> Array:
-    units = [] if gradients is None else _orthonormal(gradients)
+def within_plane(information: Array, gradients: Array) -> Array:
+    """The information within the plane of the constraints, with a unit curvature in each direction out of it."""
+    return _flattened(information, _orthonormal(gradients))
+
+
+def _flattened(information: Array, units: list[Array]) -> Array:
     for unit in units:
-        # Keep the information within the plane, and give the direction out of it a unit curvature and no slope.
         across = times(information, unit)
         across -= unit * ((np.vecdot(across, unit) + 1) / 2)[:, None]
         half = outer(across, unit)
         information = information - (half + half.mT)
+    return information
+
+
+def _within(slope: Array, information: Array, gradients: Array | None, has_saddles: bool = True) -> Array:
+    units = [] if gradients is None else _orthonormal(gradients)
+    information = _flattened(information, units)
     step = solve_positive(information, slope, check=has_saddles)
     gain = np.vecdot(step, slope)
     if not np.minimum.reduce(gain) >= 0:

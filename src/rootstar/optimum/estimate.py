@@ -10,12 +10,16 @@ import numpy as np
 from rootstar.model.base import Model
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import from_spectrum, outer, positive_inverse, spectrum, times
+from rootstar.optimum.rescue import rescue
 from rootstar.optimum.result import Optimum, Status
+from rootstar.optimum.ridges import linear_of, relative_scales
 from rootstar.optimum.solver import maximise
 
 NO_INFORMATION = 1e-6
 # A mode this far below the highest cannot reach a confidence set at any usual level.
 _NEGLIGIBLE_MODE = 8.0
+# It moves a limit by about a thousandth of a standard error.
+_SHORTFALL = 2e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +53,42 @@ class Estimate:
         """The projection onto the directions in which theta is infinite or undetermined. None if there are none."""
         if not self.is_infinite.any():
             return None
-        values, vectors = spectrum(self.best.information[self.is_infinite])
-        lost = np.abs(values) <= np.maximum(NO_INFORMATION, np.abs(values).min(1, keepdims=True))
+        scales, lost = self._lost
         projection = np.zeros_like(self.best.information)
-        projection[self.is_infinite] = from_spectrum(lost, vectors)
+        projection[self.is_infinite] = lost[self.is_infinite]
+        if (rows := self.is_infinite & (scales > 1).any(1)).any():
+            # The same directions, in theta's own units.
+            ways = scales[rows, :, None] * spectrum(lost[rows])[1][..., ::-1]
+            counts = np.rint(np.trace(lost[rows], axis1=1, axis2=2))
+            projection[rows] = from_spectrum(np.arange(scales.shape[1]) < counts[:, None], np.linalg.qr(ways)[0])
         return projection
+
+    @functools.cached_property
+    def _lost(self) -> tuple[Array, Array]:
+        """Scales for theta, and the recession in those units. On a curved ridge one entry dwarfs the others."""
+        theta, information = self.best.theta, self.best.information
+        is_ridged = linear_of(self.model) is not None
+        scales = relative_scales(theta) if is_ridged else np.ones_like(theta)
+        values, vectors = spectrum((information * outer(scales, scales))[self.is_infinite])
+        least = NO_INFORMATION * (100 if is_ridged else 1)
+        lost = np.zeros_like(information)
+        lost[self.is_infinite] = from_spectrum(
+            np.abs(values) <= np.maximum(least, np.abs(values).min(1, keepdims=True)), vectors
+        )
+        return scales, lost
+
+    def determines(self, gradients: Array) -> Array:
+        """Whether a function with these gradients stands still while the estimate runs to infinity."""
+        scales, lost = self._lost
+        ways = gradients * scales
+        return ~self.is_infinite | (np.vecdot(ways, times(lost, ways)) < 1e-8 * np.vecdot(ways, ways))
+
+    @functools.cached_property
+    def slack(self) -> Array:
+        """How far rounding, or a climb along a ridge that was cut short, may leave the estimate below a later fit."""
+        numerics = self.model.numerics
+        shortfall = np.where(self.is_infinite & (not numerics.is_concave), _SHORTFALL, 1e-6)
+        return shortfall + 100 * numerics.noise * np.abs(self.best.loglik)
 
     @functools.cached_property
     def information(self) -> Array:
@@ -91,6 +126,7 @@ def estimate(model: Model, start: Array | None = None) -> Estimate:
         rows = np.flatnonzero(~best.found)
         again = model.take(rows)
         best.put(rows, maximise(again, again.start()))
+    rescue(best, model)
     others = model.restarts(best.theta, False)
     if not others:
         return Estimate(model, best)

@@ -8,17 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootstar.model.likelihood import Likelihood, margin_of
+from rootstar.model.likelihood import Bounds, Likelihood, margin_of
 from rootstar.numerics import Array, keep_temporaries
-from rootstar.numerics.linalg import all_finite, rows_of, times
+from rootstar.numerics.linalg import all_finite, outer, rows_of, times
 from rootstar.optimum.direction import multipliers_of, newton_step
 from rootstar.optimum.level_set import LevelSet, clipped
 from rootstar.optimum.result import Optimum, Status
+from rootstar.optimum.ridges import linear_of, relative_scales
 
 _MOST_ITERATIONS = 200
 _MOST_BACKTRACKS = 30
 _SHRINK = 0.35
 _EDGE = 1e-7
+# Newton's method reaches a regular maximum in about this many steps. A row that needs more may be on a ridge.
+_USUAL_ITERATIONS = 5
+# A rise of this much moves a limit by less than a ten-thousandth of a standard error.
+_HARMLESS_GAIN = 1e-4
 _BARRIERS = (3e-2, 1e-3, 3e-5, 1e-6, 3e-8)
 
 
@@ -38,6 +43,9 @@ class _Batch:
     def take(self, keep: Array) -> _Batch:
         _, _, *arrays = vars(self).values()
         return _Batch(self.objective.take(keep), self.level and self.level.take(keep), *(a[keep] for a in arrays))
+
+    def at(self, theta: Array, loglik: Array, score: Array, information: Array) -> _Batch:
+        return _Batch(self.objective, self.level, self.rows, theta, loglik, score, information, self.last_gain)
 
     def moved(self, step: Array) -> Array:
         theta = clipped(self.theta + step, self.objective.bounds)
@@ -78,9 +86,14 @@ def maximise(
         assert objective.inequalities is not None
         for width in _BARRIERS:
             softer = objective.inequalities.with_barrier(width)
-            reached = _iterate(softer, theta, level, tolerance, min(iterations, 15)).theta
-            theta = np.where(np.isfinite(reached), reached, theta)
-        fits.put(rows, _iterate(objective, theta, level, tolerance, min(iterations, 60)))
+            reached = _iterate(softer, theta, level, tolerance, min(iterations, 15))
+            theta = np.where(np.isfinite(reached.theta), reached.theta, theta)
+        last = _iterate(objective, theta, level, tolerance, min(iterations, 60))
+        if not objective.numerics.is_smooth and (cornered := np.flatnonzero(reached.found & ~last.found)).size:
+            # The maximum lies in a corner. The curvature that rounding put there says nothing about the data.
+            reached.information[cornered] = last.information[cornered]
+            last.put(cornered, reached.take(cornered))
+        fits.put(rows, last)
     return fits
 
 
@@ -96,15 +109,17 @@ def _iterate(objective: Likelihood, start: Array, level: LevelSet | None, tolera
         if not batch.rows.size:
             break
         proposal = _propose(batch)
+        if iteration == 0 and linear_of(objective) is not None and not proposal.gain.max() < 1:
+            proposal = _propose(batch := _straightened(batch))
         step, gain = proposal.step, proposal.gain
-        status = _verdict(batch, proposal, tolerance**2, iteration == most)
+        status = _verdict(batch, proposal, tolerance**2, iteration, iteration == most)
         if status is not None and (finished := status >= 0).any():
             _record(result, batch, proposal, status, np.flatnonzero(finished))
             if finished.all():
                 break
             going = np.flatnonzero(~finished)
             batch, step, gain = batch.take(going), step[going], gain[going]
-        _advance(batch, step, gain)
+        _advance(batch, step, gain, iteration >= _USUAL_ITERATIONS)
     _mark_boundaries(objective, result)
     return result
 
@@ -116,17 +131,26 @@ def _evaluate(objective: Likelihood, theta: Array) -> tuple[Array, Array, Array]
     return loglik, score, information
 
 
-def _propose(batch: _Batch) -> _Proposal:
+def _propose(batch: _Batch, only: Array | None = None) -> _Proposal:
+    """`only` marks the coordinates that may move."""
     slope, information, bounds = batch.score, batch.information, batch.objective.bounds
     gradients, has_saddles = None, not batch.objective.numerics.is_concave
     if batch.level is not None:
         _, gradients, curvatures = batch.level.constraint.equations(batch.theta, batch.level.positions, 2)
+        gradients = gradients if only is None else gradients * only
         multipliers = multipliers_of(slope, gradients, batch.theta, bounds)
+        multipliers = multipliers if only is None else np.nan_to_num(multipliers)
         slope = slope - (multipliers[:, None] @ gradients)[:, 0]
         if curvatures is not None:
             information = information + (multipliers[:, :, None, None] * curvatures).sum(1)
             has_saddles = True
-    step = newton_step(batch.theta, slope, information, gradients, bounds, has_saddles)
+    if only is not None:
+        slope, information = slope * only, information * np.outer(only, only) + np.diag(~only)
+    if linear_of(batch.objective) is None or (scales := relative_scales(batch.theta)).max() == 1:
+        step = newton_step(batch.theta, slope, information, gradients, bounds, has_saddles)
+    else:
+        scaled = information * outer(scales, scales), None if gradients is None else gradients * scales[:, None]
+        step = scales * newton_step(batch.theta, slope * scales, *scaled, bounds, has_saddles)
     return _Proposal(step, np.abs(np.vecdot(step, slope)), information, gradients)
 
 
@@ -144,13 +168,14 @@ def _record(result: Optimum, batch: _Batch, proposal: _Proposal, status: Array, 
         result.multipliers[rows] = multipliers_of(score, gradients, result.theta[rows], batch.objective.bounds)
 
 
-def _verdict(batch: _Batch, proposal: _Proposal, enough: float, is_last: bool) -> Array | None:
+def _verdict(batch: _Batch, proposal: _Proposal, enough: float, iteration: int, is_last: bool) -> Array | None:
     """A status for each row that is done and -1 for the others, or None if every row should go on."""
     step, gain = proposal.step, proposal.gain
-    vanishing, is_quiet = (
-        batch.objective.numerics.vanishing_gain,
-        not is_last and np.minimum.reduce(batch.last_gain) >= 0,
-    )
+    numerics = batch.objective.numerics
+    vanishing, is_quiet = numerics.vanishing_gain, not is_last and np.minimum.reduce(batch.last_gain) >= 0
+    if iteration > 4 * _USUAL_ITERATIONS and not numerics.is_concave:
+        # On a curved ridge the steps gain less and less, and the supremum is a few dozen such gains away.
+        vanishing = max(vanishing, _HARMLESS_GAIN * (iteration / _MOST_ITERATIONS) ** 2)
     if is_quiet and np.minimum.reduce(gain) > max(enough, vanishing):
         return None
     short = np.vecdot(step, step) < max(1e-5, 10 * enough)
@@ -158,7 +183,7 @@ def _verdict(batch: _Batch, proposal: _Proposal, enough: float, is_last: bool) -
     if (done := np.count_nonzero(converged)) == len(gain):
         return np.zeros(done, int)
     # Another step for a few cheap rows costs less than taking them out of the batch.
-    if is_quiet and done * batch.objective.numerics.cost < 5e-5 and np.logical_and.reduce(short | (gain > vanishing)):
+    if is_quiet and done * numerics.cost < 5e-5 and np.logical_and.reduce(short | (gain > vanishing)):
         return None
     status = np.where(converged, Status.CONVERGED, Status.UNFINISHED if is_last else -1)
     if (rows := np.flatnonzero(~short & (gain < vanishing))).size:
@@ -166,23 +191,50 @@ def _verdict(batch: _Batch, proposal: _Proposal, enough: float, is_last: bool) -
         status[rows[steady]] = Status.INFINITE
     stuck = (status < 0) & ((batch.last_gain < 0) | ~np.isfinite(gain))
     status[stuck] = np.where((gain < 1e-7) & short, Status.CONVERGED, Status.STALLED)[stuck]
+    # Far along a ridge, rounding stops the climb. At a kink the step would still promise a real rise.
+    status[stuck & ~short & (gain < _HARMLESS_GAIN)] = Status.INFINITE
     return status
 
 
-def _advance(batch: _Batch, step: Array, gain: Array) -> None:
+def _advance(batch: _Batch, step: Array, gain: Array, is_slow: bool) -> None:
     """Move every row uphill. A row that cannot move stays, with a negative `last_gain` to say so."""
     objective = batch.objective
-    step = _shortened(step, batch.theta, objective.bounds)
+    step = _shortened(step, batch.theta, objective)
     theta = batch.moved(step)
     loglik, score, information = _evaluate(objective, theta)
+    is_separable = (linear := linear_of(objective)) is not None and bool(linear.any())
+    if is_separable and (rows := np.arange(len(theta)) if is_slow else _fallen(batch, loglik)).size:
+        trial = _straightened(batch.at(theta, loglik, score, information).take(rows))
+        theta[rows], loglik[rows], score[rows], information[rows] = (
+            trial.theta,
+            trial.loglik,
+            trial.score,
+            trial.information,
+        )
     if not np.minimum.reduce(loglik - batch.loglik) >= 0 and (rows := _fallen(batch, loglik)).size:
-        theta[rows], stuck = _backtrack(batch.take(rows), step[rows])
+        theta[rows], stuck = _backtrack(batch.take(rows), step[rows], is_separable)
         loglik[rows], score[rows], information[rows] = _evaluate(objective.take(rows), theta[rows])
         gain[rows[stuck]] = -1
         broken = rows[np.isnan(loglik[rows])]
         theta[broken], loglik[broken], gain[broken] = batch.theta[broken], batch.loglik[broken], -1
         score[broken], information[broken] = batch.score[broken], batch.information[broken]
     batch.theta, batch.loglik, batch.score, batch.information, batch.last_gain = theta, loglik, score, information, gain
+
+
+def _straightened(batch: _Batch) -> _Batch:
+    """With the best values of the linear coordinates, given the others: Golub and Pereyra's variable projection."""
+    objective = batch.objective
+    for _ in range(3):
+        proposal = _propose(batch, linear_of(objective))
+        if not (proposal.gain > objective.numerics.vanishing_gain).any():
+            break
+        theta = batch.moved(_inside(proposal.step, batch.theta, objective.bounds))
+        trial = batch.at(theta, *_evaluate(objective, theta))
+        if not (higher := trial.loglik > batch.loglik).any():
+            break
+        for name in ("theta", "loglik", "score", "information"):
+            getattr(batch, name)[higher] = getattr(trial, name)[higher]
+    return batch
 
 
 def _fallen(batch: _Batch, loglik: Array) -> Array:
@@ -192,23 +244,36 @@ def _fallen(batch: _Batch, loglik: Array) -> Array:
     return np.flatnonzero(~(loglik >= lowest))
 
 
-def _shortened(step: Array, theta: Array, bounds: tuple[Array, Array] | None) -> Array:
+def _shortened(step: Array, theta: Array, objective: Likelihood) -> Array:
     """No longer than the distance already travelled, and no further than the first bound."""
     if not np.maximum.reduce(np.abs(step), None) <= 3:
-        step = step * np.minimum(1, (3 + np.abs(theta).max(1)) / np.abs(step).max(1))[:, None]
+        sizes, lengths = np.abs(theta), np.abs(step)
+        if (linear := linear_of(objective)) is None:
+            step = step * np.minimum(1, (3 + sizes.max(1)) / lengths.max(1))[:, None]
+        else:
+            # Coordinates along a ridge differ hugely in size, so each is measured against its own.
+            step = step * np.where(linear, 1, (3 + sizes) / lengths).min(1, initial=1, keepdims=True)
+    return _inside(step, theta, objective.bounds)
+
+
+def _inside(step: Array, theta: Array, bounds: Bounds) -> Array:
     if bounds is not None:
         room = (np.where(step > 0, bounds[1], bounds[0]) - theta) / step
         step = step * np.where(step != 0, room, 1).min(1, initial=1, keepdims=True)
     return step
 
 
-def _backtrack(batch: _Batch, step: Array) -> tuple[Array, Array]:
+def _backtrack(batch: _Batch, step: Array, is_separable: bool) -> tuple[Array, Array]:
     """A higher point along each step, and which rows have none."""
     theta, rows = batch.theta.copy(), np.arange(len(step))
-    for _ in range(_MOST_BACKTRACKS):
+    for count in range(_MOST_BACKTRACKS):
         step = step * _SHRINK
         trial = batch.moved(step)
-        higher = batch.objective.loglik(trial) > batch.loglik
+        if is_separable and count < _USUAL_ITERATIONS:
+            straight = _straightened(batch.at(trial, *_evaluate(batch.objective, trial)))
+            trial, higher = straight.theta, straight.loglik > batch.loglik
+        else:
+            higher = batch.objective.loglik(trial) > batch.loglik
         theta[rows[higher]] = trial[higher]
         if higher.any():
             lower = np.flatnonzero(~higher)

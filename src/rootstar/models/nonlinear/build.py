@@ -25,6 +25,7 @@ from rootstar.models.nonlinear.start import (
     natural_scale,
     rounding_of,
     searched,
+    varied,
 )
 from rootstar.models.regression.linear import coefficients, linear_predictors, with_constants
 from rootstar.numerics import Array, quietly
@@ -89,7 +90,7 @@ class _Builder:
             curves.compiled, curves.columns, blocks, names, linear, design.nobs, origin, scale
         )
         self.predictor = dataclasses.replace(self.predictor, modelled=design.predictors, rounded=curves.rounded)
-        self.periodic = self._marked(periodic_names(trees[0]))
+        self.periodic, self.logged = self._marked(periodic_names(trees[0])), self._marked(named.transforms)
         ordered = np.pad(named.ordered, ((0, 0), (0, len(names) - len(named.names))))
         self.structure = Structure(limits, ordered, self._marked(linear_names(trees[0], named.variables)), variance)
         if family.is_discrete and family.link.name == "identity":
@@ -135,9 +136,14 @@ class _Builder:
     def _scaled(self, heads: list[Array], is_rough: bool) -> NonlinearRegression:
         """The model that starts from these heads, in coordinates that suit the first."""
         named = self.predictor.named
+        self.structure = self.structure._replace(rounding=rounding_of(self.plain, heads[0]))
         values, scale = heads[0][named], natural_scale(self.plain, heads[0])
         if is_rough:
-            scale = np.where(values == 0, scale, np.minimum(scale, np.abs(values)))
+            scale = np.where(
+                (values == 0) | self.logged,
+                np.minimum(scale, np.where(self.logged, 1, np.inf)),
+                np.minimum(scale, np.abs(values)),
+            )
         scale = np.where(np.isfinite(scale) & (scale > 0), scale, np.abs(values) + (values == 0))
         # Measured from a bound, an estimate on it is exactly there.
         nearest = np.where(
@@ -147,9 +153,10 @@ class _Builder:
         starts = [np.concatenate([head[: named.start], (head[named] - origin) / scale]) for head in heads]
         return self._model(dataclasses.replace(self.predictor, origin=origin, scale=scale, starts=starts))
 
-    def _climb(self, head: Array) -> Ascent:
+    def _climb(self, head: Array, is_projected: bool = False) -> Ascent:
+        """From a rough start, solving for the linear parameters can swap their roles, so that comes only later."""
         model, named = self._scaled([head], is_rough=True), self.predictor.named
-        top = maximise(Scoring(model), model.start(), iterations=_MOST_STEPS)
+        top = maximise(Scoring(model, is_projected), model.start(), iterations=_MOST_STEPS)
         end, loglik = top.theta[0, : named.stop].copy(), float(np.fmax(model.loglik(top.theta)[0], -np.inf))
         end[named] = model.predictor.origin + model.predictor.scale * end[named]
         return Ascent(head, end, loglik, top.status[0] == Status.CONVERGED)
@@ -160,21 +167,23 @@ class _Builder:
             # A straight line may dip below 0 where the variance needs a positive mean. A level one does not.
             level = linear.project(np.full(self.design.nobs, self.family.rough_location(self.response).mean()))
             climbs = [self._climb(np.concatenate([level, self.given[len(level) :]]))]
-        if self.named.is_self_started and climbs[0].loglik > -np.inf:
+        if self.named.spares is not None and climbs[0].loglik > -np.inf:
             return climbs
         first, named = climbs[0].start.copy(), self.predictor.named
         if np.isinf(natural_scale(self.plain, first)).any():
             # A parameter that starts at 0 can hide another, as in a * x**b.
             first[named] = np.clip(first[named] + (first[named] == 0), *self.structure.limits)
         if not np.array_equal(
-            first := searched(self.plain, first, self.structure.limits, self.periodic), climbs[0].start
+            first := searched(self.plain, first, self.structure.limits, self.periodic, self.logged), climbs[0].start
         ):
             climbs.append(self._climb(first))
         return ascents(climbs, self._climb_again, _MOST_RESTARTS)
 
     def _climb_again(self, best: Ascent) -> Ascent | None:
-        better = searched(self.plain, best.end, self.structure.limits, self.periodic)
-        return None if better is best.end and best.converged else self._climb(better)._replace(start=best.start)
+        if self.named.spares is not None:
+            return None
+        better = searched(self.plain, best.end, self.structure.limits, self.periodic, self.logged)
+        return None if better is best.end and best.converged else self._climb(better, True)._replace(start=best.start)
 
     def build(self) -> NonlinearRegression:
         climbs = self._climbs()
@@ -185,7 +194,12 @@ class _Builder:
         tied = [climb for climb in climbs if climb.loglik > highest - 0.02]
         best = next((climb for climb in tied if climb.converged), tied[0])
         rivals = [climb.end for climb in climbs if climb.converged and highest - 8 < climb.loglik < highest - 0.02]
-        self.structure = self.structure._replace(rounding=rounding_of(self.plain, best.end))
+        named, is_varied = self.predictor.named, ~self.structure.linear & ~self.periodic
+        if (spares := self.named.spares) is None:
+            centre = best.end if best.converged else best.start
+            spares = varied(centre[named], is_varied, self.logged, self.structure.limits)
+        spares = np.column_stack([spares, np.tile(best.end[named][spares.shape[1] :], (len(spares), 1))])
+        self.structure = self.structure._replace(spares=spares if self.design.mean and is_varied.any() else None)
         model = self._scaled([best.end, *rivals], is_rough=False)
         top = maximise(model, model.start())
         if top.status[0] == Status.CONVERGED and is_peak(model, top.theta[0], top.loglik[0], top.information[0]):

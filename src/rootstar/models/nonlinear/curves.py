@@ -57,6 +57,10 @@ class Curves:
                 return (power * log).apply("exp")
             case "/", (Node(op="exp") as odds, total) if total in (odds + _ONE, _ONE + odds):
                 return odds.children[0].apply("expit")
+            case "+", (level, Node("/" | "*", (Node("+", (other, minus)), part)) as rise) if minus == -level:
+                # As a weighted mean, it keeps its digits when one asymptote is far beyond the data.
+                if (logit := _logit_of(rise.op, part)) is not None:
+                    return level * (-logit).apply("expit") + other * logit.apply("expit")
         return tree
 
     def _logarithm(self, tree: Node) -> Node | None:
@@ -70,6 +74,30 @@ class Curves:
                 first, second = logs[0] or _log(left), logs[1] or _log(right)
                 return first + second if tree.op == "*" else first - second
         return None
+
+
+def _logit_of(op: str, part: Node) -> Node | None:
+    match op, part:
+        case "*", Node("expit", (logit,)):
+            return logit
+        case "/", Node("+", (one, Node("exp", (power,))) | (Node("exp", (power,)), one)) if one == _ONE:
+            return -power
+    return None
+
+
+def positive_names(tree: Node, columns: Mapping[str, Array]) -> set[str]:
+    """Parameters that must be positive, since a logarithm or an unknown power is taken of them, as in (x / e)**b."""
+    found = set().union(*(positive_names(child, columns) for child in tree.children))
+    is_power = tree.op == "**" and tree.children[1].names - columns.keys()
+    if (is_power or tree.op in ("log", "log2", "log10")) and _is_product(base := tree.children[0]):
+        own = base.names - columns.keys()
+        if len(own) == 1 and all(columns[name].min() >= 0 for name in base.names - own):
+            found |= own
+    return found
+
+
+def _is_product(tree: Node) -> bool:
+    return tree.op == "name" or (tree.op in ("*", "/") and all(map(_is_product, tree.children)))
 
 
 def _log(tree: Node) -> Node:

@@ -13,6 +13,7 @@ from rootstar.numerics.expression import solve_for, symbol
 # How many logits a curve may rise over the range of the doses, and where in that range its middle may lie.
 _RISES = np.array([1.5, 3, 5, 8, 13, 22, 40])
 _MIDDLES = np.linspace(-0.1, 1.1, 25)
+_SPARES = ((-0.5, 4), (0.1, 20), (0.3, 6), (0.5, 20), (0.7, 6), (0.9, 20), (1.1, 20), (1.5, 4), (0.5, -6))
 _MOST_ROWS = 300
 _ASYMPTOTES = ("bottom", "top")
 
@@ -111,6 +112,21 @@ def _best_on_grid(
     found = {"bottom": bottom, "top": top, "ec50": middle, "slope": slope}
     fit = {name: float(np.broadcast_to(values, share.shape)[best].mean()) for name, values in found.items()}
     return fit | {"explained": max(float(len(y) * y.var() - misfit.min()), 0.0)}
+
+
+def spare_starts(curve: LogLogistic, design: Design, owners: list[str], start: Array) -> Array:
+    """Gentle and steep curves across the doses and beyond them, and one that runs the other way. ec50 is logged."""
+    logs = np.log(np.atleast_1d(curve.dose.evaluate(design.columns)))
+    low, high = logs[np.isfinite(logs)].min(), logs.max()
+    span, is_middle, is_slope = high - low or 1.0, np.equal(owners, "ec50"), np.equal(owners, "slope")
+    spares = [start]
+    for middle, rise in _SPARES:
+        slopes = np.copysign(1, start) * rise / span
+        spares.append(np.where(is_middle, low + span * middle, np.where(is_slope, slopes, start)))
+    if design.by:
+        # With several curves, the one in trouble is more easily mended if the others stay where they are.
+        spares += [np.where(is_slope, start * factor, start) for factor in (0.4, 2.5)]
+    return np.unique(spares, axis=0)
 
 
 def order_of(curve: LogLogistic, design: Design, names: list[str]) -> tuple[Array, dict[str, tuple[float, float]]]:

@@ -18,6 +18,7 @@ from rootstar.models.nonlinear.predictor import NonlinearPredictor
 from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node
+from rootstar.optimum.ridges import Ridged
 
 _NEAR_EDGE = 1e-6
 # In theta's units: a wall that has been passed by this much costs half a unit of log-likelihood.
@@ -36,11 +37,13 @@ class Structure(NamedTuple):
     linear: Array
     """Marks those in which the mean is linear, once any outer function is taken off."""
     variance: Node | None
+    spares: Array | None = None
+    """Rows of values from which a fit may be tried again."""
     rounding: float = 0.0
     """The rounding error of a residual, as a share of its size."""
 
 
-class NonlinearRegression(Regression):
+class NonlinearRegression(Regression, Ridged):
     predictor: NonlinearPredictor
 
     def __init__(
@@ -71,6 +74,9 @@ class NonlinearRegression(Regression):
             self.bounds = low, high
         self.linear = np.zeros(self._size, bool)
         self.linear[named] = structure.linear
+        if structure.spares is not None:
+            self.spare_starts = np.full((len(structure.spares), self._size), np.nan)
+            self.spare_starts[:, named] = (structure.spares - predictor.origin) / predictor.scale
         self._walls = np.zeros((len(structure.ordered), self._size))
         self._walls[:, named] = structure.ordered * predictor.scale
         widths = _WALL * np.where(self._walls, np.abs(self._walls), np.inf).min(1)

@@ -1,7 +1,7 @@
 """From start=, bounds= and by= to the named parameters of a nonlinear model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.formula.design import Design
 from rootstar.model.parameters import POSITIVE, WORKING
 from rootstar.models.families.base import Family, Response
-from rootstar.models.nonlinear.log_logistic import order_of, self_start
+from rootstar.models.nonlinear.curves import positive_names
+from rootstar.models.nonlinear.log_logistic import order_of, self_start, spare_starts
 from rootstar.models.nonlinear.reading import CURVE, curve_in, elements
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, symbol
@@ -27,7 +28,8 @@ class Named:
     ordered: Array
     transforms: Mapping[str, Node]
     """By variable."""
-    is_self_started: bool
+    spares: Array | None = None
+    """Other starts, if the curve found its own."""
 
     def logged(self, design: Design, variable: str, sign: float = 1.0) -> "Named":
         """With the logarithm of a variable's size for its working value."""
@@ -36,7 +38,7 @@ class Named:
         start[index] = np.log(np.abs(start[index]))
         limits[:, index] = np.sort(np.log(np.maximum(sign * limits[:, index], 0)), axis=0)
         transforms = {**self.transforms, variable: POSITIVE if sign > 0 else -POSITIVE}
-        return Named(self.variables, self.names, start, limits, self.ordered, transforms, self.is_self_started)
+        return replace(self, start=start, limits=limits, transforms=transforms)
 
     def in_working_values(self, tree: Node) -> Node:
         return tree.substitute(
@@ -80,8 +82,15 @@ def read_named(design: Design, family: Family, response: Response, options: Mapp
             if owner in ("bottom", "top") and owner in curve.free:
                 limits[:, index] = np.clip(np.clip(limits[:, index], *extent), *bounds.get(owner, extent))
     start = np.clip([given[name] for name in names], *limits)
-    named = Named(variables, names, start, limits, ordered, {}, curve is not None and variables == curve.free)
-    return named.logged(design, "ec50") if curve and "ec50" in curve.free else named
+    named = Named(variables, names, start, limits, ordered, {})
+    # On the scale of its logarithm a parameter cannot leave its range, and the likelihood's ridges are straighter.
+    for name in sorted(positive_names(design.mean, design.columns) if design.mean else ()):
+        if all(start[names.index(each)] > 0 for each in elements(design, name)):
+            named = named.logged(design, name)
+    if curve is not None and variables == curve.free:
+        spares = spare_starts(curve, design, [owners[name] for name in names], named.start)
+        return replace(named, spares=np.clip(spares, *named.limits))
+    return named
 
 
 def _for_each_level(values: Mapping[str, Any], design: Design) -> dict[str, Any]:

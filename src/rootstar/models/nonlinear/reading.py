@@ -27,13 +27,8 @@ class LogLogistic(NamedTuple):
     """The whole right side of the formula, with CURVE for the curve."""
 
     @property
-    def share(self) -> Node:
-        """Of the way from the bottom to the top."""
-        return number(1) / (number(1) + (self.ec50 / self.dose) ** self.slope)
-
-    @property
     def mean(self) -> Node:
-        return self.bottom + (self.top - self.bottom) * self.share
+        return self.bottom + (self.top - self.bottom) / (number(1) + (self.ec50 / self.dose) ** self.slope)
 
     @property
     def free(self) -> list[str]:

@@ -14,21 +14,24 @@ from rootstar.models.nonlinear.model import NonlinearRegression
 from rootstar.models.nonlinear.predictor import NonlinearPredictor
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import positive_inverse, spectrum
+from rootstar.optimum.ridges import Ridged
 
 _FACTORS = 10 ** np.arange(-9, 9.1, 0.5)
 _SEARCHED_ROWS = 200
 _PROBES = 200
 _NUDGE = 0.003
 _FAR = 1e20
+_SPARE_FACTOR = 3.0
+_MOST_SPARES = 13
 
 
-class Scoring(Likelihood):
+class Scoring(Likelihood, Ridged):
     """The likelihood with Levenberg and Marquardt's matrix for its information. Far from a maximum that is safer."""
 
     numerics = Numerics(tolerance=0.05, is_concave=True)
 
-    def __init__(self, model: NonlinearRegression) -> None:
-        self._model, self.bounds = model, model.bounds
+    def __init__(self, model: NonlinearRegression, is_projected: bool) -> None:
+        self._model, self.bounds, self.linear = model, model.bounds, model.linear if is_projected else None
 
     def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
         local = self._model.predictor.at(theta, slice(None))
@@ -62,6 +65,13 @@ def rounding_of(model: NonlinearRegression, head: Array) -> float:
         model.predictor.at(head[None], slice(None)).curves[0],
     )
     return 0.0 if model.is_discrete else float(np.fmin(2e-16 * np.abs(target).max() / np.std(target - location), 0.01))
+
+
+def varied(values: Array, is_varied: Array, logged: Array, limits: Array) -> Array:
+    """The same values, and then with one at a time made larger and smaller."""
+    moves = np.log(_SPARE_FACTOR) * np.eye(len(values))[is_varied]
+    moves = np.vstack([np.zeros(len(values)), moves, -moves])[:_MOST_SPARES]
+    return np.clip(np.where(logged, values + 2 * moves, values * np.exp(moves)), *limits)
 
 
 def is_peak(model: NonlinearRegression, theta: Array, loglik: float, information: Array) -> bool:
@@ -116,7 +126,7 @@ def bends_in_amplitude(model: NonlinearRegression, index: int) -> bool:
     return not is_settled or bool(is_sure_alone and size**2 < 4 * covariance[index, index])
 
 
-def searched(model: NonlinearRegression, head: Array, limits: Array, periodic: Array) -> Array:
+def searched(model: NonlinearRegression, head: Array, limits: Array, periodic: Array, logged: Array) -> Array:
     """A better head, or the same one, from trying every order of magnitude for one parameter at a time.
 
     A `periodic` parameter moves by a factor of 3 at most, since much higher frequencies mimic the true one.
@@ -126,9 +136,10 @@ def searched(model: NonlinearRegression, head: Array, limits: Array, periodic: A
     response, powers = model.response_in(rows), np.where(periodic, 0.05, 1)
     for _ in range(3 * len(predictor.names)):
         trials = np.tile(head, (len(predictor.names), len(_FACTORS), 1))
-        for trial, index, (low, high), power in zip(trials, range(named.start, named.stop), limits.T, powers):
+        for trial, index, ends, power, is_log in zip(trials, range(named.start, named.stop), limits.T, powers, logged):
             signs = (-1.0) ** np.arange(len(_FACTORS))
-            trial[:, index] = np.clip(_FACTORS**power * (head[index] or signs), low, high)
+            values = head[index] + power * np.log(_FACTORS) if is_log else _FACTORS**power * (head[index] or signs)
+            trial[:, index] = np.clip(values, *ends)
         trials = np.vstack([head, *trials])
         logliks = predictor.logliks(model.family, response, trials, rows)
         logliks[~np.isfinite(logliks)] = -np.inf
