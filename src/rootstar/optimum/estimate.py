@@ -12,7 +12,7 @@ from rootstar.numerics import Array
 from rootstar.numerics.linalg import from_spectrum, outer, positive_inverse, spectrum, times
 from rootstar.optimum.rescue import rescue
 from rootstar.optimum.result import Optimum, Status
-from rootstar.optimum.ridges import linear_of, relative_scales
+from rootstar.optimum.ridges import relative_scales
 from rootstar.optimum.solver import maximise
 
 NO_INFORMATION = 1e-6
@@ -67,7 +67,7 @@ class Estimate:
     def _lost(self) -> tuple[Array, Array]:
         """Scales for theta, and the recession in those units. On a curved ridge one entry dwarfs the others."""
         theta, information = self.best.theta, self.best.information
-        is_ridged = linear_of(self.model) is not None
+        is_ridged = self.model.linear is not None
         scales = relative_scales(theta) if is_ridged else np.ones_like(theta)
         values, vectors = spectrum((information * outer(scales, scales))[self.is_infinite])
         least = NO_INFORMATION * (100 if is_ridged else 1)
@@ -142,6 +142,8 @@ def _ranked(modes: Optimum, count: int) -> tuple[Optimum, tuple[Optimum, ...]]:
     logliks[0] += 1e-8
     thetas, columns = modes.theta.reshape(len(logliks), count, -1), np.arange(count)
     lowest = logliks.max(0) - _NEGLIGIBLE_MODE
+    # A climb to infinity that stopped a little short is no rival of one that went further.
+    is_endless = (modes.status == Status.INFINITE).reshape(-1, count)
     ranked: list[Optimum] = []
     while not ranked or (logliks > lowest).any():
         mode = modes.take(logliks.argmax(0) * count + columns)
@@ -150,7 +152,7 @@ def _ranked(modes: Optimum, count: int) -> tuple[Optimum, tuple[Optimum, ...]]:
             mode.status[absent], mode.loglik[absent] = Status.OUT_OF_RANGE, np.nan
         ranked.append(mode)
         gap = thetas - mode.theta
-        same_height = (mode.status == Status.INFINITE) & (np.abs(logliks - mode.loglik) < 1e-6)
+        same_height = (mode.status == Status.INFINITE) & (is_endless | (np.abs(logliks - mode.loglik) < 1e-6))
         logliks[~(np.abs(np.vecdot(gap, times(mode.information, gap))) > 1e-3) | same_height] = -np.inf
     return ranked[0], tuple(ranked[1:])
 

@@ -8,14 +8,8 @@ _FAR = 10.0
 
 
 class Ridged:
-    linear: Array | None = None
-    """Marks the coordinates in which the curve is linear. Solving for them after each step straightens a ridge."""
     spare_starts: Array | None = None
     """Varied points (k, p) from which to try again when a fit ends on a plateau. NaN stands for the usual start."""
-
-
-def linear_of(objective: object) -> Array | None:
-    return objective.linear if isinstance(objective, Ridged) else None
 
 
 def spares_of(objective: object) -> Array | None:

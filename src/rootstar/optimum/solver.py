@@ -14,7 +14,7 @@ from rootstar.numerics.linalg import all_finite, outer, rows_of, times
 from rootstar.optimum.direction import multipliers_of, newton_step
 from rootstar.optimum.level_set import LevelSet, clipped
 from rootstar.optimum.result import Optimum, Status
-from rootstar.optimum.ridges import linear_of, relative_scales
+from rootstar.optimum.ridges import relative_scales
 
 _MOST_ITERATIONS = 200
 _MOST_BACKTRACKS = 30
@@ -109,7 +109,7 @@ def _iterate(objective: Likelihood, start: Array, level: LevelSet | None, tolera
         if not batch.rows.size:
             break
         proposal = _propose(batch)
-        if iteration == 0 and linear_of(objective) is not None and not proposal.gain.max() < 1:
+        if iteration == 0 and objective.linear is not None and not proposal.gain.max() < 1:
             proposal = _propose(batch := _straightened(batch))
         step, gain = proposal.step, proposal.gain
         status = _verdict(batch, proposal, tolerance**2, iteration, iteration == most)
@@ -146,7 +146,7 @@ def _propose(batch: _Batch, only: Array | None = None) -> _Proposal:
             has_saddles = True
     if only is not None:
         slope, information = slope * only, information * np.outer(only, only) + np.diag(~only)
-    if linear_of(batch.objective) is None or (scales := relative_scales(batch.theta)).max() == 1:
+    if batch.objective.linear is None or (scales := relative_scales(batch.theta)).max() == 1:
         step = newton_step(batch.theta, slope, information, gradients, bounds, has_saddles)
     else:
         scaled = information * outer(scales, scales), None if gradients is None else gradients * scales[:, None]
@@ -202,7 +202,7 @@ def _advance(batch: _Batch, step: Array, gain: Array, is_slow: bool) -> None:
     step = _shortened(step, batch.theta, objective)
     theta = batch.moved(step)
     loglik, score, information = _evaluate(objective, theta)
-    is_separable = (linear := linear_of(objective)) is not None and bool(linear.any())
+    is_separable = (linear := objective.linear) is not None and bool(linear.any())
     if is_separable and (rows := np.arange(len(theta)) if is_slow else _fallen(batch, loglik)).size:
         trial = _straightened(batch.at(theta, loglik, score, information).take(rows))
         theta[rows], loglik[rows], score[rows], information[rows] = (
@@ -225,7 +225,7 @@ def _straightened(batch: _Batch) -> _Batch:
     """With the best values of the linear coordinates, given the others: Golub and Pereyra's variable projection."""
     objective = batch.objective
     for _ in range(3):
-        proposal = _propose(batch, linear_of(objective))
+        proposal = _propose(batch, objective.linear)
         if not (proposal.gain > objective.numerics.vanishing_gain).any():
             break
         theta = batch.moved(_inside(proposal.step, batch.theta, objective.bounds))
@@ -248,7 +248,7 @@ def _shortened(step: Array, theta: Array, objective: Likelihood) -> Array:
     """No longer than the distance already travelled, and no further than the first bound."""
     if not np.maximum.reduce(np.abs(step), None) <= 3:
         sizes, lengths = np.abs(theta), np.abs(step)
-        if (linear := linear_of(objective)) is None:
+        if (linear := objective.linear) is None:
             step = step * np.minimum(1, (3 + sizes.max(1)) / lengths.max(1))[:, None]
         else:
             # Coordinates along a ridge differ hugely in size, so each is measured against its own.

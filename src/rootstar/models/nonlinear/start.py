@@ -14,7 +14,6 @@ from rootstar.models.nonlinear.model import NonlinearRegression
 from rootstar.models.nonlinear.predictor import NonlinearPredictor
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import positive_inverse, spectrum
-from rootstar.optimum.ridges import Ridged
 
 _FACTORS = 10 ** np.arange(-9, 9.1, 0.5)
 _SEARCHED_ROWS = 200
@@ -25,7 +24,7 @@ _SPARE_FACTOR = 3.0
 _MOST_SPARES = 13
 
 
-class Scoring(Likelihood, Ridged):
+class Scoring(Likelihood):
     """The likelihood with Levenberg and Marquardt's matrix for its information. Far from a maximum that is safer."""
 
     numerics = Numerics(tolerance=0.05, is_concave=True)
