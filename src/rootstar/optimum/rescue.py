@@ -7,7 +7,7 @@ import numpy as np
 
 from rootstar.model.base import Model
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import outer, rows_of, spectrum
+from rootstar.numerics.linalg import outer, rows_of, spectrum, times
 from rootstar.optimum.direction import within_plane
 from rootstar.optimum.level_set import LevelSet
 from rootstar.optimum.result import Optimum, Status
@@ -16,13 +16,17 @@ from rootstar.optimum.solver import maximise
 
 # In theta's units. With less information than this in some direction, a fit may be on a plateau.
 _LITTLE_INFORMATION = 0.02
+# A fit has left the estimate's hill if a parabola through it would have fallen about ten times as far.
+_FAR_FROM_QUADRATIC = 20.0
 _TRIAL_ITERATIONS = 4
 _FINALISTS = 2
 
 
-def rescue(fits: Optimum, model: Model, level: LevelSet | None = None, tolerance: float = 0.0) -> None:
-    """Improve `fits` in place."""
-    if (spares := spares_of(model)) is None or not (rows := _doubtful(fits)).size:
+def rescue(
+    fits: Optimum, model: Model, level: LevelSet | None = None, top: Optimum | None = None, tolerance: float = 0.0
+) -> None:
+    """Improve `fits` in place. Constrained ones come with the unconstrained maximum, `top`."""
+    if (spares := spares_of(model)) is None or not (rows := _doubtful(fits, top)).size:
         return
     each, count = rows.repeat(len(spares)), len(spares)
     tried = model.take(each)
@@ -42,8 +46,13 @@ def rescue(fits: Optimum, model: Model, level: LevelSet | None = None, tolerance
     fits.put(rows[higher], trials.take(winners[higher]))
 
 
-def _doubtful(fits: Optimum) -> Array:
+def _doubtful(fits: Optimum, top: Optimum | None) -> Array:
     scales = relative_scales(fits.theta)
     information = within_plane(fits.information * outer(scales, scales), fits.gradients * scales[:, None])
     is_weak = np.abs(spectrum(information)[0]).min(1) < _LITTLE_INFORMATION
+    if top is not None:
+        move = fits.theta - top.theta
+        is_weak |= np.abs(np.vecdot(move, times(fits.information, move))) > _FAR_FROM_QUADRATIC * (
+            top.loglik - fits.loglik + 0.5
+        )
     return np.flatnonzero((fits.status != Status.CONVERGED) | is_weak)

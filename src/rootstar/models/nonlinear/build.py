@@ -25,6 +25,7 @@ from rootstar.models.nonlinear.start import (
     natural_scale,
     rounding_of,
     searched,
+    standard_errors,
     varied,
 )
 from rootstar.models.regression.linear import coefficients, linear_predictors, with_constants
@@ -136,7 +137,7 @@ class _Builder:
     def _scaled(self, heads: list[Array], is_rough: bool) -> NonlinearRegression:
         """The model that starts from these heads, in coordinates that suit the first."""
         named = self.predictor.named
-        self.structure = self.structure._replace(rounding=rounding_of(self.plain, heads[0]))
+        self.structure = self.structure._replace(rounding=max(rounding_of(self.plain, head) for head in heads))
         values, scale = heads[0][named], natural_scale(self.plain, heads[0])
         if is_rough:
             scale = np.where(
@@ -144,6 +145,9 @@ class _Builder:
                 np.minimum(scale, np.where(self.logged, 1, np.inf)),
                 np.minimum(scale, np.abs(values)),
             )
+        else:
+            # Where parameters trade off, a large step in one of them is as large as its standard error allows.
+            scale = np.fmax(scale, standard_errors(self.plain, heads[0]) / 2)
         scale = np.where(np.isfinite(scale) & (scale > 0), scale, np.abs(values) + (values == 0))
         # Measured from a bound, an estimate on it is exactly there.
         nearest = np.where(
@@ -159,7 +163,7 @@ class _Builder:
         top = maximise(Scoring(model, is_projected), model.start(), iterations=_MOST_STEPS)
         end, loglik = top.theta[0, : named.stop].copy(), float(np.fmax(model.loglik(top.theta)[0], -np.inf))
         end[named] = model.predictor.origin + model.predictor.scale * end[named]
-        return Ascent(head, end, loglik, top.status[0] == Status.CONVERGED)
+        return Ascent(head, end, loglik, top.status[0] == Status.CONVERGED, is_projected)
 
     def _climbs(self) -> list[Ascent]:
         climbs = [self._climb(self.given)]
@@ -177,13 +181,21 @@ class _Builder:
             first := searched(self.plain, first, self.structure.limits, self.periodic, self.logged), climbs[0].start
         ):
             climbs.append(self._climb(first))
-        return ascents(climbs, self._climb_again, _MOST_RESTARTS)
+        climbs = ascents(climbs, self._climb_again, _MOST_RESTARTS)
+        if not climbs[0].converged and self.structure.linear.any():
+            # In a sum of exponentials, only this way keeps two of the rates from merging.
+            climbs += ascents([self._climb(climbs[0].start, True)], self._climb_again, _MOST_RESTARTS)
+        return climbs
 
     def _climb_again(self, best: Ascent) -> Ascent | None:
         if self.named.spares is not None:
             return None
         better = searched(self.plain, best.end, self.structure.limits, self.periodic, self.logged)
-        return None if better is best.end and best.converged else self._climb(better, True)._replace(start=best.start)
+        return (
+            None
+            if better is best.end and best.converged
+            else self._climb(better, best.state)._replace(start=best.start)
+        )
 
     def build(self) -> NonlinearRegression:
         climbs = self._climbs()

@@ -1,5 +1,6 @@
 """A nonlinear model's expressions, compiled so that a dose of 0 has finite derivatives at no cost to the other rows."""
 
+import functools
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -13,6 +14,8 @@ LINEAR, WIDTH, LOG = "`linear`", "`width`", "`log"
 # Stands for log(0). Any power above 0.0001 of its exponential is 0, yet its products stay finite.
 _LOG_OF_ZERO = -1e6
 _ONE = number(1)
+# A screen fits one formula to many data sets.
+_differentiated = functools.lru_cache(maxsize=32)(Derivatives)
 
 
 class Curves:
@@ -40,13 +43,13 @@ class Curves:
         return (left + right + (-gap if tree.op == "minimum" else gap)) / 2
 
     def _compile(self, tree: Node, variables: list[str], point: Mapping[str, np.float64]) -> Derivatives:
-        plain = Derivatives(tree, variables)
+        plain = _differentiated(tree, tuple(variables), False)
         if all(column.all() for name, column in self.columns.items() if name in tree.names):
             return plain
         # A zero may still stand under a root or a fraction bar, and that takes slower arithmetic.
         _, gradient, hessian = plain({**self.columns, **point})
         is_finite = all(np.isfinite(entry).all() for entry in [*gradient, *hessian.values()])
-        return plain if is_finite else Derivatives(tree, variables, vanishing=True)
+        return plain if is_finite else _differentiated(tree, tuple(variables), True)
 
     def _rewritten(self, tree: Node) -> Node:
         tree = Node(tree.op, tuple(map(self._rewritten, tree.children)), tree.value)

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from rootstar.model.likelihood import Likelihood, Numerics
+from rootstar.model.likelihood import Likelihood
 from rootstar.models.nonlinear.curves import LOG
 from rootstar.models.nonlinear.model import NonlinearRegression
 from rootstar.models.nonlinear.predictor import NonlinearPredictor
@@ -27,19 +27,22 @@ _MOST_SPARES = 13
 class Scoring(Likelihood):
     """The likelihood with Levenberg and Marquardt's matrix for its information. Far from a maximum that is safer."""
 
-    numerics = Numerics(tolerance=0.05, is_concave=True)
-
     def __init__(self, model: NonlinearRegression, is_projected: bool) -> None:
+        self.numerics = replace(model.numerics, tolerance=0.05, is_concave=True)
         self._model, self.bounds, self.linear = model, model.bounds, model.linear if is_projected else None
 
-    def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
+    def matrix(self, theta: Array) -> tuple[Array, Array, Array]:
+        """The log-likelihood, the score, and Gauss and Newton's matrix."""
         local = self._model.predictor.at(theta, slice(None))
         loglik, first, second = self._model.family.terms(self._model.response, local.values)
         diagonal = [[np.abs(entry) if k == j else 0.0 for k, entry in enumerate(row)] for j, row in enumerate(second)]
-        score = local.gradient(first)
+        return loglik.sum(1), local.gradient(first), local.information(diagonal)
+
+    def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
+        loglik, score, matrix = self.matrix(theta)
         ridge = np.abs(score).max(1) / (10 + 3 * np.abs(theta).max(1)) + 1e-12
-        matrix = local.information(diagonal) + ridge[:, None, None] * np.eye(theta.shape[1])
-        return self._model.walled(theta, loglik.sum(1), score, matrix)
+        matrix = matrix + ridge[:, None, None] * np.eye(theta.shape[1])
+        return self._model.walled(theta, loglik, score, matrix)
 
     def loglik(self, theta: Array) -> Array:
         return self._model.loglik(theta)
@@ -55,6 +58,15 @@ def natural_scale(model: NonlinearRegression, head: Array) -> Array:
     unit = family.unit(response, (family.rough_location(response) - local.values[0])[0])
     speeds = np.mean(local.jacobians[:, 0, predictor.named] ** 2, -1)
     return (speeds[0] / max(unit, 1e-13 * np.abs(local.values[0]).max()) ** 2 + speeds[1:].sum(0)) ** -0.5
+
+
+def standard_errors(model: NonlinearRegression, head: Array) -> Array:
+    """Roughly those of the named parameters, or 0 for all if the data leave some combination undetermined."""
+    theta = model.predictor.completed(model.family, model.response, head[None])
+    (information,) = Scoring(model, False).matrix(theta)[2]
+    sizes = np.sqrt(information.diagonal())
+    values, vectors = spectrum(information / np.outer(sizes, sizes))
+    return (np.sqrt(vectors**2 @ (1 / values)) / sizes)[model.predictor.named] * (values[0] > 1e-11)
 
 
 def rounding_of(model: NonlinearRegression, head: Array) -> float:
@@ -79,8 +91,9 @@ def is_peak(model: NonlinearRegression, theta: Array, loglik: float, information
     free = (theta > low + 1e-2) & (theta < high - 1e-2) & np.isfinite(theta)
     values, vectors = spectrum(information[np.ix_(free, free)])
     steps = np.zeros((len(values), len(theta)))
-    steps[:, free] = (vectors / np.sqrt(values)).T * _NUDGE
-    drops = (loglik - model.loglik(theta + np.vstack([steps, -steps]))) / (_NUDGE**2 / 2)
+    nudge = max(_NUDGE, 30 * np.sqrt(model.numerics.noise * abs(loglik)))
+    steps[:, free] = (vectors / np.sqrt(values)).T * nudge
+    drops = (loglik - model.loglik(theta + np.vstack([steps, -steps]))) / (nudge**2 / 2)
     return bool((np.abs(np.log(drops)) < 2).all())
 
 
