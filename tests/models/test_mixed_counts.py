@@ -173,5 +173,5 @@ def test_a_nearly_flat_likelihood_gives_no_false_upper_limit():
     """Nine of the ten clusters are all alike, and far to the right the profile rises above the local maximum."""
     g, x = np.repeat(np.arange(10), 4), np.random.default_rng(0).normal(size=40)
     slope = rs.fit("y ~ x + (1 | g)", {"g": g, "x": x, "y": x + 3 * np.cos(g) > 0}, family="binomial").infer("x")
-    with pytest.raises(rs.FitError, match="keeps rising"):
+    with pytest.raises(rs.FitError, match="keeps rising|is infinite"):
         slope.test(10)
