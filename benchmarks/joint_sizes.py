@@ -36,42 +36,42 @@ def clusters(family, sizes, at, **options):
 
 
 def moderators(rng):
-    data = {"x": rng.normal(size=10), "z": rng.normal(size=10), "v": rng.uniform(0.05, 0.5, 10)}
-    return rs.plan("~ x + z", data, at={"Intercept": 0, "x": 0, "z": 0, "tau": 0.4}, variances="v").test(["x", "z"])
+    data = {"x": rng.normal(size=12), "z": rng.normal(size=12), "v": rng.uniform(0.03, 0.3, 12)}
+    return rs.plan("~ x + z", data, at={"Intercept": 0, "x": 0, "z": 0, "tau": 0.35}, variances="v").test(["x", "z"])
 
 
-def curve():
-    data, truth = {"x": np.repeat([0.5, 1, 2, 4, 8], 2)}, {"top": 10, "half": 2, "sigma": 0.6}
-    return rs.plan("~ top * x / (half + x)", data, at=truth).test(["top / half = 5", "top = 10"])
+def decay():
+    data, truth = {"t": np.arange(11.0)}, {"floor": 1, "drop": 4, "rate": 0.5, "sigma": 0.25}
+    return rs.plan("~ floor + drop * exp(-rate * t)", data, at=truth).test(["drop * rate = 2", "drop / floor = 4"])
 
 
 def spreads():
-    truth = {"Intercept": 0, "dispersion[Intercept]": 0} | dict.fromkeys(["arm[T.B]", "arm[T.C]", "arm[T.D]"], 1)
-    truth |= {f"dispersion[arm[T.{label}]]": 0 for label in "BCD"}
-    return rs.plan("~ arm", {"arm": list("ABCD") * 5}, at=truth, dispersion="~ arm").test("dispersion[arm]")
+    truth = {"Intercept": 0, "dispersion[Intercept]": 0, "arm[T.B]": 1, "arm[T.C]": 2}
+    truth |= {f"dispersion[arm[T.{label}]]": 0 for label in "BC"}
+    data = {"arm": np.repeat(list("ABC"), [4, 6, 9])}
+    return rs.plan("~ arm", data, at=truth, dispersion="~ arm").test("dispersion[arm]")
 
 
+SPREAD = {"sd_cluster": 0.4, "sigma": 1}
 DESIGNS = {
-    "Weibull, 18 rows, 3 of 6 slopes": lambda rng: regression(rng, "weibull", 18, 6, 3, at={"sigma": 0.7}),
-    "Weibull, 26 rows, 9 of 12 slopes": lambda rng: regression(rng, "weibull", 26, 12, 9, at={"sigma": 0.7}),
-    "Lognormal, 4 arms of 6, a third censored": lambda _: arms("lognormal", [6] * 4, 0, {"sigma": 1}, stop_time=1.54),
-    "Gamma, 4 arms of 3": lambda _: arms("gamma", [3] * 4, 0, {"shape": 1.5}),
-    "Beta, 14 rows, 3 of 4 slopes": lambda rng: regression(rng, "beta", 14, 4, 3, at={"precision": 8}),
-    "Student's t on 3 df, 16 rows, 2 of 3 slopes": lambda rng: regression(
-        rng, "student_t", 16, 3, 2, at={"sigma": 1}, df=3
+    "Weibull, 16 rows, 3 of 4 slopes": lambda rng: regression(rng, "weibull", 16, 4, 3, at={"sigma": 0.5}),
+    "Gumbel, 24 rows, 7 of 10 slopes": lambda rng: regression(rng, "gumbel", 24, 10, 7, at={"sigma": 1}),
+    "Log-logistic, 3 arms of 7, 40% censored": lambda _: arms("loglogistic", [7] * 3, 0, {"sigma": 1}, stop_time=1.5),
+    "Gamma, 5 arms of 4": lambda _: arms("gamma", [4] * 5, 0, {"shape": 3}),
+    "Beta, 3 arms of 4": lambda _: arms("beta", [4] * 3, -1, {"precision": 12}),
+    "Student's t on 5 df, 13 rows, 3 slopes": lambda rng: regression(rng, "student_t", 13, 3, 3, at={"sigma": 1}, df=5),
+    "Exponential decay, 11 rows, 2 curved constraints": lambda _: decay(),
+    "Equal variances, arms of 4, 6 and 9": lambda _: spreads(),
+    "Probit, 45 rows, 4 of 6 slopes": lambda rng: regression(rng, "binomial", 45, 6, 4, 0.2, 0.4, link="probit"),
+    "Logistic, 24 rows, 3 of 5 slopes": lambda rng: regression(rng, "binomial", 24, 5, 3, -0.3, 0.8),
+    "Binary, 4 arms of 10, risk 0.3": lambda _: arms("binomial", [1] * 4, -0.847, trials=10),
+    "Poisson, 3 arms, 4 events expected in each": lambda _: arms("poisson", [1] * 3, np.log(4)),
+    "Negative binomial, 4 arms of 5": lambda _: arms("negative_binomial", [5] * 4, 2, {"alpha": 0.6}),
+    "9 equal clusters in 3 arms, ICC 0.14": lambda _: clusters("normal", [6] * 9, SPREAD),
+    "12 unequal clusters in 3 arms, ICC 0.14": lambda _: clusters(
+        "normal", [4, 10, 6, 3, 8, 5, 12, 4, 7, 6, 3, 9], SPREAD
     ),
-    "Logistic, 36 rows, 3 of 5 slopes": lambda rng: regression(rng, "binomial", 36, 5, 3, -0.4, 0.6),
-    "Logistic, 20 rows, 2 of 4 slopes, often separated": lambda rng: regression(rng, "binomial", 20, 4, 2, 0, 1.0),
-    "Binary, 3 arms of 12, risk 0.2": lambda _: arms("binomial", [12] * 3, -1.386),
-    "Poisson, 4 arms, 3 events expected in each": lambda _: arms("poisson", [3] * 4, 0),
-    "Negative binomial, 3 arms of 6": lambda _: arms("negative_binomial", [6] * 3, 1.5, {"alpha": 0.4}),
-    "Michaelis-Menten, 10 rows, 2 curved constraints": lambda _: curve(),
-    "Equal variances, 4 arms of 5": lambda _: spreads(),
-    "12 equal clusters in 3 arms, ICC 0.08": lambda _: clusters("normal", [5] * 12, {"sd_cluster": 0.3, "sigma": 1}),
-    "9 unequal clusters in 3 arms, ICC 0.2": lambda _: clusters(
-        "normal", [2, 9, 4, 7, 3, 12, 5, 6, 3], {"sd_cluster": 0.5, "sigma": 1}
-    ),
-    "Meta-regression, 10 studies, 2 moderators": moderators,
+    "Meta-regression, 12 studies, 2 moderators": moderators,
 }
 
 
