@@ -22,7 +22,7 @@ from rootstar.model.parameters import Role
 from rootstar.numerics import quietly
 from rootstar.optimum.checked import checked_estimate
 from rootstar.optimum.estimate import Estimate
-from rootstar.questions.targets import Target
+from rootstar.questions.arithmetic import Target
 from rootstar.results.summary import Summary, summarise
 from rootstar.text import Field, Tabular
 

@@ -25,7 +25,7 @@ from rootstar.models.registry import builder_for, design_from_formula
 from rootstar.numerics import Array, quietly
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.result import Optimum, Status
-from rootstar.questions.targets import Target
+from rootstar.questions.arithmetic import Target
 from rootstar.study.truths import check_complete, setting_text, stated_theta, truth_of
 from rootstar.text import Readable, bullets, digits
 

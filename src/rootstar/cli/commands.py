@@ -11,7 +11,7 @@ from rootstar.api.fit import Fit
 from rootstar.api.inference import Inference
 from rootstar.cli.arguments import FILE_OPTIONS, MODEL_OPTIONS
 from rootstar.cli.interests import feature, interests, settings
-from rootstar.cli.output import records, save_plot, show
+from rootstar.cli.output import save_plot, show
 from rootstar.data.files import read_table
 from rootstar.errors import InputError, check_choice, listed
 
@@ -186,9 +186,7 @@ def power(options: Namespace) -> None:
 
 def _show_table(options: Namespace, inference: Inference, result: Any) -> None:
     about = {"interest": inference.name, "level": options.level}
-    show(
-        options, result, lambda: {**about, "table": records(result.table), "notes": result.notes}, lambda: result.table
-    )
+    show(options, result, lambda: about | result.as_dict(), lambda: result.table)
 
 
 def draws(options: Namespace) -> None:
@@ -246,6 +244,6 @@ def demo(options: Namespace) -> None:
     show(
         options,
         f"{question}\n\n{comparison}\n\n{priors}",
-        lambda: {"nobs": fit.nobs, **comparison.as_dict(), "priors": records(priors.table)},
+        lambda: {"nobs": fit.nobs, **comparison.as_dict(), "priors": priors.records()},
         lambda: None,
     )

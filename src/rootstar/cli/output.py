@@ -23,10 +23,6 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def records(table: Any) -> list[dict[str, Any]]:
-    return table.reset_index().to_dict("records")
-
-
 def protect_inputs(options: Namespace) -> None:
     """Refuse to write to a file that the command reads, whatever link or redirection leads to it."""
     given = vars(options)

@@ -90,7 +90,7 @@ def summarise(
             single = (largest := largest_of(subjects, method)).single_level(level)
         notes = [
             *notes,
-            f"Limits and p-values hold for all {len(subjects)} rows at once. Alone, each is at {single:.2%}.",
+            f"Limits and p-values hold for all {len(subjects)} rows at once. Alone, each misses {100 * (1 - single):.3g}%.",
         ]
     for subject in subjects:
         limits, pvalue = subject.interval(single, method), _pvalue(subject, method) if with_tests else None
