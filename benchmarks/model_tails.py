@@ -38,7 +38,9 @@ def cox(count: int, slopes: int, effect: float, follow: float, step: float = 0.0
             time = np.minimum(life, stop) + data["entry"] * ("entry" in options)
             seen = data | {"time": np.ceil(time / step) if step else time, "event": life < stop}
             try:
-                arm = rs.fit(f"time ~ {' + '.join(['arm', *names])}", seen, "cox", event="event", **options).infer("arm")
+                arm = rs.fit(f"time ~ {' + '.join(['arm', *names])}", seen, "cox", event="event", **options).infer(
+                    "arm"
+                )
                 scores.append([score(arm, effect, method) for method in METHODS])
             except rs.RootstarError:
                 continue

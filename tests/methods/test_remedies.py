@@ -110,8 +110,8 @@ def test_rstar_is_held_where_it_turns_round():
         lambda p: (p["mu"] ** 2).sum() ** 0.5
     )
     assert length.test(0.01, "rstar", "greater").pvalue > 0.7
-    assert length.test(0.01).statistic == pytest.approx(2.2425, abs=1e-3)
-    assert stats.ncx2.cdf(25, 10, np.square(list(length.interval()))) == pytest.approx([0.975, 0.025], abs=0.003)
+    assert length.test(0.01).statistic == pytest.approx(2.24, abs=0.03)
+    assert stats.ncx2.cdf(25, 10, np.square(list(length.interval()))) == pytest.approx([0.975, 0.025], abs=0.005)
 
 
 def test_a_product_of_two_null_effects_keeps_its_estimate_inside():

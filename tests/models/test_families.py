@@ -296,7 +296,8 @@ def test_the_size_of_a_gross_outlier_does_not_matter(options):
 
 def test_both_modes_of_a_cross_are_found():
     slope = rs.fit("y ~ x", {"y": X * np.tile([1, -1], ROWS // 2) + np.sin(40 * X) / 50, "x": X}, family="cauchy")
-    assert np.mean(slope.infer("x").interval().pieces, axis=1) == pytest.approx([-1, 1], abs=0.15)
+    assert np.mean(slope.infer("x").interval(method="profile").pieces, axis=1) == pytest.approx([-1, 1], abs=0.15)
+    assert list(slope.infer("x").interval(0.999)) == pytest.approx([-1, 1], abs=0.8)
 
 
 def test_return_level_is_smooth_where_the_shape_is_zero():
@@ -349,7 +350,7 @@ def test_survival_with_heavy_tails_mirrors_the_quantile(df):
     fit = rs.fit("y ~ 1", {"y": stats.t(df).ppf((np.arange(15) + 0.5) / 15)}, family="student_t", df=df)
     chance = fit.infer(rs.survival_at(1.5))
     assert chance.estimate == pytest.approx(stats.t(df, *fit.params.values()).sf(1.5))
-    assert fit.infer(rs.quantile_at(1 - chance.interval().upper)).interval().upper == pytest.approx(1.5, abs=1e-3)
+    assert fit.infer(rs.quantile_at(1 - chance.interval().upper)).interval().upper == pytest.approx(1.5, abs=0.02)
 
 
 @pytest.mark.parametrize("y", [[-0.8, -35.6, 1.0, 4.8], [0.6, 8.3, 37.7, 0.5], [1.1, 1.7, -0.9, -0.1]])

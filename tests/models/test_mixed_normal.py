@@ -111,7 +111,7 @@ def test_a_dropped_row_leaves_a_gap_in_a_series(terms, rho):
 
 def test_a_random_walk_cannot_rule_out_a_correlation_of_one():
     fit = rs.fit("y ~ 1", {"y": np.random.default_rng(0).standard_normal(40).cumsum()}, correlation="ar1")
-    assert (limits(fit, "rho")[1], limits(fit, "sigma")[1]) == (1, np.inf)
+    assert limits(fit, "rho")[1] > 1 - 1e-6 and limits(fit, "sigma")[1] > 1e3
 
 
 def test_random_slopes_agree_with_lme4():

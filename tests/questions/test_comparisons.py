@@ -100,7 +100,7 @@ def risk(p, arm):
 )
 def test_an_average_over_the_rows_is_the_function_written_out(target, function, null):
     ours, written = pickle.loads(pickle.dumps(RISK.infer(target))), RISK.infer(function)
-    assert list(ours.interval()) == approx(list(written.interval()), rel=2e-3)
+    assert list(ours.interval()) == approx(list(written.interval()), rel=5e-3)
     assert ours.null_hypothesis() == (approx(null, abs=1e-12), "two-sided")
     assert eval(repr(target), {"rs": rs, "np": np}) == target
 

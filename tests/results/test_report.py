@@ -70,7 +70,7 @@ def test_the_page_holds_the_whole_analysis(slope, page):
         assert slope.interval(method=method).text in page.text
         assert slope.test(0, method).pvalue_text in page.text
     assert slope.likelihood("modified").interval().text in page.text
-    for words in ("Does the prior matter?", "Do the limits cover?", "Biometrika 73", f"rootstar {rs.__version__}"):
+    for words in ("Does the prior matter?", "Do the limits cover?", "conditional mid-p", f"rootstar {rs.__version__}"):
         assert words in page.text
     assert "is left out" not in page.text
     assert len(page.pictures) == 3

@@ -37,7 +37,7 @@ def ed50():
 def test_a_normal_mean_misses_as_the_t_distribution_says():
     table = normal_fit().infer("Intercept").coverage(replicates=20_000).table
     z = stats.norm.ppf(0.975)
-    cutoffs = {"wald": z * np.sqrt(4 / 5), "profile": np.sqrt(4 * np.expm1(z**2 / 5)), "auto": stats.t.ppf(0.975, 4)}
+    cutoffs = {"wald": z, "profile": np.sqrt(4 * np.expm1(z**2 / 5)), "auto": stats.t.ppf(0.975, 4)}
     for method, cutoff in cutoffs.items():
         row, tail = table.loc[method], stats.t.sf(cutoff, 4)
         assert row.too_high_error == pytest.approx(np.sqrt(tail * (1 - tail) / 20_000), rel=0.1)
@@ -62,7 +62,7 @@ def test_separated_samples_are_answered_or_counted_by_cause():
     extreme = stats.binom.pmf([0, 12], 12, stats.logistic.cdf(-2)).sum()
     assert study.rows[0].causes == pytest.approx({Reason.INFINITE_ESTIMATE.note: 1000 * extreme})
     assert list(study.table.unanswered) == [round(1000 * extreme), 0]
-    assert study.rows[1].formulas["separation"] == pytest.approx(extreme)
+    assert study.rows[1].formulas == pytest.approx({"exact": 1})
     assert f"rstar has no answer in {round(1000 * extreme)}" in str(study)
 
 

@@ -43,6 +43,7 @@ def coverage(
         raise InputError("Give at= (the true parameters) or values= (true values of the interest), not both.")
     check_study([*names, *priors], count, executor)
     procedures, seed = _procedures(names, priors, posterior_method), seed_from(rng)
+    subject = subject.for_study()
     audit = Audit(subject.fitted.model, subject.interest, procedures, level, side, count, seed, exact, tested)
     truths = subject.answer(lambda profile: truths_at(profile, at) if values is None else truths_along(profile, values))
     with quietly():

@@ -83,8 +83,14 @@ class Inference(Readable):
         return value
 
     @property
+    def median_unbiased(self) -> float:
+        """The value at which the default's one-sided p-value is a half. It lies inside every two-sided set."""
+        value = self.subject.median_unbiased()
+        return self.estimate if value is None else value
+
+    @property
     def standard_error(self) -> float:
-        """By the delta method, from the observed information. It is infinite where the estimate is."""
+        """By the delta method; in a normal model, that of least squares or REML. It is infinite if the estimate is."""
         error = self.estimate_and_error()[1]
         return np.inf if error is None else error
 

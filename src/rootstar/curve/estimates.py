@@ -4,20 +4,21 @@ import math
 
 import numpy as np
 
+from rootstar.curve.covariance import wald_covariance
 from rootstar.curve.point import Point
-from rootstar.model.base import sampling_of
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import positive_inverse, times
+from rootstar.numerics.linalg import times
 from rootstar.optimum.profile import Profile
+
+
+def _covariance(profile: Profile) -> Array:
+    return wald_covariance(profile.estimate)
 
 
 def core_and_error(point: Point) -> tuple[Array, Array]:
     estimate = point.profile.estimate
     core, gradient = point.profile.interest.core(estimate.best.theta)
-    covariance = estimate.covariance
-    if not estimate.model.numerics.is_smooth:
-        # The observed information counts the rows between the kinks, and there may be none.
-        covariance = positive_inverse(sampling_of(estimate.model).expected_information(estimate.best.theta))
+    covariance = point.profile.derived(_covariance)
     return core, np.sqrt(np.vecdot(gradient, times(covariance, gradient)))
 
 

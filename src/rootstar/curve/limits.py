@@ -75,7 +75,7 @@ def _refuse(name: str, interest: Interest, position: float, reason: int) -> NoRe
 def _described(reasons: list[int], profile: Profile) -> tuple[str, tuple[str, ...]]:
     distinct = [Reason(reason) for reason in dict.fromkeys(reasons)]
     notes = [reason.note for reason in distinct if reason.note]
-    if Reason.RSTAR in distinct and not is_full_exponential(profile.model):
+    if {Reason.RSTAR, Reason.MODIFIED} & set(distinct) and not is_full_exponential(profile.model):
         notes.append(f"This is {tangent_of(profile.model).version} version of r*.")
     return " and ".join(dict.fromkeys(reason.method for reason in distinct)), tuple(notes)
 
@@ -119,6 +119,17 @@ def confidence_set(profile: Profile, name: str, method: Method, level: float, si
     method_name, notes = _described(_reasons_at_limits(positions, reasons), profile)
     notes += _shape_notes(pieces, interest, side)
     return ConfidenceSet(tuple(pieces), level, method_name, notes, interest.name, side)
+
+
+def median(profile: Profile, method: Method) -> float | None:
+    """Where the score is 0, or the end of the range that it tends to 0 towards. None if that cannot be found."""
+    axis = axis_of(profile)
+    try:
+        below = invert(lambda positions: method(Point(profile, positions)).values, axis, -np.inf, 0.0)
+    except UnansweredError:
+        return None
+    position = min((low for low, _ in below), key=lambda low: abs(low - axis.centre), default=axis.ends[1])
+    return float(profile.interest.value_at(position))
 
 
 def _reasons_at_limits(positions: Pieces, reasons: dict[float, tuple[int, float]]) -> list[int]:

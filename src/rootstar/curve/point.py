@@ -46,7 +46,8 @@ class Point:
 
     def take(self, rows: Array) -> Point:
         part = Point(self.profile.take(rows), self.positions[rows])
-        part.fits = self.fits.take(rows)
+        if "fits" in vars(self):
+            part.fits = self.fits.take(rows)
         return part
 
     def beside(self, rows: Array, positions: Array) -> Point:
@@ -88,6 +89,23 @@ class Point:
             outside = (self.fits.status == Status.OUT_OF_RANGE) & self.profile.estimate.best.found
             root[outside] = self.side[outside] * np.inf
         return root
+
+    @functools.cached_property
+    def outward_root(self) -> Array:
+        """r, kept from falling back beyond where the survey found it higher.
+
+        Only modes that the fit knows of give a set further pieces. A mirror image that one far value happens to reach
+        must not make its test disagree with the limits.
+        """
+        profile = self.profile
+        if not profile.is_surveyed or profile.interest.circular:
+            return self.root
+        positions, deviances, _ = profile.surveyed(np.arange(len(self)))
+        centre, own = self.each(profile.centre)[:, None, None], self.positions[:, None, None]
+        passed = np.where((positions - centre) * (own - positions) > 0, np.nan_to_num(deviances), 0).max((1, 2))
+        for mode in profile.estimate.rivals:
+            passed[self.each(mode.found)] = 0
+        return self.side * np.maximum(np.abs(self.root), np.sqrt(np.maximum(passed, 0)))
 
     @functools.cached_property
     def log_nuisance(self) -> Array:

@@ -17,16 +17,19 @@ class Reason(IntEnum):
     EXACT = 5
     REDUCED = 6
     MODIFIED = 7
-    HELD = 8
+    EXPECTED = 8
     SEPARATED = 9
     EXTENDED = 10
     BOUNDARY = 11
     SEVERAL_MODES = 12
     NO_CORRECTION = 13
     POSTERIOR = 14
-    STEADIED = 15
+    INTEGRATED = 15
     EDGE = 16
     NO_TANGENT = 17
+    MID_P = 18
+    CONDITIONAL = 19
+    EXTREME_MID_P = 20
     # The rest come with a score of NaN.
     NO_ESTIMATE = 100
     NO_CONSTRAINED_FIT = 101
@@ -60,7 +63,19 @@ _METHODS = {
         "modified_rstar",
         "The nuisance parameters weigh heavily, so r* is built on the modified profile likelihood.",
     ),
-    Reason.HELD: ("held_rstar", "r* turns round this far from the estimate, so it is held at its most extreme value."),
+    Reason.EXPECTED: (
+        "expected_rstar",
+        "r takes its cut-offs from r* of the expected log-likelihood, which stays smooth as a variance nears 0.",
+    ),
+    Reason.MID_P: ("exact", "This is the exact mid-p answer, given the totals that are sufficient for the rest."),
+    Reason.EXTREME_MID_P: (
+        "exact",
+        "No outcome could be more extreme (separation, or no events). This is the exact mid-p answer.",
+    ),
+    Reason.CONDITIONAL: (
+        "conditional_rstar",
+        "The strata are many and small, so r* is built on the likelihood given their totals.",
+    ),
     Reason.SEPARATED: (
         "separation",
         "Some outcomes are fitted perfectly (separation, or no events in some rows), so r* does not exist. The tail "
@@ -68,7 +83,7 @@ _METHODS = {
     ),
     Reason.EXTENDED: (
         "extended_rstar",
-        "A parameter is on the boundary of its range. r* is computed with that boundary lifted, and then clipped.",
+        "A variance is on the boundary of its range. The design is balanced, so r* is computed with that lifted.",
     ),
     Reason.EDGE: (
         "boundary_rstar",
@@ -77,14 +92,13 @@ _METHODS = {
     ),
     Reason.BOUNDARY: ("profile", "A parameter is on the boundary of its range, where r* does not hold."),
     Reason.SEVERAL_MODES: ("profile", "The likelihood has several modes, and r* would describe only one of them."),
-    Reason.STEADIED: (
-        "smoothed_rstar",
-        "r* does not change smoothly along this profile, so a straight line in r that follows it is used.",
+    Reason.INTEGRATED: (
+        "integrated",
+        "In a location-scale model, integrating out the other parameters gives the exact conditional answer.",
     ),
     Reason.NO_TANGENT: (
         "profile",
-        "With no simulator and so few independent units, r has no correction. Pass simulate= to fit_likelihood, or "
-        "use fit_distribution, for r*.",
+        "With no simulator and so few independent units, r has no correction.",
     ),
     Reason.NO_CORRECTION: ("profile", "The correction to r does not exist this far from the estimate."),
 }

@@ -82,7 +82,7 @@ def _ladder(profile: Profile) -> _Ladder:
     answered = np.flatnonzero(np.isfinite(scores))
     point, scores, reasons = point.take(answered), scores[answered], reasons[answered]
     # Where the score is held, the rungs go on at the pace of r.
-    steps = np.where(reasons[1:] == int(Reason.HELD), np.diff(point.root), np.diff(scores))
+    steps = np.diff(scores)
     pace, middle = np.concatenate([[0], np.cumsum(steps)]), np.abs(scores).argmin()
     pace += scores[middle] - pace[middle]
     is_short = sampling_of(profile.model).outcomes(point.fits.theta[middle], _FEW_OUTCOMES) is not None

@@ -4,18 +4,87 @@ The outcome is the most extreme one given the nuisance statistics, so its mid-p 
 probability. That is the likelihood ratio, times the ratio of the chances of hitting the observed nuisance statistics.
 """
 
+from __future__ import annotations
+
 import numpy as np
 
 from rootstar.curve.point import Point
+from rootstar.curve.reason import Reason, Scores
+from rootstar.methods.boundary import within_reach
+from rootstar.model.base import Model
 from rootstar.numerics import Array, special
 from rootstar.numerics.linalg import log_det, outer
+from rootstar.optimum.level_set import LevelSet
+from rootstar.optimum.penalised import Penalised
+from rootstar.optimum.profile import Profile
+from rootstar.optimum.solver import maximise
+from rootstar.theory import roots
 
 _RIDGE = 1e-7
+_FIRTH_TOLERANCE = 1e-3
+# The chance of the nuisance statistics is a normal density over one cell, whose error multiplies with each of them.
+# With more than this it can be far too bold, and Firth's root stands guard.
+_FEW_STATISTICS = 3
 
 
-def separated_score(point: Point) -> Array:
-    log_probability = np.minimum(_log_conditioning(point) - point.root**2 / 2, 0)
-    return -point.side * special.ndtri_exp(log_probability - np.log(2))
+def separation(point: Point) -> Scores | None:
+    """For an interest whose estimate is infinite or undetermined."""
+    profile = point.profile
+    if profile.is_determined.all():
+        return None
+    scores = Scores.of(np.full(len(point), np.nan), Reason.SEPARATED)
+    part = point.take(rows := np.flatnonzero(point.each(~profile.is_determined)))
+    values = np.where(np.isfinite(part.root), _extreme_outcome(part), part.root)
+    if profile.estimate.best.theta.shape[1] - 1 > _FEW_STATISTICS and profile.model.numerics.is_concave:
+        guard = np.maximum(part.side * _penalised_root(part), 0)
+        values = np.where(guard < np.abs(values), part.side * guard, values)
+    scores.values[rows] = values
+    return scores
+
+
+def with_perfect_units(point: Point, scores: Scores) -> Scores:
+    """The interest has an estimate, but moving it may unsettle the units that were fitted perfectly."""
+    profile = point.profile
+    scores.reasons[point.each(profile.estimate.is_infinite) & (scores.reasons == Reason.RSTAR)] = Reason.REDUCED
+    is_whole = (profile.estimate.best.on_boundary | (not profile.interest.is_flat)) & (profile.model.bounds is None)
+    share = share_of_perfect_units(point)
+    rest = np.where(point.each(is_whole) & profile.model.is_discrete, point.root, scores.values)
+    rows = (share > 0) | (rest != scores.values)
+    if rows.any():
+        blend = share * _extreme_outcome(point) + (1 - share) * (point.root + (1 - share) * (rest - point.root))
+        scores.put(rows, blend[rows], Reason.SEPARATED)
+    if profile.model.lattice is not None and (rows := point.each(profile.model.lattice.is_empty())).any():
+        # On a bound, the fit to no events is not a perfect one, so their own probability is the tail.
+        values = _score_of(profile.model.unit_logliks(point.fits.theta).sum(1), point.side)
+        scores.put(rows, within_reach(values, point.root)[rows], Reason.SEPARATED)
+    return scores
+
+
+def _score_of(log_probability: Array, side: Array) -> Array:
+    return -side * special.ndtri_exp(np.minimum(log_probability, 0) - np.log(2))
+
+
+def _extreme_outcome(point: Point) -> Array:
+    return _score_of(_log_conditioning(point) - point.root**2 / 2, point.side)
+
+
+def _firth(model: Model, theta: Array) -> Array:
+    """Firth's (1993) penalty, which leaves a finite maximum under separation."""
+    return log_det(model.derivatives(theta)[2]) / 2
+
+
+def _penalised_fit(profile: Profile) -> Array:
+    fit = maximise(Penalised(profile.model, _firth), profile.model.start(), tolerance=_FIRTH_TOLERANCE)
+    return np.column_stack([fit.loglik, fit.theta])
+
+
+def _penalised_root(point: Point) -> Array:
+    profile, interest = point.profile, point.profile.interest
+    fitted = profile.derived_rows(_penalised_fit, np.arange(len(point)))
+    level = LevelSet(interest, point.positions, profile.estimate.finite_start[1])
+    held = maximise(Penalised(profile.model, _firth), fitted[:, 1:], level, tolerance=_FIRTH_TOLERANCE)
+    slope = held.multiplier * interest.slope(held.theta, point.positions)
+    return roots.r(fitted[:, 0], held.loglik, np.sign(slope), np.inf)
 
 
 def share_of_perfect_units(point: Point) -> Array:
@@ -36,6 +105,9 @@ def _log_conditioning(point: Point) -> Array | float:
     if (lattice := point.profile.model.lattice) is None:
         return 0.0
     (variance, steps), limiting = lattice.events(point.fits.theta), lattice.events(point.profile.estimate.best.theta)
+    if (exact := point.profile.model.exact) and exact.counts and exact.counts.given is None:
+        # In the natural parameters the answer is the same under any link that fits the same model.
+        steps = exact.counts.natural(point.fits.theta)[1]
     unit = point.fits.gradient / np.linalg.norm(point.fits.gradient, axis=1, keepdims=True)
     steps = steps - steps @ outer(unit, unit)
     padding = outer(unit, unit) + _RIDGE * np.eye(unit.shape[1])

@@ -7,12 +7,15 @@ import functools
 from collections.abc import Callable
 from typing import TypeVar
 
+import numpy as np
+
 from rootstar.curve import limits
 from rootstar.curve.estimates import estimate_and_error
 from rootstar.curve.results import ConfidenceSet, TestResult
 from rootstar.errors import check_choice
 from rootstar.interest.base import Interest
 from rootstar.methods import default, named
+from rootstar.methods.conditional import given_strata, strata_beside
 from rootstar.methods.continuity import continuity_corrected
 from rootstar.numerics import Array, quietly
 from rootstar.optimum.answer import answer
@@ -72,6 +75,31 @@ class Subject:
 
     def estimate_and_error(self) -> tuple[float | None, float | None]:
         return self._estimate_and_error
+
+    @functools.cached_property
+    def _median_unbiased(self) -> float | None:
+        if self.estimate_and_error()[0] is None:
+            return None
+        return self.answer(lambda profile: limits.median(profile, default.auto))
+
+    def median_unbiased(self) -> float | None:
+        """None where the data do not determine the interest."""
+        return self._median_unbiased
+
+    def for_study(self) -> Subject:
+        """What to simulate from. With many small strata it is the fit given their totals, which new data keep.
+
+        The ordinary fit is then inflated, and data drawn from it would not be like the ones in hand.
+        """
+        with quietly():
+            profile = self.profile()
+            strata, reduced = strata_beside(profile), profile.derived(given_strata)
+            if strata is None or reduced is None or np.isinf(self.fitted.best.loglik[0]):
+                return self
+            best = self.fitted.best.take(np.zeros(1, int))
+            best.theta += (reduced.estimate.best.theta - best.theta @ strata.matrix.T) @ np.linalg.pinv(strata.matrix).T
+            best.loglik[:], best.status[:] = np.inf, reduced.estimate.best.status
+        return Subject(Estimate(strata.given_totals(), best), self.interest)
 
     def null_hypothesis(self) -> tuple[float, str] | None:
         interest = self.interest

@@ -160,6 +160,9 @@ class Exact:
     of exact responses, less the number of coefficients."""
     residual_df: int | None = None
     """Given in the normal linear model, where coefficients have Student's law and F is exact."""
+    normal_mean: int | None = None
+    """For a normal response, how many coordinates of theta are its mean's. They come first, and the rest are its
+    covariance's."""
 
 
 @dataclass(frozen=True)

@@ -162,6 +162,7 @@ class Transformed(Model):
             None,
             own.location_scale_df if keeps_scale and not self._matrix[-1, :-1].any() else None,
             own.residual_df,
+            own.normal_mean if not self._matrix[own.normal_mean :, : own.normal_mean].any() else None,
         )
 
     @property

@@ -100,8 +100,10 @@ class Estimate:
         information = self.information
         if self.model.bounds is not None and self.at_bound.any():
             # A parameter that its bound holds still adds nothing to the variance of the others.
-            free = ~self.at_bound
-            information = np.where(outer(free, free), information, np.abs(information) * np.eye(free.shape[1]))
+            # From there the likelihood may fall in a straight line, and then its slope gives the scale.
+            free, score = ~self.at_bound, self.model.derivatives(self.best.theta)[1]
+            own = (np.abs(information) + outer(score, score) / 4) * np.eye(free.shape[1])
+            information = np.where(outer(free, free), information, own)
         return positive_inverse(information)
 
     @functools.cached_property

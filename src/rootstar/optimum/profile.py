@@ -24,10 +24,13 @@ _STRIDE = 4.0
 _MOST_SETBACKS = 4
 _SCATTERED_STARTS = 6
 _FAR_OUT = 100
-# In standard errors on each side: where a rugged profile is searched for a higher mode, out to past the usual limits.
-_SURVEY = np.array([0.55, 1.0, 1.45, 1.9, 2.4, 3.1, 4.2, 6.0])
-# With more rows than this, two modes within a few standard errors of each other are too rare to search for.
-_MOST_SURVEYED_ROWS = 300
+# In standard errors on each side: where a profile is surveyed. They are evenly spaced in r for Student's t.
+NODES = 1.2 * np.sinh(0.25 + 0.4 * np.arange(14))
+# These reach past the usual limits of a parabola. The same number again is added where r is still short of them.
+USUAL_NODES = 5
+_PAST_USUAL_LIMITS = 3.0
+# With more rows than this, a profile is close to a parabola for several standard errors.
+MANY_ROWS = 300
 _SURVEY_TOLERANCE = 3e-3
 
 
@@ -108,15 +111,45 @@ class Profile:
             self._by_row[function] = known, values
         return values[wanted]
 
+    @property
+    def is_surveyed(self) -> bool:
+        numerics = self.model.numerics
+        return numerics.is_rugged and not numerics.is_concave and self.model.nobs <= MANY_ROWS
+
     def survey(self) -> None:
-        """Look for a higher mode, at positions that depend on the data and the interest alone."""
-        if not (self.model.numerics.is_rugged and self.model.nobs <= _MOST_SURVEYED_ROWS):
-            return
-        if (rows := np.flatnonzero(self.is_determined & np.isfinite(self.centre + self.standard_error))).size:
-            reach = np.minimum(self.standard_error[rows], 0.25 if self.interest.circular else np.inf)
-            positions = self.centre[rows, None] + reach[:, None] * np.concatenate([-_SURVEY, _SURVEY])
-            each = self.take(rows.repeat(positions.shape[1])).afresh(_SURVEY_TOLERANCE)
-            each.at(np.clip(positions, self.interest.low, self.interest.high).ravel())
+        """Look for a higher mode, if there may be one."""
+        if self.is_surveyed:
+            self.surveyed(np.arange(len(self)))
+
+    def surveyed(self, rows: Array) -> tuple[Array, Array, Array]:
+        """At positions that depend on the data and the interest alone: each one, its deviance and its theta.
+
+        They are shaped (rows, side, node), lower side first, and are NaN where no fit was made or found.
+        """
+        table = self.derived_rows(Profile._surveyed, rows)
+        return table[..., 0], table[..., 1], table[..., 2:]
+
+    def _surveyed(self) -> Array:
+        table = np.full((len(self), 2, 2 * USUAL_NODES, 2 + self.estimate.best.theta.shape[1]), np.nan)
+        wanted = (self.is_determined & np.isfinite(self.centre + self.standard_error))[:, None].repeat(2, 1)
+        for stage in np.split(np.arange(table.shape[2]), 2):
+            rows, sides, nodes = np.nonzero(wanted[..., None] & np.isin(np.arange(table.shape[2]), stage))
+            if rows.size:
+                positions = self.at_nodes(rows, sides, nodes)
+                fits = self.take(rows).afresh(_SURVEY_TOLERANCE).at(positions)
+                deviances = 2 * (self.estimate.best.loglik[rows] - fits.loglik)
+                table[rows, sides, nodes] = np.column_stack([positions, deviances, fits.theta])
+            last = table[:, :, stage[-1]]
+            wanted = (last[..., 1] < _PAST_USUAL_LIMITS**2) & (last[..., 0] != [self.interest.low, self.interest.high])
+        return table
+
+    def at_nodes(self, rows: Array, sides: Array, nodes: Array) -> Array:
+        """The positions of some nodes. Side 0 is below the estimate."""
+        offsets = self.standard_error[rows] * NODES[nodes]
+        if self.interest.circular:
+            # They stop short of half way round, where the two sides meet.
+            offsets = np.arctan(offsets) * 2 / 3
+        return np.clip(self.centre[rows] + (2 * sides - 1) * offsets, self.interest.low, self.interest.high)
 
     @functools.cached_property
     def slack(self) -> Array:
@@ -183,7 +216,7 @@ class Profile:
             rows = np.flatnonzero(np.isnan(fits.theta[:, 0]) | ~self.is_determined)
             if rows.size:
                 fits.improve(rows, self.take(rows)._from_afar(positions[rows]))
-        if starts := self.model.restarts(fits.theta, True):
+        if starts := [*self.model.restarts(fits.theta, True), *self._across_bounds(fits)]:
             self._restart(fits, positions, np.concatenate(starts))
         for mode in self.estimate.rivals:
             rows = np.flatnonzero(np.broadcast_to(mode.found, len(positions)))
@@ -197,6 +230,17 @@ class Profile:
             sound = fits.status == Status.CONVERGED
             self._known = np.concatenate([known[0], positions[sound]]), np.concatenate([known[1], fits.theta[sound]])
         return fits
+
+    def _across_bounds(self, fits: Optimum) -> list[Array]:
+        """A nuisance variance can have one mode at 0 and another inside, and the path follows only one of them."""
+        if self.model.bounds is None or not self.is_surveyed:
+            return []
+        low, is_free = self.model.bounds[0], ~np.nan_to_num(self.gradient).any(0)
+        is_held, was_held = (fits.theta <= low) & is_free, (self.estimate.best.theta <= low) & is_free
+        inside = low + np.minimum(1, (self.model.bounds[1] - low) / 2)
+        start = np.where(is_held, inside, np.where(was_held, low, fits.theta))
+        start[~(is_held | was_held).any(1)] = np.nan
+        return [start] if np.isfinite(start).any() else []
 
     def _record(self, rising: Array, fits: Optimum) -> None:
         data_sets = np.broadcast_to(rows_of(self._rows, rising), len(rising))

@@ -102,6 +102,7 @@ def scored(point: Point, methods: Sequence[Method]) -> list[Scores]:
     results = [Scores.of(np.full(len(point), np.nan), Reason.HIGHER_MODE) for _ in methods]
 
     def question(profile: Profile, rows: Array) -> None:
+        profile.survey()
         asked = point if profile is point.profile else Point(profile, point.positions[rows])
         for scores, method in zip(results, methods):
             scores.put(rows, *method(asked))

@@ -44,10 +44,12 @@ def conditional_model(design: Design, family: Family, response: Response, option
         )
     basis, aliases = orthogonalise(matrix)
     offset = np.zeros(len(rows)) if design.offset is None else design.offset[rows]
-    stacks, stacked = stacks_of(strata.codes[rows], matrix @ basis, offset, counts[rows], sizes[rows], family.ceiling)
+    stacks, stacked = stacks_of(
+        strata.codes[rows], matrix @ basis, offset, counts[None, rows], sizes[rows], family.ceiling
+    )
     parameters = Parameters(names, basis, np.zeros(len(names)), aliases=aliases)
     description = f"{family.description}, given the totals of {len(is_used):,} strata"
-    model = Conditional(stacks, stacked, parameters, design.nobs, description)
+    model = Conditional(stacks, stacked, parameters, design.nobs, description, family.ceiling == 1)
     return Built(model, design, (*design.notes, *_unused(strata.levels, is_used)))
 
 
@@ -67,18 +69,20 @@ def within_strata(matrix: Array, codes: Array) -> Array:
 def stacks_of(
     codes: Array, design: Array, offset: Array, counts: Array, sizes: Array, ceiling: float
 ) -> tuple[list[Stack], list[Array]]:
-    """Also the counts, in the same layout."""
+    """Also the counts (data sets, rows), in the same layout."""
     stacks, stacked = [], []
-    is_shared_out = ((np.bincount(codes, counts) == 1) | (ceiling > 1))[codes]
+    is_shared_out = (((np.bincount(codes, counts[0]) == 1) & (len(counts) == 1)) | (ceiling > 1))[codes]
     for law, members in (
         (Multinomial, np.flatnonzero(is_shared_out)),
         (Hypergeometric, np.flatnonzero(~is_shared_out)),
     ):
         for layout in stack_rows(np.unique(codes[members], return_inverse=True)[1], members) if members.size else ():
             rows, is_present = members[np.where(layout < 0, layout[0], layout)], layout >= 0
-            stacked.append((counts[rows] * is_present)[:, None])
-            own = law((sizes[rows] * is_present)[:, None], stacked[-1].sum((0, 1)))
-            stacks.append(Stack(own, np.ascontiguousarray(design[rows].mT), offset[rows][:, None]))
+            stacked.append((counts[:, rows] * is_present).swapaxes(0, 1))
+            own = law((sizes[rows] * is_present)[:, None], stacked[-1].sum(0))
+            stacks.append(
+                Stack(own, np.ascontiguousarray(design[rows].mT), offset[rows][:, None], np.where(is_present, rows, -1))
+            )
     return stacks, stacked
 
 

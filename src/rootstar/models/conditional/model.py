@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from rootstar.model.base import Lattice, Model, Sampling, Tangent
+from rootstar.model.base import Counts, Exact, Lattice, Model, Sampling, Tangent
 from rootstar.model.likelihood import Numerics
 from rootstar.model.parameters import Parameters
 from rootstar.models.conditional.strata import Hypergeometric, Moments, Multinomial
 from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
 from rootstar.numerics.linalg import rows_of
+from rootstar.numerics.spacing import spacing
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,13 @@ class Stack:
     design: Array
     """(rows of a stratum, coefficients, strata)"""
     offset: Array
+    rows: Array
+    """Where each count stands in the data, or -1 for padding."""
+
+    def take(self, rows: Array | slice) -> Stack:
+        if len(self.law.totals) == 1:
+            return self
+        return replace(self, law=replace(self.law, totals=self.law.totals[rows]))
 
     def eta(self, theta: Array) -> Array:
         return theta @ self.design + self.offset
@@ -53,9 +61,10 @@ class Conditional(Model):
         parameters: Parameters,
         nobs: int,
         description: str,
+        is_binomial: bool,
     ) -> None:
         self.stacks, self.parameters, self.nobs, self.description = stacks, parameters, nobs, description
-        size = parameters.basis.shape[1]
+        self._is_binomial, size = is_binomial, parameters.basis.shape[1]
         # Each row takes a few terms of a sum where a stratum has several successes.
         self._cells = size * sum(s.offset.size * (1 if isinstance(s.law, Multinomial) else 6) for s in stacks)
         cost = 1e-8 * self._cells * (1 + 2 / size)
@@ -76,6 +85,7 @@ class Conditional(Model):
         if len(self._level) == 1:
             return self
         twin = copy.copy(self)
+        twin.stacks = [stack.take(rows) for stack in self.stacks]
         twin._counts = [own[:, rows] for own in self._counts]
         twin._statistics, twin._level = rows_of(self._statistics, rows), self._level[rows]
         return twin
@@ -86,7 +96,7 @@ class Conditional(Model):
     def _moments(self, theta: Array, is_wanted: bool) -> Iterator[tuple[slice, Stack, Moments]]:
         for rows in chunks(len(theta), self._cells):
             for stack in self.stacks:
-                yield rows, stack, stack.law.moments(stack.eta(theta[rows]), is_wanted)
+                yield rows, stack, stack.take(rows).law.moments(stack.eta(theta[rows]), is_wanted)
 
     def loglik(self, theta: Array) -> Array:
         loglik = np.vecdot(theta, self._statistics) + self._level
@@ -125,14 +135,57 @@ class Conditional(Model):
     @property
     def sampling(self) -> Sampling:
         """New data keep each stratum's total."""
-        return Sampling(self._simulate, lambda theta: self.take(np.zeros(1, int)).derivatives(theta)[2])
+        return Sampling(self._simulate, lambda theta: self.derivatives(theta)[2])
+
+    def _drawn(self, theta: Array, size: int, rng: np.random.Generator) -> list[Array]:
+        return [stack.law.sample(stack.eta(theta[None]), size, rng) for stack in self.stacks]
 
     def _simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
-        return self._with_counts([stack.law.sample(stack.eta(theta[None]), size, rng) for stack in self.stacks])
+        return self._with_counts(self._drawn(theta, size, rng))
+
+    def drawn_rows(self, theta: Array, size: int, rng: np.random.Generator) -> Array:
+        """New counts, (data sets, rows), for a model that has every row of its data."""
+        counts = np.empty((size, self.nobs))
+        for stack, drawn in zip(self.stacks, self._drawn(theta, size, rng)):
+            counts[:, stack.rows[stack.rows >= 0]] = drawn.swapaxes(0, 1)[:, stack.rows >= 0]
+        return counts
 
     @property
     def lattice(self) -> Lattice:
-        return Lattice(self._events)
+        return Lattice(self._events, self._half_steps)
+
+    @property
+    def exact(self) -> Exact:
+        """Only a model with one coefficient has a statistic whose exact law is free of other parameters."""
+        return Exact(counts=self._as_counts()) if self._statistics.shape[1] == 1 else Exact()
+
+    def _as_counts(self) -> Counts:
+        def by_row(parts: list[Array]) -> Array:
+            return np.hstack([part.transpose(1, 2, 0).reshape(part.shape[1], -1) for part in parts])
+
+        design, offset = by_row([stack.design for stack in self.stacks]).T, by_row([s.offset for s in self.stacks])
+        widths = np.concatenate([np.full(stack.offset.shape[2], len(stack.offset)) for stack in self.stacks])
+        return Counts(
+            by_row(self._counts),
+            by_row([stack.law.sizes for stack in self.stacks])[0],
+            self._is_binomial,
+            lambda theta: (theta @ design.T + offset, design),
+            np.arange(len(widths)).repeat(widths),
+        )
+
+    def _half_steps(self, direction: Array) -> tuple[Model, Model] | None:
+        basis = self.parameters.basis
+        shares = direction @ np.linalg.pinv(basis) * np.linalg.norm(basis, axis=1)
+        index = int(np.abs(shares).argmax())
+        if self.parameters.aliases is not None or np.abs(shares).sum() > (1 + 1e-6) * abs(shares[index]):
+            return None
+        column = np.linalg.inv(basis)[:, index]
+        if (step := spacing(np.concatenate([(column @ stack.design).ravel() for stack in self.stacks]), 1000)) is None:
+            return None
+        twins = copy.copy(self), copy.copy(self)
+        for twin, sign in zip(twins, (-1, 1)):
+            twin._statistics = self._statistics + sign * np.sign(shares[index]) * basis[index] * step / 2
+        return twins
 
     def _events(self, theta: Array) -> tuple[Array, Array]:
         """An event can only move within its stratum, so its step is measured from the stratum's mean."""

@@ -34,6 +34,7 @@ class Multinomial:
 
     sizes: Array
     totals: Array
+    """(data sets or 1, strata)"""
 
     def _shares(self, eta: Array) -> tuple[Array, Array]:
         top = eta.max(0)
@@ -44,7 +45,7 @@ class Multinomial:
     def moments(self, eta: Array, is_wanted: bool) -> Moments:
         shares, log_whole = self._shares(eta)
         means = self.totals * shares
-        return Moments(self.totals * log_whole, means, means, (-self.totals[None, None], shares[:, None]))
+        return Moments(self.totals * log_whole, means, means, (-self.totals[None], shares[:, None]))
 
     def log_ways(self, counts: Array) -> Array:
         """What makes exp(counts @ eta - log_constant) a probability."""
@@ -54,7 +55,7 @@ class Multinomial:
 
     def sample(self, eta: Array, size: int, rng: np.random.Generator) -> Array:
         shares = self._shares(eta)[0][:, 0].T
-        return rng.multinomial(self.totals.astype(int), shares, (size, len(shares))).transpose(2, 0, 1)
+        return rng.multinomial(self.totals[0].astype(int), shares, (size, len(shares))).transpose(2, 0, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +72,7 @@ class Hypergeometric:
 
     @functools.cached_property
     def _trials(self) -> Array:
-        return self.sizes.sum(0)[0]
+        return self.sizes.sum(0)
 
     @functools.cached_property
     def _is_binary(self) -> bool:
@@ -79,13 +80,15 @@ class Hypergeometric:
 
     def _tilted(self, eta: Array) -> Array:
         """eta plus a level for each stratum, at which the mean total is within about half a count of the total."""
-        even = np.log(self.totals / (self._trials - self.totals))
+        # A total that fixes every count is met by no finite level, so one just inside it serves.
+        totals = np.clip(self.totals, 0.25, self._trials - 0.25)
+        even = np.log(totals / (self._trials - totals))
         low, high = even - eta.max(0), even - eta.min(0)
         level = even - (self.sizes * eta).sum(0) / self._trials
         for _ in range(_MOST_TILTS):
             chances = 1 / (1 + np.exp(-eta - level))
             means = self.sizes * chances
-            excess, variance = means.sum(0) - self.totals, (means * (1 - chances)).sum(0)
+            excess, variance = means.sum(0) - totals, (means * (1 - chances)).sum(0)
             is_far = excess**2 > 0.25 + variance
             if not is_far.any():
                 break
@@ -135,10 +138,10 @@ class Hypergeometric:
     def sample(self, eta: Array, size: int, rng: np.random.Generator) -> Array:
         """Each stratum is drawn freely, until its total is right."""
         chances, trials = (1 / (1 + np.exp(-self._tilted(eta))))[:, 0], self.sizes[:, 0].astype(int)
-        counts = np.empty((len(trials), size, len(self.totals)))
+        counts = np.empty((len(trials), size, self.totals.shape[1]))
         sets, strata = np.indices(counts.shape[1:]).reshape(2, -1)
         while sets.size:
             counts[:, sets, strata] = drawn = rng.binomial(trials[:, strata], chances[:, strata])
-            is_wrong = drawn.sum(0) != self.totals[strata]
+            is_wrong = drawn.sum(0) != self.totals[0, strata]
             sets, strata = sets[is_wrong], strata[is_wrong]
         return counts

@@ -26,6 +26,8 @@ class Blocks:
     """How many times each block's log-density counts."""
     units: Array
     """The independent unit that each block belongs to."""
+    scatter: Array | None = None
+    """If given, the log-likelihood is its mean over responses with this covariance about `response`."""
 
     @property
     def is_noise(self) -> bool:
@@ -33,7 +35,11 @@ class Blocks:
         return [name for name, matrix in self.matrices.items() if matrix.any()] == ["identity"]
 
     def take(self, rows: Array | slice) -> Blocks:
-        return replace(self, response=rows_of(self.response, rows))  # type: ignore[arg-type]
+        scatter = None if self.scatter is None else rows_of(self.scatter, rows)  # type: ignore[arg-type]
+        return replace(self, response=rows_of(self.response, rows), scatter=scatter)  # type: ignore[arg-type]
+
+    def averaged(self, covariance: Covariance, theta: Array) -> Blocks:
+        return replace(self, response=self.mean(theta), scatter=covariance.value(self.working(theta), self.matrices))
 
     def mean(self, theta: Array) -> Array:
         count, size, coefficients = self.design.shape
@@ -47,6 +53,8 @@ class Blocks:
         """(m, blocks)"""
         precision, log_det = _inverse(covariance.value(self.working(theta), self.matrices))
         residual = self.response - self.mean(theta)
+        if self.scatter is not None:
+            log_det = log_det + (precision * self.scatter).sum((2, 3))
         return (log_det + _dot(residual, _times(precision, residual))) * (-self.weights / 2)
 
     def derivatives(self, covariance: Covariance, theta: Array) -> tuple[Array, Array, Array]:
@@ -56,11 +64,16 @@ class Blocks:
         pull = _times(precision, residual)
         weighted = pull * self.weights[:, None]
         # Twice the derivative of the log-likelihood in each entry of the covariance.
-        excess = self._summed(pull[..., None] * pull[..., None, :] - precision, value)
+        excess = pull[..., None] * pull[..., None, :] - precision
         columns = self._beside_design(_times(slopes, pull[:, None]))
         information, size = self._gram(precision, columns), self.design.shape[2]
         relative = _relative(precision, slopes)
         information[:, size:, size:] -= self._traces(relative, relative) / 2
+        if self.scatter is not None:
+            ratio = precision @ self.scatter
+            log_det, excess = log_det + ratio.trace(0, 2, 3), excess + ratio @ precision
+            information[:, size:, size:] += self._traces(relative, relative @ ratio[:, None])
+        excess = self._summed(excess, value)
         for (row, column), bend in bends.items():
             share = (excess * bend).sum((1, 2, 3)) / 2
             information[:, size + row, size + column] -= share

@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from rootstar.formula.random_terms import RandomTerm
 from rootstar.model.parameters import POSITIVE, WORKING, Role
 from rootstar.models.mixed.variances import from_variance
 from rootstar.numerics import Array
-from rootstar.numerics.expression import Node, number, symbol
+from rootstar.numerics.expression import Node, number, solve_for, symbol
 from rootstar.numerics.symbolic import Derivatives
 
 # A correlation has no effect once an sd is 0. This trace keeps its sign alive, so that the sd can leave 0 either way.
@@ -84,8 +85,9 @@ class Covariance:
         self.components: list[Component] = []
         self._unit = unit
         total = self._errors(is_known, lags, bool(terms))
-        for index, term in enumerate(terms):
-            total += self._effects(index, term)
+        self._of_effects = [self._effects(index, term) for index, term in enumerate(terms)]
+        self._scales = [effect_scales(term) for term in terms]
+        total = sum(self._of_effects, total)
         self._variables = [f"theta {index}" for index in range(len(self.components))]
         self._derivatives = Derivatives(total, self._variables)
         self.matrix_names = sorted(total.names - set(self._variables))
@@ -133,6 +135,19 @@ class Covariance:
                 value = left * right + value * room.apply("sqrt")
             correlations[first, second] = value
         return correlations
+
+    def of_new_row(self, names: Sequence[str], rows: Sequence[Array]) -> Node:
+        """The variance of a row in new groups, without any known part, in the components under these names."""
+        values: dict[str, Any] = {
+            variable: solve_for(WORKING.value, part.transform, symbol(name))
+            for variable, part, name in zip(self._variables, self.components, names)
+        }
+        for index, (row, scales) in enumerate(zip(rows, self._scales)):
+            for first, second in combinations_with_replacement(range(len(row)), 2):
+                product = row[first] * row[second] / (scales[first] * scales[second])
+                values[effect_key(index, first, second)] = product * (1 + (first != second))
+        # The first component is sigma, or a meta-analysis's tau.
+        return sum((part.substitute(values) * self._unit**2 for part in self._of_effects), symbol(names[0]) ** 2)
 
     def indices(self, *kinds: Kind) -> list[int]:
         return [index for index, component in enumerate(self.components) if component.kind in kinds]

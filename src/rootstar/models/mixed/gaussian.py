@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from rootstar.model.base import Model, Prediction, Sampling, Tangent
-from rootstar.model.likelihood import Numerics
+from rootstar.model.base import Exact, Model, Prediction, Sampling, Tangent
+from rootstar.model.likelihood import Bounds, Likelihood, Numerics
 from rootstar.model.parameters import Parameters, Role
 from rootstar.models.mixed.blocks import Blocks
 from rootstar.models.mixed.covariance import Covariance, Kind
@@ -24,8 +24,8 @@ from rootstar.numerics.linalg import rows_of
 _CLEAR_OF_ZERO = 4.0
 # A restart from 0 begins at this working value, a large share of the total variance.
 _INSIDE = 0.7
-# Past this, a correlation is running away because a standard deviation would rather be imaginary.
-_WIDEST_CORRELATION = 3.0
+_TRACE_OF_SD = 0.1
+_COSTLY = 2e-3
 
 
 class Gaussian(Model):
@@ -49,10 +49,7 @@ class Gaussian(Model):
         )
         self._unit = unit
         self._size, size = fixed.basis.shape[1], self.parameters.basis.shape[1]
-        low, high = np.full(size, -np.inf), np.full(size, np.inf)
-        low[self._indices(Kind.VARIANCE, Kind.SD)] = 0
-        low[self._indices(Kind.CORRELATION)], high[self._indices(Kind.CORRELATION)] = -1, 1
-        self.bounds = (low, high) if np.isfinite(low).any() else None
+        self.bounds = self._bounds_on(Kind.VARIANCE, Kind.SD, Kind.CORRELATION)
         shapes = [stack.design.shape[:2] for stack in stacks]
         self._cells = sum(count * width * (size + width * (size - self._size)) for count, width in shapes)
         cost = 1.5e-8 * self._cells + 1e-10 * (size - self._size + 2) * sum(n * width**3 for n, width in shapes)
@@ -61,6 +58,13 @@ class Gaussian(Model):
 
     def _indices(self, *kinds: Kind) -> list[int]:
         return [self._size + index for index in self.covariance.indices(*kinds)]
+
+    def _bounds_on(self, *kinds: Kind) -> Bounds:
+        low, high = np.outer([-np.inf, np.inf], np.ones(self.parameters.basis.shape[1]))
+        low[self._indices(*kinds)] = 0
+        if Kind.CORRELATION in kinds:
+            low[self._indices(Kind.CORRELATION)], high[self._indices(Kind.CORRELATION)] = -1, 1
+        return (low, high) if np.isfinite(low).any() else None
 
     def _with_stacks(self, stacks: list[Blocks]) -> Self:
         twin = copy.copy(self)
@@ -72,7 +76,19 @@ class Gaussian(Model):
 
     @property
     def sampling(self) -> Sampling:
-        return Sampling(self._simulate, self._expected_information)
+        # A design that costs more has so many groups that its observed information is steady.
+        expected = self._expected_loglik if self.numerics.cost < _COSTLY else None
+        return Sampling(self._simulate, self._expected_information, expected_loglik=expected)
+
+    def _expected_loglik(self, fitted: Array) -> tuple[Likelihood, Array]:
+        """It is bounded wherever the covariance is positive, so variances and correlations may pass their bounds."""
+        centre, sds = fitted.copy(), self._indices(Kind.SD)
+        # At a standard deviation of 0 its correlations have no information.
+        centre[:, sds] = np.hypot(centre[:, sds], _TRACE_OF_SD)
+        centre[:, self._indices(Kind.CORRELATION)] *= 1 - _TRACE_OF_SD
+        twin = self._with_stacks([stack.averaged(self.covariance, centre) for stack in self.stacks])
+        twin.bounds = self._bounds_on(Kind.SD, Kind.CORRELATION)
+        return twin, centre
 
     def _simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
         return self._with_stacks([stack.drawn(self.covariance, theta, size, rng) for stack in self.stacks])
@@ -166,28 +182,29 @@ class Gaussian(Model):
 
     @property
     def extended(self) -> Model | None:
-        """A variance may be negative, and a correlation beyond 1, while the responses' covariance stays positive.
+        """A variance may be negative while the responses' covariance stays positive.
 
         That needs balanced groups. Otherwise one group's variance reaches 0 first, and the likelihood is unbounded.
         """
-        if self.bounds is None or self._is_extended:
+        if self.bounds is None or self._is_extended or self._indices(Kind.SD):
             return None
         first, *others = (stack for stack in self.stacks if not stack.is_noise)
         if others or len(first.units) == 1 or any(len(matrix) > 1 for matrix in first.matrices.values()):
             return None
-        low, high = (edge.copy() for edge in self.bounds)
-        low[self._indices(Kind.VARIANCE)] = -np.inf
-        correlations = self._indices(Kind.CORRELATION)
-        if 2 * len(correlations) == len(self._indices(Kind.SD)):
-            low[correlations], high[correlations] = -_WIDEST_CORRELATION, _WIDEST_CORRELATION
         twin = copy.copy(self)
-        twin.bounds, twin._is_extended = ((low, high) if np.isfinite(low).any() else None), True
+        twin.bounds, twin._is_extended = None, True
         return twin
+
+    @property
+    def exact(self) -> Exact:
+        return Exact(normal_mean=self._size)
 
     @property
     def prediction(self) -> Prediction:
         """The mean is that over all groups, which is also that of a group whose random effects are 0."""
-        return Prediction(lambda row: row("mean"), unit=self._unit)
+        names = self.parameters.names[-len(self.covariance.components) :]
+        variance = functools.partial(self.covariance.of_new_row, names)
+        return Prediction(lambda row: row("mean"), unit=self._unit, variance=variance)
 
 
 def _flat(theta: Array) -> Array:

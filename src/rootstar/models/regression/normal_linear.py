@@ -75,7 +75,7 @@ class NormalLinear(Regression):
 
     @property
     def exact(self) -> Exact:
-        return Exact(pivot=self._pivot, residual_df=self.nobs - len(self._gram))
+        return Exact(pivot=self._pivot, residual_df=self.nobs - len(self._gram), normal_mean=len(self._gram))
 
     def _pivot(self, fitted: Array, constrained: Array, gradient: Array, root: Array) -> Array | None:
         df, gradient = self.nobs - len(self._gram), np.nan_to_num(gradient)

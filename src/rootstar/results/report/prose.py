@@ -17,12 +17,13 @@ _REFERENCES = {
 }
 _RSTAR = "the modified likelihood root r* (Barndorff-Nielsen, 1986; Brazzale, Davison and Reid, 2007)"
 _SOURCES = {
-    "exact": "the exact t or chi-square pivot of the normal linear model",
+    "exact": "the exact distribution of a pivot or, for counts, the exact conditional mid-p value",
+    "integrated": "the exact conditional distribution of the pivots of a location-scale model, by integration",
     "profile": "the profile likelihood (Severini, 2000)",
     "rstar": _RSTAR,
     "modified_rstar": f"{_RSTAR}, applied to the modified profile likelihood (Severini, 2000)",
-    "held_rstar": f"{_RSTAR}, held at its extreme where it turned round",
-    "smoothed_rstar": f"a linear approximation, in the likelihood root, to {_RSTAR}",
+    "conditional_rstar": f"{_RSTAR}, applied to the likelihood given the total of each stratum",
+    "expected_rstar": f"the likelihood root, with cut-offs from {_RSTAR} for the expected log-likelihood",
     "extended_rstar": f"{_RSTAR}, computed with a parameter's boundary lifted and then clipped to its range",
     "boundary_rstar": f"{_RSTAR}, computed with the expected information because an estimate lay on a boundary",
     "separation": "an approximation to the conditional mid-p value, because some outcomes were fitted perfectly",

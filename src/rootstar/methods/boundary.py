@@ -6,11 +6,20 @@ The observed information is no guide there, and is often indefinite, so the expe
 import numpy as np
 
 from rootstar.curve.point import Point
+from rootstar.curve.reason import Reason, Scores
 from rootstar.model.base import Canonical, sampling_of, tangent_of
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import bordered, outer, positive_inverse, times
 from rootstar.optimum.profile import Profile
 from rootstar.theory import roots
+
+# Data far past a bound would shrink a set to nothing. As in power-constrained limits (Cowan, Cranmer, Gross and
+# Vitells, 2011), they count as no more than this many standard errors past it.
+MOST_PAST_BOUND = 1.0
+
+
+def within_reach(values: Array, root: Array) -> Array:
+    return np.clip(values, -np.abs(root) - MOST_PAST_BOUND, np.abs(root) + MOST_PAST_BOUND)
 
 
 def _at_estimate(profile: Profile) -> tuple[Canonical, Array, Array, Array, Array]:
@@ -19,11 +28,17 @@ def _at_estimate(profile: Profile) -> tuple[Canonical, Array, Array, Array, Arra
     return canonical, *canonical(theta), model.derivatives(theta)[1], sampling_of(model).expected_information(theta)
 
 
-def edge_score(point: Point, at_bound: Array, involved: Array) -> Array:
-    """`at_bound` marks the coordinates that are on a bound, and `involved` the interests that depend on one.
+def at_bound(point: Point) -> Scores:
+    """With no likelihood past the bound to confirm it, the correction may weaken r but never strengthen it."""
+    profile, size = point.profile, np.abs(point.root)
+    if profile.model.bounds is None or profile.model.sampling is None or profile.interest.circular:
+        return Scores.of(point.root, Reason.BOUNDARY)
+    values = _score(point, profile.estimate.at_bound, point.each(profile.is_at_bound))
+    return Scores.of(np.clip(np.where(np.isnan(values), point.root, values), -size, size), Reason.EDGE)
 
-    NaN where the formula does not apply. Raises NotAvailableError if the model has no expected information.
-    """
+
+def _score(point: Point, at_bound: Array, involved: Array) -> Array:
+    """`at_bound` marks the coordinates that are on a bound, and `involved` the interests that depend on one."""
     model, best, fits = point.profile.model, point.profile.estimate.best, point.fits
     gradient = np.broadcast_to(point.profile.gradient, best.theta.shape)
     canonical, top_phi, top_jacobian, score, expected = point.profile.derived(_at_estimate)
