@@ -15,6 +15,8 @@ RESPONSES = {
     "beta": (SHARE, "precision", {}),
     "student_t": (SHARE, "sigma", {"df": 5}),
     "weibull": (SHARE, "sigma", {}),
+    **dict.fromkeys(("logistic_errors", "gumbel", "huber", "cauchy", "lognormal", "loglogistic"), (SHARE, "sigma", {})),
+    "inverse_gaussian": (SHARE, "shape", {}),
     "negative_binomial": (RNG.poisson(60 * SHARE), "alpha", {}),
     "beta_binomial": (RNG.binomial(30, SHARE), "precision", {"trials": 30}),
 }
@@ -31,7 +33,7 @@ def test_a_dispersion_for_each_group_is_a_fit_for_each_group(family):
     assert list(joint) == approx(list(a.infer(name).interval(method="rstar")), rel=2e-3)
 
 
-@pytest.mark.parametrize("family", [*RESPONSES, "gev"])
+@pytest.mark.parametrize("family", sorted({*RESPONSES, "gev"} - {"huber"}))
 def test_derivatives_with_a_dispersion_formula(family):
     y, _, options = RESPONSES.get(family, (SHARE**2, "", {}))
     fit = rs.fit("y ~ g", {"y": y, "g": G, "x": np.linspace(0, 1, 40)}, family=family, dispersion="~ x", **options)
@@ -41,6 +43,14 @@ def test_derivatives_with_a_dispersion_formula(family):
         _, score, hessian = differences.hessian(lambda t: fit.model.loglik(t[:, 0])[:, None], theta, steps)
         _, exact_score, information = fit.model.derivatives(theta)
     assert exact_score == approx(score, abs=1e-5) and information == approx(-hessian, abs=1e-4)
+
+
+@pytest.mark.parametrize("family", ["normal", "gamma", "weibull", "cauchy"])
+@pytest.mark.parametrize(("last", "rows"), [([4], "row 7 "), ([4, 4], "rows 7, 8 ")])
+def test_a_group_with_no_spread_is_named(family, last, rows):
+    data = {"y": [1, 2, 4, 3, 5, 9, *last], "g": list("aaabbb") + ["c"] * len(last)}
+    with pytest.raises(rs.FitError, match=rows):
+        rs.fit("y ~ g", data, family=family, dispersion="~ g")
 
 
 def test_a_ratio_of_variances_has_the_f_limits():

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator
-from typing import Self
+from typing import NoReturn, Self
 
 import numpy as np
 
+from rootstar.errors import NotAvailableError
 from rootstar.model.base import Canonical, Lattice, Model, Prediction, Sampling, Tangent
 from rootstar.model.likelihood import Numerics
 from rootstar.model.parameters import Parameters
@@ -125,4 +126,11 @@ class Cox(Model):
 
     @property
     def prediction(self) -> Prediction:
-        return Prediction(lambda row: None)
+        return Prediction(_needs_baseline, _needs_baseline, _needs_baseline)
+
+
+def _needs_baseline(*arguments: object) -> NoReturn:
+    raise NotAvailableError(
+        "Cox's model leaves the baseline hazard unknown, so it gives hazard ratios, and no mean, quantile or survival "
+        'probability. Ask about exp() of a coefficient, or fit family="weibull" for those.'
+    )

@@ -17,6 +17,7 @@ from rootstar.models.ordinal.model import Cumulative
 from rootstar.models.regression.counted import repeated, with_frequencies
 from rootstar.models.regression.linear import linear_predictors
 from rootstar.models.regression.model import Regression
+from rootstar.models.regression.orthogonal import kinds_of_rows
 from rootstar.numerics import Array
 
 _MOST_LEVELS = 200
@@ -95,19 +96,13 @@ def _built(design: Design, family: Ordinal, options: Options, is_planned: bool =
     else:
         predictors, parameters = linear_predictors(family, response, whole.matrix, whole.names, whole.offset)
         offset = np.zeros(design.nobs) if design.offset is None else design.offset
-        firsts, owners = _distinct(np.column_stack([predictors.design, offset]))
+        firsts, owners = kinds_of_rows(np.column_stack([predictors.design, offset]))
         table = _table(owners, response[0][0], design.extras.get("frequencies"), len(family.levels))
         if is_planned:
             table = np.broadcast_to(table.mean(2, keepdims=True), table.shape)
         rows = Regression(family, predictors.take(firsts[:1]), (response[0][:, :1],), parameters)
         model = Cumulative(rows, predictors.design[firsts], offset[firsts], table)
     return Built(model, design, design.notes)
-
-
-def _distinct(matrix: Array) -> tuple[Array, Array]:
-    """The first of each kind of row, and each row's kind. A generic sum of the columns tells them apart."""
-    keys = np.vecdot(matrix, np.sqrt(np.arange(2.0, matrix.shape[1] + 2) + np.pi))
-    return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
 def _table(owners: Array, ranks: Array, counts: Array | None, categories: int) -> Array:

@@ -19,6 +19,7 @@ from rootstar.models.regression.counted import Frequencies, each_unit, observed_
 from rootstar.models.regression.linear import LinearPredictors, linear_predictors
 from rootstar.models.regression.model import Regression
 from rootstar.models.regression.normal_linear import NormalLinear
+from rootstar.models.regression.spread import check_spreads
 
 _FOR_EVERY_FAMILY = ("offset", "weights", "frequencies", "start", "bounds", "by")
 _LIMITS = ("event", "upper", "detection_limit")
@@ -147,6 +148,8 @@ def _model(design: Design, family: Family, response: Response, options: Options)
                 "For a normal response, write the whole variance function in variance=."
             )
         return nonlinear_model(design, family, response, options)
+    if "dispersion" in design.predictors and not family.is_discrete:
+        check_spreads(design, family, response)
     if "frequencies" in design.extras:
         return _counted_model(design, family, response)
     model = _regression(family, response, *_linear(design, family, response))

@@ -38,6 +38,12 @@ def orthogonalise(design: Array) -> tuple[Array, Array | None]:
     return basis * np.sqrt(rows) / lengths[:, None], aliases / lengths[:, None] if dropped.size else None
 
 
+def kinds_of_rows(matrix: Array) -> tuple[Array, Array]:
+    """The first of each distinct row, and each row's kind. The columns share a scale, so a generic sum sorts them."""
+    keys = np.vecdot(matrix, np.sqrt(np.arange(2.0, matrix.shape[1] + 2) + np.pi))
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+
 def _independent_columns(matrix: Array) -> list[int]:
     """From left to right, so that a later column is the one called aliased."""
     kept: list[int] = []
