@@ -74,7 +74,6 @@ def slopes(count: int, value: float = 0.3) -> dict[str, float]:
 
 
 ZEROS, SPREAD = "zero_inflation[Intercept]", "dispersion[Intercept]"
-# fmt: off
 DESIGNS: dict[str, Study] = {
     "Cox: 20 rows, 5 coefficients": cox(20, 4, 1.0, 6),
     "Cox: 40 rows, 10 coefficients, 25 events": cox(40, 9, 0.5, 2),
@@ -83,50 +82,97 @@ DESIGNS: dict[str, Study] = {
     "Cox: 5 strata of 6, late entry": cox(30, 2, 0.7, 4, strata="centre", entry="entry"),
     "Ordinal: 20 rows, 4 levels": planned("~ arm", rows(20), "ordinal", "arm", {"arm": 1, **cuts(-1, 0.3, 1.5)}),
     "Ordinal: 30 rows, 5 levels, 5 slopes": planned(
-        "~ arm + x0 + x1 + x2 + x3", rows(30, 4), "ordinal", "arm", {"arm": 1.5, **slopes(4, 0.5), **cuts(-1, 0, 1, 2)}),
+        "~ arm + x0 + x1 + x2 + x3", rows(30, 4), "ordinal", "arm", {"arm": 1.5, **slopes(4, 0.5), **cuts(-1, 0, 1, 2)}
+    ),
     "Ordinal: 24 rows, 3 levels, probit": planned(
-        "~ arm + x0", rows(24), "ordinal", "x0", {"arm": 0.5, "x0": 0.8, **cuts(-0.3, 0.8)}, link="probit"),
+        "~ arm + x0", rows(24), "ordinal", "x0", {"arm": 0.5, "x0": 0.8, **cuts(-0.3, 0.8)}, link="probit"
+    ),
     "Ordinal: 30 rows, a probability": planned(
-        "~ x0", rows(30), "ordinal", rs.survival_at(2, {"x0": 1}), {"x0": 1, **cuts(-1.5, 0, 2.5)}),
+        "~ x0", rows(30), "ordinal", rs.survival_at(2, {"x0": 1}), {"x0": 1, **cuts(-1.5, 0, 2.5)}
+    ),
     "Extra zeros: Poisson, 20 rows": planned(
-        "~ arm", rows(20), "poisson", "arm", {"Intercept": 1, "arm": 0.5, ZEROS: -1}, zero_inflation="~ 1"),
+        "~ arm", rows(20), "poisson", "arm", {"Intercept": 1, "arm": 0.5, ZEROS: -1}, zero_inflation="~ 1"
+    ),
     "Extra zeros: Poisson, 25 rows, their probability": planned(
-        "~ x0", rows(25), "poisson", ZEROS, {"Intercept": 1, "x0": 0.3, ZEROS: -1.5}, zero_inflation="~ 1"),
+        "~ x0", rows(25), "poisson", ZEROS, {"Intercept": 1, "x0": 0.3, ZEROS: -1.5}, zero_inflation="~ 1"
+    ),
     "Extra zeros: Poisson, 30 rows, by arm": planned(
-        "~ arm", rows(30), "poisson", "arm", {"Intercept": 1, "arm": 0.4, ZEROS: -1.5, "zero_inflation[arm]": 1},
-        zero_inflation="~ arm"),
+        "~ arm",
+        rows(30),
+        "poisson",
+        "arm",
+        {"Intercept": 1, "arm": 0.4, ZEROS: -1.5, "zero_inflation[arm]": 1},
+        zero_inflation="~ arm",
+    ),
     "Extra zeros: negative binomial, 30 rows": planned(
-        "~ arm", rows(30), "negative_binomial", "arm", {"Intercept": 1.5, "arm": 0.5, "alpha": 0.4, ZEROS: -1},
-        zero_inflation="~ 1"),
+        "~ arm",
+        rows(30),
+        "negative_binomial",
+        "arm",
+        {"Intercept": 1.5, "arm": 0.5, "alpha": 0.4, ZEROS: -1},
+        zero_inflation="~ 1",
+    ),
     "Dispersion: normal, 5 + 5 rows, the difference": planned(
-        "~ arm", rows(10), "normal", "arm", {"Intercept": 0, "arm": 1, SPREAD: 0, "dispersion[arm]": 1},
-        dispersion="~ arm"),
+        "~ arm",
+        rows(10),
+        "normal",
+        "arm",
+        {"Intercept": 0, "arm": 1, SPREAD: 0, "dispersion[arm]": 1},
+        dispersion="~ arm",
+    ),
     "Dispersion: gamma, 15 rows, a trend in shape": planned(
-        "~ x0", rows(15), "gamma", "dispersion[x0]", {"Intercept": 0, "x0": 1, SPREAD: 1, "dispersion[x0]": 0.5},
-        dispersion="~ x0"),
+        "~ x0",
+        rows(15),
+        "gamma",
+        "dispersion[x0]",
+        {"Intercept": 0, "x0": 1, SPREAD: 1, "dispersion[x0]": 0.5},
+        dispersion="~ x0",
+    ),
     "Dispersion: negative binomial, 12 + 12 rows": planned(
-        "~ arm", rows(24), "negative_binomial", "arm", {"Intercept": 2, "arm": 0.5, SPREAD: -1.5, "dispersion[arm]": 1},
-        dispersion="~ arm"),
+        "~ arm",
+        rows(24),
+        "negative_binomial",
+        "arm",
+        {"Intercept": 2, "arm": 0.5, SPREAD: -1.5, "dispersion[arm]": 1},
+        dispersion="~ arm",
+    ),
     "Late entry: Weibull, 15 rows, sigma": planned(
-        "~ 1", rows(15), "weibull", "sigma", {"Intercept": 0.7, "sigma": 0.4}, entry="entry"),
+        "~ 1", rows(15), "weibull", "sigma", {"Intercept": 0.7, "sigma": 0.4}, entry="entry"
+    ),
     "Late entry: Weibull, 20 rows, censored": planned(
-        "~ arm + x0", rows(20), "weibull", "arm", {"Intercept": 0.7, "arm": 0.3, "x0": 0.2, "sigma": 0.5},
-        entry="entry", stop_time=2.8),
+        "~ arm + x0",
+        rows(20),
+        "weibull",
+        "arm",
+        {"Intercept": 0.7, "arm": 0.3, "x0": 0.2, "sigma": 0.5},
+        entry="entry",
+        stop_time=2.8,
+    ),
     "Late entry: lognormal, 15 rows, the median": planned(
-        "~ 1", rows(15), "lognormal", rs.quantile_at(0.5), {"Intercept": 0.5, "sigma": 0.5}, entry="entry"),
+        "~ 1", rows(15), "lognormal", rs.quantile_at(0.5), {"Intercept": 0.5, "sigma": 0.5}, entry="entry"
+    ),
     "Detection limit: 12 rows, 31% below, the mean": planned(
-        "~ 1", 12, "normal", "Intercept", {"Intercept": 0.5, "sigma": 1}, detection_limit=0),
+        "~ 1", 12, "normal", "Intercept", {"Intercept": 0.5, "sigma": 1}, detection_limit=0
+    ),
     "Detection limit: 20 rows, 50% below, the 95th centile": planned(
-        "~ 1", 20, "normal", rs.quantile_at(0.95), {"Intercept": 0, "sigma": 1}, detection_limit=0),
+        "~ 1", 20, "normal", rs.quantile_at(0.95), {"Intercept": 0, "sigma": 1}, detection_limit=0
+    ),
     "Detection limit: 20 rows, 3 slopes": planned(
-        "~ arm + x0 + x1", rows(20, 2), "normal", "arm", {"Intercept": 0, "arm": 1, **slopes(2), "sigma": 1},
-        detection_limit=0),
+        "~ arm + x0 + x1",
+        rows(20, 2),
+        "normal",
+        "arm",
+        {"Intercept": 0, "arm": 1, **slopes(2), "sigma": 1},
+        detection_limit=0,
+    ),
     "Pareto: 25 rows, xi": planned("~ 1", 25, "generalised_pareto", "xi", {"sigma": 1, "xi": 0.3}),
     "Pareto: 30 rows, the 99th centile": planned(
-        "~ 1", 30, "generalised_pareto", rs.quantile_at(0.99), {"sigma": 1, "xi": 0.1}),
-    "Pareto: 30 rows, a trend": planned("~ x0", rows(30), "generalised_pareto", "x0", {"sigma": 1, "x0": 0.3, "xi": 0.2}),
+        "~ 1", 30, "generalised_pareto", rs.quantile_at(0.99), {"sigma": 1, "xi": 0.1}
+    ),
+    "Pareto: 30 rows, a trend": planned(
+        "~ x0", rows(30), "generalised_pareto", "x0", {"sigma": 1, "x0": 0.3, "xi": 0.2}
+    ),
 }
-# fmt: on
 
 
 def main() -> None:

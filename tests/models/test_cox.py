@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 import rootstar as rs
-from rootstar.models.cox.phi import Linearised, Simulated
+from rootstar.models.cox.phi import Linearised, OverOrders
 from rootstar.numerics import differences, quietly
 
 FORMS = {
@@ -76,7 +76,7 @@ def test_phis_jacobian_and_its_two_forms(form):
     fit = cox(cohort(400), **FORMS[form])
     own, fitted = fit.model.cohort, fit.estimate.best.theta
     theta, changes = fitted + np.array([0.1, 0.3]), []
-    for phi in (Simulated(own, fitted, 1024), Linearised(own, own.units, fitted)):
+    for phi in (OverOrders(own, fitted, 1024), Linearised(own, own.units, fitted)):
         assert phi(theta)[1] == approx(slopes(lambda points, phi=phi: phi(points)[0], theta), rel=1e-5, abs=1e-5)
         changes.append(np.linalg.slogdet(phi(theta)[1])[1] - np.linalg.slogdet(phi(fitted)[1])[1])
     assert abs(changes[0]) > 0.05 and changes[1] == approx(changes[0], rel=0.5)

@@ -13,7 +13,7 @@ from rootstar.formula.design import Design, Response
 from rootstar.limits import check_size
 from rootstar.model.parameters import Parameters
 from rootstar.models.builder import Builder, Built, Options, Stop
-from rootstar.models.cox.cohort import Cohort, Units
+from rootstar.models.cox.cohort import Cohort, Members
 from rootstar.models.cox.model import Cox
 from rootstar.models.cox.risk import Entries, Steps
 from rootstar.models.families.times import check_entry, read_events
@@ -166,7 +166,7 @@ def cox_model(design: Design, parameters: Parameters | None = None) -> Cox:
     queue = np.argsort(entries, kind="stable")[None] if "entry" in design.extras and not steps.is_nested else None
     absent = np.bincount(entries, minlength=len(steps.slots) + 1).cumsum()[:-1]
     matrix = (parameters.basis.T @ _centred(columns, strata[:-1]))[None]
-    units = Units(matrix, offset + np.log(counts), Entries(entries[None], queue, absent))
+    units = Members(matrix, offset + np.log(counts), Entries(entries[None], queue, absent))
     description = f"Cox's model, {len(steps.slots):,} event{'s' * (len(steps.slots) > 1)}"
     description += f" in {len(strata) - 1:,} strata" * (len(strata) > 2)
     return Cox(Cohort(steps, units, strata, arrivals, counts), parameters, description, whole)

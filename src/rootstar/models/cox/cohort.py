@@ -15,7 +15,7 @@ from rootstar.models.cox.risk import Entries, Steps
 from rootstar.numerics import Array
 
 
-class Units(NamedTuple):
+class Members(NamedTuple):
     """By slot, for each data set."""
 
     design: Array
@@ -28,18 +28,18 @@ class Units(NamedTuple):
             return theta @ self.design[0] + self.offset
         return (theta[:, None] @ self.design)[:, 0] + self.offset
 
-    def take(self, rows: Array | slice) -> Units:
-        return self if len(self.design) == 1 else Units(self.design[rows], self.offset[rows], self.entries.take(rows))
+    def take(self, rows: Array | slice) -> Members:
+        return self if len(self.design) == 1 else Members(self.design[rows], self.offset[rows], self.entries.take(rows))
 
-    def rearranged(self, order: Array) -> Units:
+    def rearranged(self, order: Array) -> Members:
         design = np.ascontiguousarray(self.design[0].T[order].mT)
-        return Units(design, self.offset[0, order], self.entries.rearranged(order))
+        return Members(design, self.offset[0, order], self.entries.rearranged(order))
 
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
     steps: Steps
-    units: Units
+    units: Members
     """In the slots in which they were observed."""
     strata: Array
     """The first slot of each, and then the number of slots."""
@@ -72,6 +72,6 @@ class Cohort:
                 clocks[:, draws, chosen] = np.inf
         return order.T
 
-    def draw(self, theta: Array, size: int, rng: np.random.Generator) -> Units:
+    def draw(self, theta: Array, size: int, rng: np.random.Generator) -> Members:
         failing, leaving = -rng.gumbel(size=(2, size, len(self.arrivals)))
         return self.units.rearranged(self.orders(failing - self.units.eta(theta[None]), leaving))

@@ -12,8 +12,8 @@ from rootstar.errors import NotAvailableError
 from rootstar.model.base import Canonical, Lattice, Model, Prediction, Sampling, Tangent
 from rootstar.model.likelihood import Numerics
 from rootstar.model.parameters import Parameters
-from rootstar.models.cox.cohort import Cohort, Units
-from rootstar.models.cox.phi import Linearised, Simulated, draws_for
+from rootstar.models.cox.cohort import Cohort, Members
+from rootstar.models.cox.phi import Linearised, OverOrders, draws_for
 from rootstar.models.cox.risk import Shares, shares
 from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
@@ -39,10 +39,10 @@ class Cox(Model):
         )
         self._observe(cohort.units)
 
-    def _observe(self, units: Units) -> None:
+    def _observe(self, units: Members) -> None:
         self.units, self._failed = units, units.design @ np.bincount(self._failures, minlength=units.offset.shape[1])
 
-    def _with_units(self, units: Units) -> Self:
+    def _with_units(self, units: Members) -> Self:
         twin = copy.copy(self)
         twin._observe(units)
         return twin
@@ -88,7 +88,7 @@ class Cox(Model):
         cohort, draws = self._each_unit().cohort if self._draws else self.cohort, self._draws
         cells = draws * self.nobs or self._cells
         frozen: list[Canonical] = [
-            Simulated(cohort, fitted[run], draws) if draws else Linearised(cohort, self.units.take(run), fitted[run])
+            OverOrders(cohort, fitted[run], draws) if draws else Linearised(cohort, self.units.take(run), fitted[run])
             for run in chunks(len(fitted), cells)
         ]
 

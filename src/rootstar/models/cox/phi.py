@@ -6,7 +6,7 @@ linear in theta, but the score also tells which units were selected out of the l
 
 import numpy as np
 
-from rootstar.models.cox.cohort import Cohort, Units
+from rootstar.models.cox.cohort import Cohort, Members
 from rootstar.models.cox.risk import Running, at, onwards, shares
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import times
@@ -32,7 +32,7 @@ def draws_for(cohort: Cohort) -> int:
     return max(128, 8 * size) if error > _NEGLIGIBLE else 0
 
 
-class Simulated:
+class OverOrders:
     """For some data sets, frozen at their estimates. It depends on a data set through its estimate alone."""
 
     def __init__(self, cohort: Cohort, fitted: Array, draws: int) -> None:
@@ -81,7 +81,7 @@ class Linearised:
         phi = (information - dT / d theta at the estimate) theta + T(theta).
     """
 
-    def __init__(self, cohort: Cohort, units: Units, fitted: Array) -> None:
+    def __init__(self, cohort: Cohort, units: Members, fitted: Array) -> None:
         steps, design, entries = cohort.steps, units.design, units.entries
         self._steps, self._units, self._fitted = steps, units, fitted
         own = Running(steps, entries, units.eta(fitted))

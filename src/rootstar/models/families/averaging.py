@@ -15,7 +15,7 @@ _MOST_COUNTS = 40
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class RowOutcomes:
     """Stand-ins for each row's response, along a new last axis, each with its scores and its probability."""
 
     family: Family
@@ -30,7 +30,7 @@ class Outcomes:
         """The probabilities need not sum to 1."""
         stacked = np.where(probabilities[..., None] > 0, _stacked(scores), 0)
         probabilities = probabilities / probabilities.sum(-1, keepdims=True)
-        return Outcomes(family, response, probabilities, stacked, weighted_scores(probabilities, stacked))
+        return RowOutcomes(family, response, probabilities, stacked, weighted_scores(probabilities, stacked))
 
     def information(self) -> Matrix:
         return _entries(score_covariance(self.weights, self.scores))
@@ -51,7 +51,7 @@ class Averaged:
     family: Family
 
     @staticmethod
-    def over(outcomes: Outcomes) -> tuple[Any, Response]:
+    def over(outcomes: RowOutcomes) -> tuple[Any, Response]:
         return Averaged(outcomes.family), (*outcomes.response, outcomes.probabilities)
 
     def terms(self, response: Response, predictors: Predictors) -> Iterator[Any]:

@@ -17,7 +17,7 @@ import numpy as np
 from rootstar.errors import FitError, RootstarError
 from rootstar.models.families import censoring as schemes
 from rootstar.models.families import standard
-from rootstar.models.families.averaging import Outcomes, widened
+from rootstar.models.families.averaging import RowOutcomes, widened
 from rootstar.models.families.base import Matrix, Observed, Predictors, Response, Vector
 from rootstar.models.families.location_scale import LocationScale, Motions, motions_of
 from rootstar.numerics import Array
@@ -113,7 +113,7 @@ class Censored(LocationScale):
         z = (ends - location) / scale
         return np.where(np.isinf(z), np.minimum(-z, 0), self.errors.tails.log_complement(z)[0])
 
-    def _outcomes(self, visits: Array, watched: Array, entry: Array, predictors: Predictors) -> Outcomes:
+    def _outcomes(self, visits: Array, watched: Array, entry: Array, predictors: Predictors) -> RowOutcomes:
         """The cells between visits and, in place of those that are watched, a quadrature over exact times."""
         scale = np.exp(np.asarray(self.log_scale(predictors)))
         location, scale, watched, entry = widened([predictors[0], scale, watched, entry])
@@ -133,7 +133,7 @@ class Censored(LocationScale):
         real, harmless = (shares > 1e-300) & ((lower > -np.inf) | (upper < np.inf)), np.maximum(location, entry)
         possible = np.where(real, lower, harmless), np.where(real, upper, harmless), entry
         _, scores = islice(self.terms(possible, widened(predictors)), 2)
-        return Outcomes.of(self, possible, scores, shares)
+        return RowOutcomes.of(self, possible, scores, shares)
 
     def canonical(self, response: Response, fitted: Predictors) -> Callable[[Predictors], tuple[Vector, Matrix]]:
         # A stop at a failure moves with the data, as a pivot does. A set time does not.

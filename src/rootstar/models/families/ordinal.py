@@ -15,7 +15,7 @@ import numpy as np
 from rootstar.errors import InputError
 from rootstar.model.parameters import WORKING, Parameters, Role
 from rootstar.models.families import standard
-from rootstar.models.families.averaging import Outcomes, widened
+from rootstar.models.families.averaging import RowOutcomes, widened
 from rootstar.models.families.base import Family, Matrix, Observed, Predictors, Response, Submodel, Vector
 from rootstar.models.families.links import links
 from rootstar.numerics import Array
@@ -93,10 +93,10 @@ class Ordinal(Family):
         ]
         yield [[lower[max(j, k)][min(j, k)] for k in range(len(ways))] for j in range(len(ways))]
 
-    def _outcomes(self, predictors: Predictors) -> Outcomes:
+    def _outcomes(self, predictors: Predictors) -> RowOutcomes:
         possible = (np.arange(len(self.levels), dtype=float)[None, None],)
         log, scores = itertools.islice(self.terms(possible, widened(predictors)), 2)
-        return Outcomes.of(self, possible, scores, np.exp(log))
+        return RowOutcomes.of(self, possible, scores, np.exp(log))
 
     def expected(self, response: Response, predictors: Predictors) -> Matrix:
         return self._outcomes(predictors).information()

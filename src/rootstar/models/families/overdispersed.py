@@ -10,7 +10,7 @@ import numpy as np
 
 from rootstar.errors import InputError
 from rootstar.model.parameters import WORKING
-from rootstar.models.families.averaging import Averaged, Outcomes, count_rule, widened
+from rootstar.models.families.averaging import Averaged, RowOutcomes, count_rule, widened
 from rootstar.models.families.base import Family, Matrix, Observed, Predictors, Response, Vector
 from rootstar.models.families.counts import Binomial, read_successes
 from rootstar.models.families.links import Jet, links
@@ -51,11 +51,11 @@ class Overdispersed(Family):
         mean, slope, _ = self.moments(response, predictors)
         return mean, (slope, 0)
 
-    def _outcomes(self, response: Response, predictors: Predictors) -> Outcomes:
+    def _outcomes(self, response: Response, predictors: Predictors) -> RowOutcomes:
         counts, widths = self._rule(response, predictors)
         possible = (counts, *widened(response[1:]))
         log, scores = islice(self.terms(possible, widened(predictors)), 2)
-        return Outcomes.of(self, possible, scores, widths * np.exp(log + self.constant(possible)))
+        return RowOutcomes.of(self, possible, scores, widths * np.exp(log + self.constant(possible)))
 
     @property
     def is_averaged(self) -> bool:
@@ -64,7 +64,7 @@ class Overdispersed(Family):
     def averaged(self, response: Response, fitted: Predictors) -> tuple[Family, Response]:
         return Averaged.over(self._outcomes(response, fitted))
 
-    def _own_outcomes(self, response: Response, predictors: Predictors) -> Outcomes:
+    def _own_outcomes(self, response: Response, predictors: Predictors) -> RowOutcomes:
         """The observed count, and two beside the mean that make its covariance with a straight line exact."""
         mean, slopes = self._mean_and_slopes(response, predictors)
         _, scores = islice(self.terms(response, predictors), 2)
@@ -73,7 +73,7 @@ class Overdispersed(Family):
         for score, covariance in zip(scores, slopes):
             above = covariance - score * (y - below)
             weights.append(np.stack([score, -score - above, above], -1))
-        return Outcomes(
+        return RowOutcomes(
             self,
             (np.stack([y, below, below + 1], -1), *widened(response[1:])),
             np.zeros(0),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,11 +12,8 @@ from rootstar.errors import InputError
 from rootstar.formula.design import Design
 from rootstar.limits import check_size
 from rootstar.model.base import Model
-from rootstar.models.families.base import Matrix, Observed, Predictors, Vector
+from rootstar.models.families.base import Observed
 from rootstar.numerics import Array
-
-if TYPE_CHECKING:
-    from rootstar.models.regression.model import Local, Regression
 
 _SKETCH_ROWS = 1_000
 
@@ -25,7 +21,7 @@ _SKETCH_ROWS = 1_000
 @dataclass(frozen=True, eq=False)
 class Frequencies:
     counts: Array
-    sketch: Regression
+    sketch: Model
     """The same model on `sketched` rows, for what needs no precision: starts, scales and signs of a degenerate fit."""
     repeated: Callable[[], Model]
     """The same model with a row for each unit. Simulation needs it, since each unit draws its own response."""
@@ -76,27 +72,3 @@ def sketched(counts: Array) -> Array:
     """A short list of rows in which each stands at least once, and about in proportion to its count."""
     share = min(1, max(_SKETCH_ROWS, len(counts)) / counts.sum())
     return np.repeat(np.arange(len(counts)), np.ceil(counts * share).astype(int))
-
-
-@dataclass
-class CountedLocal:
-    """Its sums over rows take each as often as it was counted."""
-
-    once: Local
-    counts: Array
-
-    @property
-    def values(self) -> Predictors:
-        return self.once.values
-
-    def _times(self, entries: Vector) -> Vector:
-        return [entry * self.counts for entry in entries]
-
-    def gradient(self, first: Vector) -> Array:
-        return self.once.gradient(self._times(first))
-
-    def information(self, second: Matrix, first: Vector | None = None, left: Any = None) -> Array:
-        return self.once.information([*map(self._times, second)], first and self._times(first), left and left.once)
-
-    def location_gradient(self) -> Array:
-        return self.once.location_gradient()

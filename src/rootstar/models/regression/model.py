@@ -23,31 +23,16 @@ from rootstar.model.base import (
 )
 from rootstar.model.likelihood import Inequalities, Likelihood, Numerics
 from rootstar.model.parameters import WORKING, Parameters
-from rootstar.models.families.base import Family, Matrix, Predictors, Response, Vector
+from rootstar.models.families.base import Family, Predictors, Response
 from rootstar.models.families.enumeration import NEGLIGIBLE, enumerate_counts
-from rootstar.models.regression.counted import CountedLocal, Frequencies
+from rootstar.models.regression.counted import Frequencies
+from rootstar.models.regression.local import CountedLocal, Local
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, symbol
 from rootstar.numerics.linalg import rows_of
 
 _BLOCK_CELLS = 2**17
 _MOST_ENUMERATED_ROWS = 2_000
-
-
-class Local(Protocol):
-    """The predictors of a block of rows at some theta, with the chain rule back to theta."""
-
-    @property
-    def values(self) -> Predictors: ...
-
-    def gradient(self, first: Vector) -> Array:
-        """The sum over rows of J' first, where J is d predictors / d theta."""
-
-    def information(self, second: Matrix, first: Vector | None = None, left: Any = None) -> Array:
-        """The sum of J' second J, less `first` times the predictors' curvature. `left` supplies the first J."""
-
-    def location_gradient(self) -> Array:
-        """d location / d theta, (rows, p) or (m, rows, p)."""
 
 
 class Predictor(Protocol):
@@ -301,8 +286,8 @@ class Regression(Model):
     @property
     def prediction(self) -> Prediction:
         family = self.family
-        if self.frequencies is not None:
-            return self.frequencies.sketch.prediction
+        if self.frequencies is not None and (sketched := self.frequencies.sketch.prediction):
+            return sketched
         return Prediction(
             lambda row: self._feature(row, family.mean, self._symbols()),
             lambda row, probability: self._feature(row, family.quantile, self._symbols_in(row), probability),
