@@ -26,7 +26,7 @@ class RowOutcomes:
     """As `weighted_scores` gives them."""
 
     @staticmethod
-    def of(family: Family, response: Response, scores: Vector, probabilities: Array) -> "Outcomes":
+    def of(family: Family, response: Response, scores: Vector, probabilities: Array) -> "RowOutcomes":
         """The probabilities need not sum to 1."""
         stacked = np.where(probabilities[..., None] > 0, _stacked(scores), 0)
         probabilities = probabilities / probabilities.sum(-1, keepdims=True)

@@ -142,11 +142,6 @@ def _model(design: Design, family: Family, response: Response, options: Options)
     if design.mean is not None or options.keys() & set(_NONLINEAR):
         from rootstar.models.nonlinear.build import nonlinear_model
 
-        if design.predictors:
-            raise NotAvailableError(
-                f"The option {listed(design.predictors)} needs a linear mean, with no start=, bounds= or variance=. "
-                "For a normal response, write the whole variance function in variance=."
-            )
         return nonlinear_model(design, family, response, options)
     if "dispersion" in design.predictors and not family.is_discrete:
         check_spreads(design, family, response)
