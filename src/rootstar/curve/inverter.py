@@ -20,6 +20,8 @@ Score = Callable[[Array], Array]
 _MOST_ROUNDS = 80
 _FARTHEST = 1e12
 _NARROW_ARC = 0.6
+# In standard errors: nearer than this, a flat stretch of the profile may be only a shoulder.
+_LEVELLED = 20
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Axis:
     """How many positions are worth evaluating at once for each limit."""
     tolerance: float = 1e-6
     """In the score."""
+    horizon: float = math.inf
+    """A distance from the centre that is as good as infinite."""
 
     @property
     def ends(self) -> tuple[float, float]:
@@ -59,7 +63,7 @@ class _Search:
     def __init__(self, score: Score, axis: Axis, floor: float, ceiling: float) -> None:
         self.score, self.axis, self.floor, self.ceiling = score, axis, floor, ceiling
         self.targets = [target for target in (ceiling, floor) if math.isfinite(target)]
-        self.scans = bool(axis.modes)
+        self.scans, self.far = bool(axis.modes), min(_LEVELLED * axis.standard_error, axis.horizon)
         self.known: dict[float, float] = {}
         self.failed: list[float] = []
 
@@ -149,15 +153,15 @@ class _Search:
         gap = abs(score - self.targets[-1 if side > 0 else 0])
         if axis.breadth == 1 and distance < 4 * axis.standard_error:
             return [last + side * max(min(1.2 * gap, 2) * axis.standard_error, 0.01 * distance * len(run) ** 3)]
-        return [
-            last + side * distance * growth for growth in ((0.3, 1) if distance < 5 * axis.standard_error else (1, 4))
-        ]
+        # A profile that levels off must be seen to do so before its fits are so far out that they overflow.
+        growths = (0.3, 1) if distance < self.far else (1, 4)
+        return [last + side * distance * growth for growth in growths]
 
     def _levels_off(self, run: list[float], side: int) -> bool:
         """Whether the score has slowed so much, far out, that it will never reach the target."""
         distances = [abs(position - self.axis.centre) for position in run]
         earlier = [position for position, distance in zip(run, distances) if 2 * distance <= distances[-1]]
-        if not earlier or distances[-1] < 20 * self.axis.standard_error:
+        if not earlier or distances[-1] < self.far:
             return False
         score = self.known[run[-1]]
         return 30 * abs(score - self.known[earlier[-1]]) < abs(score - self.targets[-1 if side > 0 else 0])

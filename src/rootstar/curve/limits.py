@@ -43,6 +43,7 @@ def axis_of(profile: Profile) -> Axis:
         modes,
         breadth,
         model.numerics.tolerance,
+        horizon=interest.scale.horizon,
     )
 
 

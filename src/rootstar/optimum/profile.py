@@ -15,6 +15,7 @@ from rootstar.numerics import Array
 from rootstar.numerics.linalg import positive_inverse, rows_of, spectrum, times
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.level_set import LevelSet
+from rootstar.optimum.rescue import rescue
 from rootstar.optimum.result import Optimum, Status
 from rootstar.optimum.solver import maximise
 
@@ -154,7 +155,7 @@ class Profile:
     @functools.cached_property
     def slack(self) -> Array:
         """How far rounding may lift a constrained fit above the estimate."""
-        return 1e-6 + 100 * self.model.numerics.noise * np.abs(self.estimate.best.loglik)
+        return self.estimate.slack
 
     @functools.cached_property
     def centre(self) -> Array:
@@ -173,8 +174,7 @@ class Profile:
             return np.ones(len(self), bool)
         turns = (0, np.pi / 2) if self.interest.circular else (0,)
         gradients = [self.interest.constraint(self.estimate.best.theta, self.centre + turn, 1)[1] for turn in turns]
-        kept = [np.vecdot(way, times(self.estimate.recession, way)) < 1e-8 * np.vecdot(way, way) for way in gradients]
-        return ~self.estimate.is_infinite | np.all(kept, axis=0)
+        return np.all([self.estimate.determines(gradient) for gradient in gradients], axis=0)
 
     @functools.cached_property
     def is_at_bound(self) -> Array:
@@ -216,6 +216,7 @@ class Profile:
             rows = np.flatnonzero(np.isnan(fits.theta[:, 0]) | ~self.is_determined)
             if rows.size:
                 fits.improve(rows, self.take(rows)._from_afar(positions[rows]))
+        rescue(fits, self.model, LevelSet(self.interest, positions, metric), self.estimate.best, self.tolerance)
         if starts := [*self.model.restarts(fits.theta, True), *self._across_bounds(fits)]:
             self._restart(fits, positions, np.concatenate(starts))
         for mode in self.estimate.rivals:
