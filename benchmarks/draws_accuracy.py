@@ -7,7 +7,7 @@ import argparse
 import time
 
 import numpy as np
-from draws_models import problems
+from draws_models import fresh_problems, problems
 
 import rootstar as rs
 
@@ -60,9 +60,10 @@ def main():
     parser.add_argument("--persistence", type=float, default=0, help="such as 0.7, for chains that mix slowly")
     parser.add_argument("--seed", type=int, default=100, help="of the first replicate")
     parser.add_argument("--only", default="", help="part of a problem's name")
+    parser.add_argument("--fresh", action="store_true", help="models that set none of the constants")
     options = parser.parse_args()
     print(f"| Problem | {' | '.join(COLUMNS)} | Seconds, alone / stored |\n{'|---' * 6}|")
-    for problem in problems():
+    for problem in fresh_problems(options.seed) if options.fresh else problems():
         if options.only in problem.name:
             seeds = range(options.seed, options.seed + options.replicates)
             scores, times = zip(*(replicate(problem, options.draws, seed, options.persistence) for seed in seeds))

@@ -194,3 +194,38 @@ def problems():
         Problem("normal sigma", lambda p: regression(p[:, 1:], p[:, :1]), np.zeros(5), (0,)),
         logistic("logistic, 20 nuisance", wide, outcome),
     ]
+
+
+def fresh_problems(seed):
+    """Models that set none of the estimators' constants, each with new data for each seed."""
+    rng = np.random.default_rng(seed)
+
+    def design(rows, columns):
+        return np.column_stack(
+            [rng.standard_normal((rows, columns - 1)) + rng.standard_normal((rows, 1)) / 2, np.ones(rows)]
+        )
+
+    small, medium, wide = design(30, 3), design(60, 5), design(150, 12)
+    signs = np.sign(medium @ [0.6, 0.3, 0, -0.3, 0.2] + rng.standard_normal(60))
+    counts = rng.poisson(np.exp(wide @ np.append(rng.normal(0, 0.15, 11), -0.5)))
+    waits = rng.gamma(2, np.exp(small @ [0.4, 0.2, 1]) / 2)
+    errors = small @ [1, 0.5, 0] + rng.logistic(size=30)
+    clumped = rng.negative_binomial(1.5, 1.5 / (1.5 + np.exp(medium @ [0.3, 0.2, 0, 0, 1.5])))
+
+    def gamma(shape, coefficients):
+        return stats.gamma.logpdf(waits, shape, scale=np.exp(coefficients @ small.T) / shape)
+
+    def logistic_errors(p):
+        return stats.logistic.logpdf(errors, p[:, :3] @ small.T, p[:, 3:])
+
+    def negative_binomial(p):
+        return stats.nbinom.logpmf(clumped, p[:, 5:], p[:, 5:] / (p[:, 5:] + np.exp(p[:, :5] @ medium.T)))
+
+    return [
+        Problem("probit, 4 nuisance", lambda p: special.log_ndtr(signs * (p @ medium.T)), np.zeros(5)),
+        Problem("Poisson, 11 nuisance", lambda p: counts * (p @ wide.T) - np.exp(p @ wide.T), np.zeros(12)),
+        Problem("gamma slope", lambda p: gamma(p[:, 3:], p[:, :3]), np.zeros(4), (3,)),
+        Problem("gamma shape", lambda p: gamma(p[:, :1], p[:, 1:]), np.zeros(4), (0,)),
+        Problem("logistic errors", logistic_errors, np.zeros(4), (3,), {0: stats.norm(0, 2)}),
+        Problem("negative binomial", negative_binomial, np.zeros(6), (5,), {5: stats.expon(0, 5)}),
+    ]

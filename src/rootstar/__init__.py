@@ -8,6 +8,7 @@ from rootstar.errors import FitError, InputError, MissingExtraError, NotAvailabl
 if TYPE_CHECKING:
     from rootstar import datasets as datasets
     from rootstar import priors as priors
+    from rootstar.adapters.draws import from_draws as from_draws
     from rootstar.adapters.numpyro import from_numpyro as from_numpyro
     from rootstar.adapters.pymc import from_pymc as from_pymc
     from rootstar.adapters.statsmodels import from_statsmodels as from_statsmodels
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from rootstar.curve.likelihood import LikelihoodCurve as LikelihoodCurve
     from rootstar.curve.results import ConfidenceSet as ConfidenceSet
     from rootstar.curve.results import TestResult as TestResult
-    from rootstar.draws import from_draws as from_draws
     from rootstar.questions.targets import difference as difference
     from rootstar.questions.targets import effective_dose as effective_dose
     from rootstar.questions.targets import mean_at as mean_at
@@ -53,7 +53,7 @@ _HOMES = {
     "fit_arrays": "api.fitting",
     "fit_distribution": "api.user_models",
     "fit_likelihood": "api.user_models",
-    "from_draws": "draws",
+    "from_draws": "adapters.draws",
     "from_numpyro": "adapters.numpyro",
     "from_pymc": "adapters.pymc",
     "from_statsmodels": "adapters.statsmodels",

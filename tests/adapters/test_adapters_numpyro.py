@@ -165,3 +165,17 @@ def test_a_state_space_model_in_a_scan():
     fit, times = rs.from_numpyro(model, latent="level"), np.arange(1, 13)
     covariance = fit.params["step"] ** 2 * np.minimum.outer(times, times) + 0.49 * np.eye(12)
     assert fit.loglik == pytest.approx(stats.multivariate_normal.logpdf(GROUPS - fit.params["first"], cov=covariance))
+
+
+def test_draws_from_the_sampler_bring_their_prior_and_log_likelihoods():
+    def model(counts):
+        rate = sample("rate", dist.Gamma(2, 1))
+        numpyro.deterministic("wait", 1 / rate)
+        sample("y", dist.Poisson(rate), obs=counts)
+
+    sampler = numpyro.infer.MCMC(numpyro.infer.NUTS(model), num_warmup=200, num_samples=2000, progress_bar=False)
+    sampler.run(jax.random.key(0), COUNTS)
+    rate = rs.from_draws(sampler, "rate")
+    assert rate.estimate == pytest.approx(COUNTS.mean(), abs=1e-3)
+    posterior = rate.posterior(rate.prior.replace(rate=dist.Gamma(6, 3)))
+    assert posterior.cdf(stats.gamma(28, scale=1 / 11).ppf(0.025)) == pytest.approx(0.025, abs=0.003)

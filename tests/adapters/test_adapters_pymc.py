@@ -108,3 +108,11 @@ def test_non_centred_effects_on_counts():
     family = rs.fit("y ~ (1 | g)", {"y": counts.ravel(), "g": np.arange(24) // 2}, family="poisson").infer("sd_g")
     limits = rs.from_pymc(model, latent="z").infer("sd").interval(method="profile")
     assert list(limits) == pytest.approx(list(family.interval(method="profile")), abs=2e-3)
+
+
+def test_the_model_is_the_prior_of_its_draws():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=COUNTS)
+    rate = rs.from_draws({"rate": np.random.default_rng(0).gamma(24, 1 / 9, (4, 500))}, "rate", model)
+    assert rate.estimate == pytest.approx(COUNTS.mean(), abs=1e-3)
+    assert rate.posterior("flat").median() == pytest.approx(stats.gamma(23, scale=1 / 8).median(), abs=0.01)

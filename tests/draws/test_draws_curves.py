@@ -107,7 +107,7 @@ def test_draws_at_a_grid_of_fixed_values(count):
 
 def test_a_variance_component_with_the_effects_integrated_out():
     draws, y, _, marginal = one_way()
-    curve = rs.from_draws(draws, "tau", "flat", nuisance="mu", log_likelihood=marginal).likelihood()
+    curve = rs.from_draws(draws, "tau", lambda p: np.log(p["tau"]), nuisance="mu", log_likelihood=marginal).likelihood()
     ratios = (1 + np.array([1.5, 3, 5]) ** 2) / y.var()
     assert curve([1.5, 3, 5]) == pytest.approx(-4 * (np.log(ratios) + 1 / ratios - 1), abs=0.01)
 
@@ -171,8 +171,10 @@ def test_results_pickle_print_and_plot(slope):
 def test_rstar_is_withheld_when_a_variance_peaks_at_zero():
     y, errors = 1.3 * np.array([28, 8, -3, 7, -1, 1, 18, 12]), np.array([15, 10, 16, 11, 9, 11, 10, 18])
     rng = np.random.default_rng(0)
-    tau, mu = np.abs(rng.normal(0, 12, 2000)), rng.normal(10, 6, 2000)
+    tau, mu = np.abs(rng.normal(0, 50, 60_000)), rng.uniform(-20, 40, 60_000)
     units = stats.norm.logpdf(y, mu[:, None], np.hypot(errors, tau[:, None]))
+    kept = np.log(rng.random(len(mu))) < units.sum(1) - units.sum(1).max()
+    tau, mu, units = tau[kept], mu[kept], units[kept]
     prior = {"tau": stats.halfnorm(0, 50)}
     limits = rs.from_draws({"mu": mu, "tau": tau}, "tau", prior, log_likelihood=units).interval()
     assert (limits.method, limits.lower, limits.upper) == ("profile", 0, pytest.approx(17.385, abs=0.02))

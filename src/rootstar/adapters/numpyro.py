@@ -9,6 +9,7 @@ from typing import Any
 
 from rootstar.adapters.fit import ProgramFit
 from rootstar.adapters.fitting import Factors, fit_program
+from rootstar.adapters.program import Program
 from rootstar.errors import InputError, import_extra
 from rootstar.models.user.build import Bounds
 
@@ -39,12 +40,15 @@ def from_numpyro(
         A `Fit` with the model's own prior as `.prior`.
     """
     import_extra("numpyro", "numpyro")
+    return fit_program(numpyro_program(model, args, kwargs), latent, factors, start, bounds, rng)
+
+
+def numpyro_program(model: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Program:
     from rootstar.adapters.numpyro_program import NumPyroProgram
     from rootstar.models.user.exact import in_double_precision
 
-    model, args, kwargs = _private_copy(model, args, kwargs)
-    program = in_double_precision(NumPyroProgram, lambda: model(*args, **kwargs))
-    return fit_program(program, latent, factors, start, bounds, rng)
+    model, args, kwargs = in_double_precision(_private_copy, model, args, kwargs)
+    return in_double_precision(NumPyroProgram, lambda: model(*args, **kwargs))
 
 
 def _private_copy(model: Any, *arguments: Any) -> Any:

@@ -11,9 +11,10 @@ import numpy as np
 
 from rootstar.adapters.layout import Layout
 from rootstar.adapters.program import Program
+from rootstar.errors import InputError, listed
 from rootstar.numerics import Array
 from rootstar.numerics.batching import Portable, length_of
-from rootstar.priors.named import Factor, Prior, Values, log_density, read_prior
+from rootstar.priors.named import Factor, Prior, Values, log_density, read_prior, select
 from rootstar.priors.traits import Traits
 
 
@@ -45,13 +46,14 @@ class OfSites:
 
 
 def site_values(layout: Layout, p: Values) -> Array:
-    """From a batch of the parameters by name. Those of a site that is left out keep their start."""
+    """From a batch of the parameters by name or, as a sampler stores them, of the sites."""
+    whole = [name for name, keys in layout.keys.items() if name in p and f"{name}_free" not in keys]
+    if missing := [name for name, keys in layout.keys.items() if name not in whole and not set(keys) <= set(p)]:
+        raise InputError(f"The model's prior needs {listed(missing)}, which is not among {listed(p)}.")
     count = length_of(dict(p))
-    columns = [
-        np.reshape(p[key], (count, -1)) if key in p else np.tile(np.ravel(start), (count, 1))
-        for key, start in layout.start.items()
-    ]
-    return layout.values(np.hstack(columns))
+    if len(whole) == len(layout.keys):
+        return np.hstack([p[name].reshape(count, -1) for name in whole])
+    return layout.values(np.hstack([select(p, key).reshape(count, -1) for key in layout.start]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,14 +13,14 @@ from rootstar.draws.estimate.curves import Profiles
 from rootstar.draws.estimate.density import DensityEstimator
 from rootstar.draws.estimate.path import ProfilePath
 from rootstar.draws.estimate.stored import StoredEstimator
-from rootstar.draws.read import read
-from rootstar.draws.result import DrawsInference
+from rootstar.draws.read.sample import Draws
+from rootstar.draws.reweighting import Reweighter
 from rootstar.draws.screen import checks
-from rootstar.draws.screen.parameters import random_effects
 from rootstar.draws.screen.prior import foreign_names, log_prior_at
-from rootstar.draws.screen.variables import choose_log_likelihood, choose_parameters, interest_tree
+from rootstar.draws.screen.variables import ParameterDraws, choose_log_likelihood, choose_parameters, interest_tree
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.numerics import Array, quietly
+from rootstar.priors.named import read_prior
 
 _NODES = 41
 _LEAST_GRID = 5
@@ -33,23 +33,17 @@ _MOST_CORRECTION = 1.5
 _MOST_NOISE = 0.25
 
 
-def from_draws(
-    draws: Any, interest: Any, prior: Any, nuisance: Any = None, log_likelihood: Any = None
-) -> DrawsInference:
-    """Recover frequentist likelihoods, limits and tests for one quantity from MCMC output.
+class Recovery(NamedTuple):
+    name: str
+    parameters: ParameterDraws
+    profiles: Profiles
+    units: int
+    """How many log-likelihoods were stored with each draw."""
+    reweighter: Reweighter | None
+    """None for runs at fixed values of the interest, which are no posterior sample."""
 
-    Args:
-        draws: ArviZ data, a data frame with a row per draw, a dict of arrays shaped (chain, draw, ...), a netCDF,
-            CmdStan CSV or CODA index file, or a list of these with one entry for each run.
-        interest: A variable, an element such as `"beta[1]"`, an expression of those, or a function of their dict.
-        prior: The prior that the draws were made under: `"flat"`, a dict from names to SciPy distributions (the
-            rest are flat), or a function of a dict of parameters that returns a log density.
-        nuisance: The names of the model's other parameters, without latent variables or derived quantities. By default
-            every other variable, if that is clearly right.
-        log_likelihood: A variable's name, or an array shaped (chain, draw) or (chain, draw, independent unit), with any
-            latent variables integrated out. By default one that the sampler stored, and with `False` none.
-    """
-    sample = read(draws)
+
+def recover(sample: Draws, interest: Any, prior: Any, nuisance: Any, log_likelihood: Any) -> Recovery:
     units, reserved = choose_log_likelihood(sample, log_likelihood)
     order = np.argsort(sample.chain, kind="stable")
     if (np.diff(order) < 0).any():
@@ -61,22 +55,24 @@ def from_draws(
         chosen = choose_parameters(sample, interest, tree, nuisance, reserved)
         log_prior, foreign = log_prior_at(prior, sample), foreign_names(prior, sample, chosen.names)
         grid = _grid_runs(chosen.interest, interest, units is not None)
-        if units is None:
+        loglik = None if units is None else units.sum(1)
+        if units is None or loglik is None:
             if foreign:
                 raise InputError(
                     f"The prior is stated for {listed(foreign)}, but the parameters are {listed(chosen.names)}. Write "
                     "the interest as an expression of the variables that have priors, and list the rest in nuisance=."
                 )
-            logliks = _from_draws_alone(chosen.interest, chosen.nuisance, log_prior + chosen.log_jacobian)
+            profiles = _from_draws_alone(chosen.interest, chosen.nuisance, log_prior + chosen.log_jacobian)
         else:
-            columns, loglik, blocks = sample.columns(chosen.names), units.sum(1), bands.block_numbers(len(sample))
-            checks.check_is_concave(columns, loglik)
-            logliks = _from_log_likelihoods(chosen.interest, chosen.nuisance, units, grid)
+            checks.check_is_concave(sample.columns(chosen.names), loglik)
+            profiles = _from_log_likelihoods(chosen.interest, chosen.nuisance, units, grid)
             if grid is None and not foreign:
-                checks.check_is_not_posterior(columns, loglik, log_prior, blocks)
-                effects = random_effects(sample, chosen.names)
-                checks.check_is_not_conditional(columns, loglik + log_prior, blocks, effects)
-        return DrawsInference(interest, chosen, logliks, 0 if units is None else units.shape[1])
+                checks.check_explains_draws(sample, chosen.names, loglik, prior)
+    kept = {name: values for name, values in sample.variables.items() if name not in reserved}
+    reweighter = Reweighter(dataclasses.replace(sample, variables=kept), chosen, tree, read_prior(prior), loglik)
+    return Recovery(
+        interest, chosen, profiles, 0 if units is None else units.shape[1], reweighter if grid is None else None
+    )
 
 
 def _grid_runs(interest: Array, name: str, has_loglik: bool) -> Array | None:

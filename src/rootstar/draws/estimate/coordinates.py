@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.polynomial import polyvander
@@ -62,36 +63,50 @@ class InterestScale:
         return np.log(np.cosh(self.centre + self.spread * position))
 
 
-_RANGES = (Range(0, np.inf), Range(0, 1), Range(-1, 1))
+class _Power(NamedTuple):
+    """The identity or the square root, with the methods of a `Range`."""
+
+    exponent: float
+    low: float
+    high: float = np.inf
+
+    def to_line(self, values: Array) -> Array:
+        return values**self.exponent
+
+    def from_line(self, x: Array) -> tuple[Array, Array]:
+        return x ** (1 / self.exponent), x ** (1 / self.exponent - 1) / self.exponent
 
 
-def _unboundings(values: Array) -> list[tuple[Array, Array]]:
-    """The values under each map that might make them more normal, with the logarithm of its inverse's derivative."""
-    holding = [range_ for range_ in _RANGES if range_.low < values.min() and values.max() < range_.high]
-    maps = [(line := range_.to_line(values), np.log(range_.from_line(line)[1])) for range_ in holding]
-    return [*maps, (2 * np.sqrt(values), np.log(values) / 2)] if values.min() > 0 else maps
+_MAPS = (_Power(1, -np.inf), Range(0, np.inf), _Power(0.5, 0), Range(0, 1), Range(-1, 1))
+
+
+def unbounding_maps(columns: Array, trend: Array) -> list[_Power | Range]:
+    """For each column, a map that takes a scale or a proportion to the line, or the identity.
+
+    A map is kept only if it makes the joint distribution about the columns of `trend` more normal, as in Box and Cox's
+    rule. Judging each margin alone would bend two strongly correlated coefficients into a banana.
+    """
+    some = slice(None, None, 1 + len(columns) // 4000)
+    mapped, chosen = columns[some].copy(), []
+    for index, values in enumerate(columns.T):
+        options = [each for each in _MAPS if each.low < values.min() and values.max() < each.high]
+        others = np.delete(mapped, index, axis=1)
+        design = np.column_stack([trend[some], (others - others.mean(0)) / others.std(0)])
+        trials = np.column_stack([each.to_line(values[some]) for each in options])
+        misfit = np.log((trials - design @ np.linalg.lstsq(design, trials)[0]).std(0))
+        misfit[1:] += [np.log(each.from_line(line)[1]).mean() + 0.003 for each, line in zip(options[1:], trials.T[1:])]
+        mapped[:, index] = trials[:, misfit.argmin()]
+        chosen.append(options[misfit.argmin()])
+    return chosen
 
 
 def unbounded(nuisance: Array, position: Array, interest: Array) -> tuple[Array, Array]:
-    """Nuisance draws with scales and proportions mapped to the line, and each draw's log Jacobian.
-
-    A map is kept only if it makes the joint distribution more normal, as in Box and Cox's rule. Judging each margin
-    alone would bend two strongly correlated coefficients into a banana.
-    """
+    """Nuisance draws under those maps, and each draw's log Jacobian."""
     mapped, log_jacobian = nuisance.copy(), np.zeros(len(nuisance))
-    some = slice(None, None, 1 + len(nuisance) // 4000)
-    trend = _mean_basis(position[some], (interest[some] - interest.mean()) / interest.std())
-    for column, values in enumerate(nuisance.T):
-        if not (options := _unboundings(values)):
-            continue
-        others = np.delete(mapped[some], column, axis=1)
-        design = np.column_stack([trend, (others - others.mean(0)) / others.std(0)])
-        trials = np.column_stack([values[some], *(line[some] for line, _ in options)])
-        misfit = np.log((trials - design @ np.linalg.lstsq(design, trials)[0]).std(0))
-        misfit[1:] += [log_slope[some].mean() + 0.003 for _, log_slope in options]
-        if best := misfit.argmin():
-            mapped[:, column], log_slope = options[best - 1]
-            log_jacobian += log_slope
+    trend = _mean_basis(position, (interest - interest.mean()) / interest.std())
+    for index, each in enumerate(unbounding_maps(nuisance, trend)):
+        mapped[:, index] = each.to_line(nuisance[:, index])
+        log_jacobian += np.log(each.from_line(mapped[:, index])[1])
     return mapped, log_jacobian
 
 

@@ -97,6 +97,10 @@ class Smoother:
         """Each value less its prediction from all the others."""
         return self.coefficients(values)[1] / np.diag(self._to_weights)
 
+    def values(self, at: Array, coefficients: tuple[Array, Array]) -> Array:
+        trend, weights = coefficients
+        return quadratic_terms(at) @ trend + _kernel(at / self.lengths, self.points / self.lengths) @ weights
+
     def first_order(self, at: Array, coefficients: tuple[Array, Array]) -> tuple[Array, Array]:
         """Values (node, column) and gradients (node, column, coordinate) of several surfaces."""
         trend, weights = coefficients

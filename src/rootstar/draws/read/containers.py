@@ -1,4 +1,4 @@
-"""Draws that are in memory: ArviZ data, data frames and dicts of arrays."""
+"""Draws that are in memory: NumPyro's sampler, ArviZ data, data frames and dicts of arrays."""
 
 from __future__ import annotations
 
@@ -17,6 +17,10 @@ _ORDER_COLUMNS = ("draw", ".draw", "draw__", "iteration", ".iteration", "Iterati
 
 
 def from_container(draws: Any) -> Draws:
+    if hasattr(draws, "get_samples"):
+        if draws.last_state is None:
+            raise InputError("The sampler has no draws yet. Call its run method first.")
+        draws = draws.get_samples(group_by_chain=True)
     if hasattr(draws, "posterior"):
         return _from_groups(draws)
     if hasattr(draws, "data_vars"):

@@ -1,16 +1,26 @@
 """Refusals for draws that are too few, and for stored values that are not the marginal log-likelihood."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from rootstar.draws.estimate.bands import effective_size
 from rootstar.draws.estimate.coordinates import whitened
+from rootstar.draws.estimate.interpolated import fresh_points
+from rootstar.draws.read.sample import Draws
+from rootstar.draws.screen.parameters import random_effects
+from rootstar.draws.screen.prior import log_prior_among
 from rootstar.errors import InputError, NotAvailableError
 from rootstar.numerics import Array
 
 _LEAST_EFFECTIVE = 200
 _LEAST_EFFECTIVE_EACH = 25
 _MOST_UNEXPLAINED = 0.12
-_MISFIT = 4.0
+_KNOTS, _POINTS = 250, 2**14
+_STANDARD_ERRORS = 4.0
+# A shift of so many standard deviations moves a 2.5% tail by about 0.1 of a point.
+_NEGLIGIBLE = 0.02
 _WITHOUT = "or pass log_likelihood=False to use the draws alone."
 
 
@@ -58,39 +68,51 @@ def check_is_marginal(unexplained: float, parameters: int) -> None:
         )
 
 
-def check_is_not_posterior(columns: Array, loglik: Array, log_prior: Array, blocks: Array) -> None:
-    if np.ptp(log_prior) > 0 and misfit(columns, loglik + log_prior, blocks) > _MISFIT * max(
-        misfit(columns, loglik, blocks), 1
-    ):
-        raise InputError(
-            "The draws follow the stored values themselves, not those plus the stated prior. So either they are a log "
-            f"posterior, or the draws were not made under that prior. Subtract the log prior from them, {_WITHOUT}"
-        )
-
-
-def check_is_not_conditional(columns: Array, log_posterior: Array, blocks: Array, effects: str | None) -> None:
-    if effects and misfit(columns, log_posterior, blocks) > _MISFIT:
+def check_explains_draws(sample: Draws, names: Sequence[str], loglik: Array, prior: Any) -> None:
+    """The stored values and the prior imply a posterior, which must be the one that was sampled."""
+    columns = sample.columns(names)
+    fresh = fresh_points(columns, loglik, _KNOTS, _POINTS)
+    log_prior = log_prior_among(prior, sample, names, fresh.columns)
+    if log_prior is None or (shift := _discrepancy(columns, fresh.columns, fresh.log_weights + log_prior)) is None:
+        return
+    if effects := random_effects(sample, names):
         raise InputError(
             f"The log-likelihood and the prior do not account for the draws, and {effects}. Leave those out of "
             f"nuisance=, and store the log-likelihood with them integrated out, {_WITHOUT}"
         )
+    if _discrepancy(columns, fresh.columns, fresh.log_weights) is None:
+        raise InputError(
+            "The draws follow the stored values themselves, not those plus the stated prior. So either they are a log "
+            f"posterior, or the draws were not made under that prior. Subtract the log prior from them, {_WITHOUT}"
+        )
+    raise InputError(
+        f"The log-likelihood and the prior do not account for the draws: they miss {names[shift[0]]} by about "
+        f"{shift[1]:.2g} standard deviations. Either the stated prior is not the sampler's, or the stored values "
+        f"lack a term, such as censored rows written as a Potential or with target +=. Add it, {_WITHOUT}"
+    )
 
 
-def misfit(columns: Array, log_density: Array, blocks: Array) -> float:
-    """About 1 if the draws come from this density, and larger if not.
+def _discrepancy(columns: Array, fresh: Array, log_weights: Array) -> tuple[int, float] | None:
+    """The column that departs most clearly, with the size of that, if the two samples differ by more than their errors.
 
-    Reweighted from the right density to a truncated normal, the draws have that normal's moments.
+    They are compared on the first two moments of the columns' ranks, which no long tail can sway, and of each
+    column given the others, which shows a shift across a ridge.
     """
-    points, count = whitened(columns), columns.shape[1]
-    variance, reach = 1 - 0.5 / np.sqrt(count), count + np.sqrt(2 * count)
-    target = np.random.default_rng(0).standard_normal((40_000, count)) * np.sqrt(variance)
-    unwhitened = target @ np.linalg.lstsq(points, columns - columns.mean(0))[0] + columns.mean(0)
-    is_possible = ((unwhitened > columns.min(0)) & (unwhitened < columns.max(0))).all(1)
-    target = target[is_possible & ((target**2).sum(1) < reach)]
-    squares = (points**2).sum(1)
-    log_weights = np.where(squares < reach, -squares / (2 * variance) - log_density, -np.inf)
-    weights = np.exp(log_weights - log_weights.max())
-    expected = np.hstack([target, target**2])
-    gaps = (np.hstack([points, points**2]) - expected.mean(0)) * (weights / weights.sum())[:, None]
-    sums = np.array([gaps[blocks == block].sum(0) for block in np.unique(blocks)])
-    return float(np.mean(sums.sum(0) ** 2 / (len(sums) * sums.var(0, ddof=1) + expected.var(0) / len(expected))))
+    weights = np.exp(log_weights - log_weights.max(1, keepdims=True))
+    weights /= weights.sum(1, keepdims=True)
+    standard = [(part - columns.mean(0)) / columns.std(0) for part in (columns, fresh)]
+    precision = np.linalg.pinv(standard[0].T @ standard[0])
+    drawn, implied = (np.hstack([part, part @ precision]) for part in standard)
+    grid = np.linspace(0, 1, 201)
+    tables = np.quantile(drawn, grid, axis=0).T
+    ranks = [
+        np.column_stack([np.interp(x, table, 2 * grid - 1) for x, table in zip(part.T, tables)])
+        for part in (drawn, implied)
+    ]
+    drawn, implied = (np.hstack([part, part**2]) for part in ranks)
+    gaps = np.abs(weights @ implied - drawn.mean(0)) / drawn.std(0)
+    noise = np.sqrt([1 / effective_size(column) + (weights**2).sum(1).max() / 4 for column in drawn.T])
+    # What the two interpolations disagree on is their error.
+    excess = (gaps.min(0) - _NEGLIGIBLE - np.ptp(weights @ implied, axis=0) / drawn.std(0)) / noise
+    worst = int(excess.argmax())
+    return (worst % columns.shape[1], float(gaps[:, worst].mean())) if excess[worst] > _STANDARD_ERRORS else None

@@ -42,7 +42,7 @@ def choose_parameters(
         skipped = {*_BOOKKEEPING, *reserved}
         wanted = [name for name in sample.variables if name not in skipped and not name.endswith("__")]
     else:
-        wanted = _names(nuisance, "nuisance")
+        wanted = names_in(nuisance, "nuisance")
     own = [name for name in sorted(tree.names) if np.ptp(sample.column(name)) != 0]
     others = [element for name in wanted for element in sample.elements(name) if np.ptp(sample.column(element)) != 0]
     names = list(dict.fromkeys([*own, *others]))
@@ -63,7 +63,7 @@ def check_finite(values: Array, what: str) -> None:
         raise InputError(f"{what} is missing or infinite in {count:,} of the {len(values):,} draws. Correct those.")
 
 
-def _names(names: Any, argument: str) -> list[str]:
+def names_in(names: Any, argument: str) -> list[str]:
     names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     if not all(isinstance(name, str) for name in names):
         raise InputError(f"{argument}= takes a name or a list of names.")
@@ -135,7 +135,7 @@ def choose_log_likelihood(sample: Draws, request: Any) -> tuple[Array | None, li
     is_named = isinstance(request, str) or (
         isinstance(request, list | tuple) and request and isinstance(request[0], str)
     )
-    names = _names(request, "log_likelihood") if is_named else []
+    names = names_in(request, "log_likelihood") if is_named else []
     units = np.hstack([_stored(sample, name) for name in names]) if names else _aligned(sample, request)
     check_finite(units, "The log-likelihood")
     stored = sample.variables.get("lp__")
