@@ -89,7 +89,7 @@ def _maximum(profile: Profile) -> Array:
 def _rough_maximum(profile: Profile) -> Array:
     rows, centre, error = np.arange(len(profile)), profile.centre[:, None], profile.standard_error[:, None]
     # NP is about the number of standard errors by which the maximum has moved.
-    shift = np.nan_to_num(Point(profile, profile.centre).beside(rows, centre + _STEP * error).nuisance_part)[:, None]
+    shift = np.nan_to_num(Point(profile, profile.centre).nuisance_part)[:, None]
     positions = centre + error * (shift + _SEARCHED * (1 + np.abs(shift) / 4))
     logliks = np.nan_to_num(_beside(profile, rows, positions)[0], nan=-np.inf)
     # It is flat with one degree of freedom, and along a curved interest it can rise again without limit, as it does for
@@ -98,4 +98,6 @@ def _rough_maximum(profile: Profile) -> Array:
     falls = logliks < logliks[rows, best, None] - (0.1 if profile.interest.is_flat else 2)
     falls &= np.isfinite(logliks) | profile.interest.is_flat
     is_below = np.arange(len(_SEARCHED)) < best[:, None]
-    return np.where((falls & is_below).any(1) & (falls & ~is_below).any(1), positions[rows, best], np.nan)
+    has_other = (np.diff(logliks) * np.where(is_below[:, :-1], 1, -1) < 0).any(1)
+    is_clear = (falls & is_below).any(1) & (falls & ~is_below).any(1) & ~has_other
+    return np.where(is_clear, positions[rows, best], np.nan)

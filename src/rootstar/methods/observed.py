@@ -38,7 +38,8 @@ def _may_be_uneven(profile: Profile) -> bool:
     model, numerics = profile.model, profile.model.numerics
     if not profile.interest.is_flat:
         return True
-    return model.nobs <= MANY_ROWS and (numerics.is_rugged or (numerics.is_concave and not is_full_exponential(model)))
+    is_steady = numerics.is_steady or is_full_exponential(model)
+    return model.nobs <= MANY_ROWS and (numerics.is_rugged or (numerics.is_concave and not is_steady))
 
 
 def _smoothed(point: Point) -> Scores:

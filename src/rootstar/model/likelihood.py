@@ -28,6 +28,8 @@ class Numerics:
     """Whether the global maximum is the only stationary point, so that any start will do."""
     is_smooth: bool = True
     """False if the information jumps as theta moves, as it does for Huber's errors."""
+    is_steady: bool = False
+    """Whether the information depends little on the responses, so that r* is smooth along a linear interest."""
     is_rugged: bool = False
     """Whether a small sample's profile may be uneven, or lead to a higher mode."""
 
