@@ -62,6 +62,12 @@ def jobs():
         ours = seconds(lambda priors=priors: urea.sensitivity(priors).table, 2)
         yield Row(f"Urine: 1,000 normal priors on {name}", ours, "50 posteriors", 50 * one, 1)
 
+    bacteria = rs.fit("y ~ trt + C(week) + (1 | ID)", rs.datasets.bacteria(), family="binomial")
+    interval = seconds(lambda: bacteria.infer("sd_ID").interval())
+    for prior, most in (("flat", 10), ("jeffreys", 40)):
+        ours = seconds(lambda prior=prior: bacteria.infer("sd_ID").posterior(prior).interval(), 2)
+        yield Row(f"Bacteria: the SD's posterior, {prior}", ours, f"{most} r* intervals", most * interval, 1)
+
 
 def comparisons(draws=200_000):
     limits = rs.fit(URINE, rs.datasets.urine(), family="binomial").infer("urea").posterior("flat").interval()

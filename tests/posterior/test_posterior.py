@@ -157,6 +157,20 @@ def test_no_events_over_a_background_leave_an_exponential(exposure):
     check(fit.infer("s").posterior(), stats.expon(0, 1 / exposure).ppf(TAILS), 0.02)
 
 
+@pytest.mark.parametrize(("failures", "survivors", "share"), [(4, 8, 0.1), (3, 3, 0.1), (3, 6, 1 - np.exp(-1))])
+def test_a_quantile_from_few_failures(failures, survivors, share):
+    times = np.log([410, 760, 1030, 1290][:failures] + [1300] * survivors)
+    data = {"t": np.exp(times), "failed": [1] * failures + [0] * survivors}
+    fit = rs.fit("t ~ 1", data, family="weibull", event="failed")
+    posterior = fit.infer(rs.quantile_at(share) if share < 0.5 else "exp(Intercept)").posterior()
+    # Given sigma, the cumulative hazard at any time has a gamma distribution.
+    sigma = np.geomspace(0.02, 1e6, 4000)
+    totals = special.logsumexp(times[:, None] / sigma, 0)
+    weights = special.softmax((2 - failures) * np.log(sigma) + times[:failures].sum() / sigma - failures * totals)
+    hazards = -np.log(1 - share) * np.exp(np.minimum(totals - np.log(posterior.ppf(TAILS))[:, None] / sigma, 99))
+    assert special.gammaincc(failures, hazards) @ weights == pytest.approx(TAILS, abs=0.001)
+
+
 def test_share_of_variance():
     y = rs.datasets.dyestuff()["Yield"].to_numpy(float).reshape(6, 5)
     within, between = ((y.T - y.mean(1)) ** 2).sum(), 5 * ((y.mean(1) - y.mean()) ** 2).sum()

@@ -20,6 +20,8 @@ MODELS = {
     "censored": ("y ~ x + z", {"family": "weibull", "event": G > 0}, False),
     "counts": ("k ~ x + z", {"family": "poisson"}, False),
     "conditional": ("k ~ x + z", {"family": "poisson", "strata": "g"}, False),
+    "cox": ("y ~ x + z", {"family": "cox", "event": G > 0}, False),
+    "ordinal": ("g ~ x + z", {"family": "ordinal"}, False),
     "dispersion": ("y ~ x + z", {"dispersion": "~ x"}, True),
     "mixed": ("y ~ x + z + (1 | g)", {}, True),
 }

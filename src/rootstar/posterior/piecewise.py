@@ -135,6 +135,14 @@ class Interpolant:
         self._terms[1:][~np.isfinite(self._terms[1:])] = 0
         self._roots[0, [0, -1]], self._terms[0, [0, -1]] = nodes[[0, -1]], values[[0, -1]]
         self._terms[1, [0, -1]] = self._terms[1, [1, -2]]
+        # One side may be smooth by chance, so the cubic through the two nodes on each side gives a second opinion.
+        bends = np.diff(np.diff(values) / np.diff(nodes)) / (nodes[2:] - nodes[:-2])
+        share = (middles[1:-1] - nodes[:-3]) / (nodes[3:] - nodes[:-3])
+        cubic = (values[1:-2] + values[2:-1]) / 2 - (bends[:-1] + share * np.diff(bends)) * np.diff(nodes)[
+            1:-1
+        ] ** 2 / 4
+        misses = np.abs(cubic - self(middles[1:-1])) / 4
+        self.errors[1:-1] = np.maximum(self.errors[1:-1], np.where(np.isfinite(misses), misses, 0))
 
     def __call__(self, u: Array) -> Array:
         gaps = np.searchsorted(self._nodes, u)

@@ -1,8 +1,7 @@
 """A family of planes that fills the space of x once, indexed by a number u along which the marginal is tabulated.
 
-For an interest whose level sets are planes, they are those. For a curved one they are the planes parallel to its
-level set at the mode. The natural index t is stretched, t = centre + width sinh(u), so that a tail which falls as a
-power has a straight logarithm.
+For an interest whose level sets are planes, they are those. For a curved one any family serves. The natural index t
+is stretched, t = centre + width sinh(u), so that a tail which falls as a power has a straight logarithm.
 """
 
 from __future__ import annotations
@@ -159,7 +158,9 @@ def _parallel(joint: JointPosterior, interest: Interest, mode: Mode, is_exact: b
     maps: tuple[Callable[[Array], Array], Callable[[Array], Array]] = (_same, _same)
     reach = math.inf
     if not is_exact:
-        line = Linear(_direction(joint, interest, mode), 0.0)
+        scale = _vague_scale(joint, mode)
+        line = Linear(_direction(joint, interest, mode) if scale is None else scale, 0.0)
+        reach = reach if scale is None else _FARTHEST_LOG / 2
     else:
         assert isinstance(interest.top, Linear)
         line, single = interest.top, single_parameter(joint.parameters, interest)
@@ -172,6 +173,19 @@ def _parallel(joint: JointPosterior, interest: Interest, mode: Mode, is_exact: b
     centre, width = float(line(mode.x, 0)[0]), WIDTH * float(np.linalg.norm(line.weights @ mode.root))
     width, reach = min(width, reach / 8), min(reach, _FARTHEST * width)
     return line, SinhGrid(centre, width, centre - reach, centre + reach, False, *maps)
+
+
+def _vague_scale(joint: JointPosterior, mode: Mode) -> Array | None:
+    """The gradient of the log of the least certain scale, unless all are known to a tenth.
+
+    Given a scale the rest are nearly normal, whereas a plane across its funnel may hold a second mode far away.
+    """
+    names = joint.parameters.names
+    indices = sorted({*map(names.index, joint.parameters.transforms), *map(joint.owner, joint.ranges)})
+    if not indices or len(names) != joint.size:
+        return None
+    spreads = np.linalg.norm(joint.gauges[indices] @ mode.root, axis=1)
+    return joint.gauges[indices[spreads.argmax()]] if spreads.max() > 0.1 else None
 
 
 def _direction(joint: JointPosterior, interest: Interest, mode: Mode) -> Array:

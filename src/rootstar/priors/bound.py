@@ -26,7 +26,8 @@ from rootstar.priors.matching import LogVariances, MatchingPath
 from rootstar.priors.named import Factor, Prior, Rule, Values, indices_of
 from rootstar.priors.parts import InPlaceOf, OfValue, SingleParameter, single_parameter, split
 from rootstar.priors.traits import Traits
-from rootstar.theory.orthogonal import is_canonical_component, log_canonical_prior
+from rootstar.theory.orthogonal import is_canonical_component
+from rootstar.theory.roots import log_nuisance_information
 
 Part = Callable[[Array], Array]
 
@@ -115,12 +116,22 @@ def _expected(model: Model, theta: Array) -> Array:
     return np.concatenate([sampling_of(model).expected_information(theta[rows]) for rows in runs])
 
 
+def _unless_singular(information: Array) -> Array:
+    """The log determinant, or NaN where only rounding error is left of it, as far out along a separating direction."""
+    logs, size = log_det(information), information.shape[-1]
+    return np.where(logs - np.log(information.diagonal(axis1=1, axis2=2)).sum(1) > -30 - size / 2, logs, np.nan)
+
+
 def _jeffreys(model: Model, theta: Array) -> Array:
-    return np.broadcast_to(log_det(_expected(model, theta)) / 2, len(theta))
+    return np.broadcast_to(_unless_singular(_expected(model, theta)) / 2, len(theta))
 
 
-def _canonical_matching(model: Model, normal: Array, theta: Array) -> Array:
-    return log_canonical_prior(_expected(model, theta), normal)
+def _canonical_matching(model: Model, gradient: Array, theta: Array) -> Array:
+    """Staicu and Reid's prior, the square root of det i times det i_lambda,lambda."""
+    information = _expected(model, theta)
+    return (
+        np.broadcast_to(_unless_singular(information) + log_nuisance_information(information, gradient), len(theta)) / 2
+    )
 
 
 class Binder:

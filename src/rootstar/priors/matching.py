@@ -6,6 +6,7 @@ flat across them in the solver's coordinates, which for a normal model gives Stu
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,21 +63,26 @@ class MatchingPath:
         self._panels = Panels(profile, across.rate, nodes, count, missing=0.0)
         self._last = np.minimum(self._panels.edges[..., -1], farthest * profile.standard_error[:, None])
 
+    @functools.cached_property
+    def _beyond(self) -> tuple[Array, Array]:
+        """On each side: the distance left to the end of the range, and the rise as that halves, or 0 if it is far."""
+        gaps, rows = self._panels.room - self._last, np.arange(len(self._last))
+        offsets = np.hstack([self._last, np.maximum(self._last - gaps, 0)]) * [-1, 1, -1, 1]
+        logs = self._panels.integral(self._profile, rows, offsets)
+        return gaps, np.where(gaps < self._last, logs[:, :2] - logs[:, 2:], 0)
+
     def each(self, rows: Array, positions: Array) -> Array:
         """For some of a batch of data sets, at positions shaped (rows, count).
 
         Beyond the panels it goes on as a power of the distance to the end of the range, or is level if none is near.
         """
-        profile, panels, rows = self._profile, self._panels, rows % len(self._profile)
+        profile, (gaps, rises), rows = self._profile, self._beyond, rows % len(self._profile)
         offsets = profile.interest.offset(positions, profile.centre[rows, None])
-        last, room = self._last[rows], panels.room[rows]
-        logs = panels.integral(profile, rows, np.clip(offsets, -last[:, :1], last[:, 1:]))
-        for side, sign in enumerate((-1, 1)):
-            gap = (room - last)[:, side, None]
-            halvings = np.log2(gap / np.maximum(room[:, side, None] - sign * offsets, 1e-15 * gap))
-            if (is_beyond := (halvings > 0) & (gap < last[:, side, None])).any():
-                ends = panels.integral(profile, rows, sign * np.maximum(last[:, side, None] - gap * [0, 1], 0))
-                logs += np.where(is_beyond, (ends[:, :1] - ends[:, 1:]) * halvings, 0)
+        within = np.clip(offsets, -self._last[rows, :1], self._last[rows, 1:])
+        logs = self._panels.integral(profile, rows, within)
+        if rises.any():
+            own = rows[:, None], (offsets > 0).astype(int)
+            logs -= rises[own] * np.log2(np.fmax(1 - np.abs(offsets - within) / gaps[own], 1e-15))
         return np.where(profile.estimate.is_infinite[rows, None], np.nan, logs)
 
     def __call__(self, positions: Array) -> Array:

@@ -113,6 +113,7 @@ class Panels:
         for _ in range(count):
             edges.append(np.minimum(1.6 * edges[-1] + step, (edges[-1] + self.room) / 2))
         self.edges, self._nodes = np.stack(edges, axis=-1), (legendre.leggauss(nodes)[0] + 1) / 2
+        self._before, self._last = np.zeros((len(step), 2, count)), np.minimum(edges[-1], (1 - 1e-6) * self.room)
         self._terms, self._is_known = np.zeros((nodes, len(step), 2, count)), np.zeros((len(step), 2, count), bool)
 
     def _fit(self, profile: Profile, rows: Array, sides: Array, panels: Array) -> None:
@@ -122,19 +123,20 @@ class Panels:
         terms = np.linalg.solve(np.vander(self._nodes, increasing=True), rates.T)
         self._terms[:, rows, sides, panels] = terms * (far - near) / np.arange(1, len(terms) + 1)[:, None]
         self._is_known[rows, sides, panels] = True
+        self._before[..., 1:] = self._terms.sum(0)[..., :-1].cumsum(2)
 
     def integral(self, profile: Profile, rows: Array, offsets: Array) -> Array:
         """From the estimate to offsets shaped (rows, count), for some of the data sets. It is level past the last."""
         own = rows[:, None], (offsets > 0).astype(int)
-        distances = np.minimum(np.abs(offsets), np.minimum(self.edges[..., -1], (1 - 1e-6) * self.room)[own])
-        panels, farthest = (distances[..., None] > self.edges[..., 1:-1][own]).sum(-1), np.zeros(self.room.shape)
-        for side in (0, 1):
-            farthest[rows, side] = np.fmax.reduce(distances * (own[1] == side), axis=1)
-        if (wanted := ~self._is_known & (self.edges[..., :-1] < farthest[..., None])).any():
-            self._fit(profile, *np.nonzero(wanted))
-        wholes = self._terms.sum(0)
-        before = np.concatenate([np.zeros((len(wholes), 2, 1)), wholes.cumsum(2)], axis=2)[*own, panels]
-        near = self.edges[*own, panels]
+        distances = np.minimum(np.abs(offsets), self._last[own])
+        panels = (distances[..., None] > self.edges[..., 1:-1][own]).sum(-1)
+        if (is_new := ~self._is_known[*own, panels] & (distances > 0)).any():
+            is_wanted = np.zeros_like(self._is_known)
+            is_wanted[tuple(index[is_new] for index in np.broadcast_arrays(*own, panels))] = True
+            self._fit(
+                profile, *np.nonzero(np.logical_or.accumulate(is_wanted[..., ::-1], 2)[..., ::-1] & ~self._is_known)
+            )
+        near, before = self.edges[*own, panels], self._before[*own, panels]
         share = (distances - near) / (self.edges[*own, panels + 1] - near + 1e-300)
         return np.where(distances == 0, 0, before + share * polyval(share, self._terms[:, *own, panels], tensor=False))
 
