@@ -1,4 +1,4 @@
-"""Random intercepts for binomial, Poisson and negative binomial responses."""
+"""One random intercept for binomial and Poisson counts."""
 
 import pickle
 
@@ -8,6 +8,8 @@ from mixed_support import check_derivatives, check_refused, check_simulator, gro
 from scipy import special, stats
 
 import rootstar as rs
+from rootstar.models.mixed import outcomes
+from rootstar.models.mixed.generalised.model import Generalised
 from rootstar.models.mixed.quadrature import ACCURACY
 from rootstar.numerics import quietly
 
@@ -17,7 +19,6 @@ MODELS = {
     "probit": ("binary ~ x + (1 | g)", {"family": "binomial", "link": "probit"}),
     "cloglog": ("binary ~ x + (1 | g)", {"family": "binomial", "link": "cloglog"}),
     "poisson": ("count ~ x + offset(log(w)) + (1 | g)", {"family": "poisson"}),
-    "negative_binomial": ("count ~ x + (1 | g)", {"family": "negative_binomial"}),
 }
 G = np.repeat(np.arange(8), 4)
 
@@ -28,7 +29,7 @@ def fitted(name, data=DATA):
 
 
 def inside(fit):
-    return theta_of(fit, sd_g=0.9, x=0.3, **({"alpha": 0.3} if "alpha" in fit.names else {}))
+    return theta_of(fit, sd_g=0.9, x=0.3)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -37,7 +38,7 @@ def test_derivatives_match_differences(name):
     check_derivatives(fit.model, inside(fit))
 
 
-@pytest.mark.parametrize("name", ["logit", "cloglog", "poisson", "negative_binomial"])
+@pytest.mark.parametrize("name", ["logit", "cloglog"])
 def test_simulated_scores_have_the_expected_information(name):
     fit = fitted(name)
     check_simulator(fit.model, inside(fit), 1200)
@@ -140,38 +141,50 @@ def test_a_separated_arm_may_be_explained_by_an_infinite_sd():
     assert [arm.test(value).pvalue for value in (2.5, 3)] == pytest.approx([0.5**4] * 2, rel=1e-4)
 
 
-def test_sampled_outcomes_give_the_limits_of_listed_ones(monkeypatch):
-    from rootstar.models.mixed import intercept
+@pytest.mark.parametrize("name", MODELS)
+def test_the_general_rule_gives_the_same_likelihood(name):
+    fit = fitted(name)
+    theta = inside(fit)[None]
+    with quietly():
+        for own, general in zip(fit.model.derivatives(theta), Generalised.derivatives(fit.model, theta)):
+            assert own == pytest.approx(general, rel=0.02, abs=1e-3)
 
-    data = {"g": G[:24], "x": np.tile([0, 1, 2, 3], 6), "y": np.random.default_rng(1).binomial(6, 0.2 + G[:24] / 9)}
-    sampled = limits(rs.fit("y ~ x + (1 | g)", data, family="binomial", trials=7), "sd_g")
-    monkeypatch.setattr(intercept, "_FEW_OUTCOMES", 8**4)
-    listed = limits(rs.fit("y ~ x + (1 | g)", data, family="binomial", trials=7), "sd_g")
-    assert sampled != pytest.approx(listed, rel=1e-7)
-    assert sampled == pytest.approx(listed, rel=0.01)
+
+@pytest.mark.parametrize("name", ["sd_g", "x"])
+def test_the_two_versions_of_rstar_nearly_agree(monkeypatch, name):
+    data = {"g": G, "x": np.tile([0, 1, 2, 3], 8), "y": np.random.default_rng(1).binomial(6, 0.1 + G / 9)}
+    unlisted = rs.fit("y ~ x + (1 | g)", data, family="binomial", trials=7)
+    assert unlisted.model.tangent.version == "Davison, Fraser and Reid's"
+    monkeypatch.setattr(outcomes, "_MOST_OUTCOMES", 8**4)
+    listed = rs.fit("y ~ x + (1 | g)", data, family="binomial", trials=7)
+    assert listed.model.tangent.version == "Skovgaard's"
+    assert limits(unlisted, name) == pytest.approx(limits(listed, name), abs=0.04 * np.ptp(limits(listed, name)))
+
+
+def test_an_infinite_sd_has_the_lower_limit_at_which_such_data_are_rare():
+    fit = rs.fit("y ~ 1 + (1 | g)", {"g": G, "y": G % 2}, family="binomial")
+    lower, upper = limits(fit, "sd_g")
+    chances = special.expit(lower * stats.norm.ppf(np.arange(0.5, 10_000) / 10_000))
+    assert (fit.params["sd_g"], upper, fit.loglik) == (np.inf, np.inf, pytest.approx(8 * np.log(0.5), abs=1e-5))
+    assert np.mean(chances**4 + (1 - chances) ** 4) ** 8 / 2 == pytest.approx(0.025, rel=0.01)
 
 
 @pytest.mark.parametrize(
     ("message", "formula", "changes", "options"),
     [
-        ("sd_g is infinite", "binary ~ 1 + (1 | g)", {"binary": DATA["g"] % 2}, {}),
         ("single level", "binary ~ x + (1 | g)", {"g": 0 * DATA["g"]}, {}),
         ("single trial", "binary ~ x + (1 | g)", {"g": np.arange(42)}, {}),
         ("already give", "binary ~ C(g) + (1 | g)", {}, {}),
-        ("one random intercept", "binary ~ x + (x | g)", {}, {}),
-        ("one random intercept", "binary ~ x + (0 + x | g)", {}, {}),
-        ("one random intercept", "binary ~ x + (1 | g) + (1 | h)", {}, {}),
         ("log link", "binary ~ x + (1 | g)", {}, {"link": "log"}),
-        ("no random terms", "w ~ x + (1 | g)", {}, {"family": "gamma"}),
     ],
 )
 def test_refusals(message, formula, changes, options):
     check_refused(message, formula, DATA | changes, **{"family": "binomial"} | options)
 
 
-def test_a_nearly_flat_likelihood_gives_no_false_upper_limit():
-    """Nine of the ten clusters are all alike, and far to the right the profile rises above the local maximum."""
+@pytest.mark.parametrize("spread", [1, 3])
+def test_clusters_that_a_covariate_splits_perfectly_leave_it_no_upper_limit(spread):
     g, x = np.repeat(np.arange(10), 4), np.random.default_rng(0).normal(size=40)
-    slope = rs.fit("y ~ x + (1 | g)", {"g": g, "x": x, "y": x + 3 * np.cos(g) > 0}, family="binomial").infer("x")
-    with pytest.raises(rs.FitError, match="keeps rising|is infinite"):
-        slope.test(10)
+    fit = rs.fit("y ~ x + (1 | g)", {"g": g, "x": x, "y": x + spread * np.cos(g) > 0}, family="binomial")
+    assert fit.infer("x").test(200).pvalue > 0.5
+    assert 0 < limits(fit, "sd_g")[0] < 20

@@ -12,10 +12,11 @@ from rootstar.model.parameters import Parameters, intercept_role
 from rootstar.models.families.base import Observed, Response
 from rootstar.models.mixed.covariance import Covariance, Kind
 from rootstar.models.mixed.gaussian import Gaussian
+from rootstar.models.mixed.generalised.effects import NormalEffects
 from rootstar.models.mixed.reduction import Rows, reduce_to_blocks
 from rootstar.models.mixed.series import Series, chain_blocks
 from rootstar.models.mixed.steps import series_of, steps_of
-from rootstar.models.mixed.variances import check_groups
+from rootstar.models.mixed.variances import check_components, check_groups
 from rootstar.models.regression.orthogonal import orthogonalise
 from rootstar.numerics import Array
 
@@ -55,7 +56,9 @@ def normal_model(design: Design, response: Response, correlation: Any) -> Gaussi
     )
     if known is None and times is None:
         _check_noise(model)
-    _check_components(model)
+    check_components(model, len(covariance.components), 1e-14)
+    if terms:
+        model.random_effects = NormalEffects(rows, covariance, unit)
     return model
 
 
@@ -110,20 +113,4 @@ def _check_noise(model: Gaussian) -> None:
         raise FitError(
             "Within the groups the model fits every response exactly, so sigma is 0 and the likelihood is unbounded. "
             "Keep one row for each group, and drop its random term."
-        )
-
-
-def _check_components(model: Gaussian) -> None:
-    """The covariance must change with each combination of its parameters, at a point with nothing special about it."""
-    count = len(model.covariance.components)
-    theta = np.zeros((1, model.parameters.basis.shape[1]))
-    theta[0, -count:] = np.linspace(0.3, 0.6, count)
-    information = model.sampling.expected_information(theta)[0, -count:, -count:]
-    scales = np.sqrt(information.diagonal()) + 1e-100
-    values, vectors = np.linalg.eigh(information / np.outer(scales, scales))
-    if values[0] < 1e-14:
-        names = [name for name, share in zip(model.parameters.names[-count:], vectors[:, 0]) if abs(share) > 1e-4]
-        raise InputError(
-            f"These groups cannot {'tell apart' if len(names) > 1 else 'show'} {listed(names)}. "
-            "Drop a random term or the correlation, or add rows within the groups."
         )

@@ -5,6 +5,7 @@ The response is measured in `unit`s, and each random effect's column in its root
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -18,7 +19,6 @@ from rootstar.model.parameters import POSITIVE, WORKING, Role
 from rootstar.models.mixed.variances import from_variance
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, number, solve_for, symbol
-from rootstar.numerics.symbolic import Derivatives
 
 # A correlation has no effect once an sd is 0. This trace keeps its sign alive, so that the sd can leave 0 either way.
 _TRACE = 1e-7
@@ -84,31 +84,38 @@ class Covariance:
     def __init__(self, terms: Sequence[RandomTerm], unit: float, is_known: bool, lags: Array | None) -> None:
         self.components: list[Component] = []
         self._unit = unit
-        total = self._errors(is_known, lags, bool(terms))
-        self._of_effects = [self._effects(index, term) for index, term in enumerate(terms)]
         self._scales = [effect_scales(term) for term in terms]
-        total = sum(self._of_effects, total)
+        errors, own = self._errors(is_known, lags, bool(terms))
+        effects = [self._effects(index, term) for index, term in enumerate(terms)]
+        self._total, self._of_one_row = sum(effects, errors), sum(effects, own)
         self._variables = [f"theta {index}" for index in range(len(self.components))]
-        self._derivatives = Derivatives(total, self._variables)
-        self.matrix_names = sorted(total.names - set(self._variables))
+        self.matrix_names = sorted(self._total.names - set(self._variables))
+
+    @functools.cached_property
+    def _derivatives(self) -> Any:
+        from rootstar.numerics.symbolic import Derivatives
+
+        return Derivatives(self._total, self._variables)
 
     def _add(self, name: str, kind: Kind, transform: Node = WORKING) -> Node:
         self.components.append(Component(name, kind, transform))
         return symbol(f"theta {len(self.components) - 1}")
 
-    def _errors(self, is_known: bool, lags: Array | None, is_grouped: bool) -> Node:
+    def _errors(self, is_known: bool, lags: Array | None, is_grouped: bool) -> tuple[Node, Node]:
+        """Their covariance, and the variance of one new error beyond any that is known."""
         identity = symbol("identity")
         if is_known:
-            return symbol("known") + self._add("tau", Kind.VARIANCE, from_variance(self._unit**2)) * identity
+            variance = self._add("tau", Kind.VARIANCE, from_variance(self._unit**2))
+            return symbol("known") + variance * identity, variance
         variance = (self._add("sigma", Kind.LOG_SIGMA, POSITIVE * self._unit) * 2).apply("exp")
         if lags is None:
-            return variance * identity
+            return variance * identity, variance
         working = self._add("rho", Kind.SERIAL, WORKING.apply("tanh"))
         if not is_grouped:
-            return variance * _chain_pattern(working, lags)
+            return variance * _chain_pattern(working, lags), variance
         rho = working.apply("tanh")
         # With lags below 2 written out, no derivative is 0 * inf at rho = 0.
-        return variance * (identity + rho * symbol("next") + rho ** symbol("lag") * symbol("later"))
+        return variance * (identity + rho * symbol("next") + rho ** symbol("lag") * symbol("later")), variance
 
     def _effects(self, index: int, term: RandomTerm) -> Node:
         names = [f"sd_{term.group}" + f"[{name}]" * (name != "Intercept") for name in term.names]
@@ -137,17 +144,15 @@ class Covariance:
         return correlations
 
     def of_new_row(self, names: Sequence[str], rows: Sequence[Array]) -> Node:
-        """The variance of a row in new groups, without any known part, in the components under these names."""
+        """The variance in a new group, given one row of each term's matrix. `names` end with the components' own."""
         values: dict[str, Any] = {
             variable: solve_for(WORKING.value, part.transform, symbol(name))
-            for variable, part, name in zip(self._variables, self.components, names)
+            for variable, part, name in zip(self._variables, self.components, names[-len(self.components) :])
         }
-        for index, (row, scales) in enumerate(zip(rows, self._scales)):
+        for index, row in enumerate(map(np.divide, rows, self._scales)):
             for first, second in combinations_with_replacement(range(len(row)), 2):
-                product = row[first] * row[second] / (scales[first] * scales[second])
-                values[effect_key(index, first, second)] = product * (1 + (first != second))
-        # The first component is sigma, or a meta-analysis's tau.
-        return sum((part.substitute(values) * self._unit**2 for part in self._of_effects), symbol(names[0]) ** 2)
+                values[effect_key(index, first, second)] = number(row[first] * row[second] * (1 + (first != second)))
+        return self._of_one_row.substitute(values) * self._unit**2
 
     def indices(self, *kinds: Kind) -> list[int]:
         return [index for index, component in enumerate(self.components) if component.kind in kinds]

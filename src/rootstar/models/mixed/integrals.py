@@ -1,6 +1,6 @@
 """Each cluster's likelihood with its random intercept integrated out, and its derivatives.
 
-Here theta holds the coefficients, the family's other parameters, and last the variance in units of `unit`.
+The counts are binomial or Poisson. Here theta holds the coefficients, and last the variance in units of `unit`.
 """
 
 from collections.abc import Iterator
@@ -75,15 +75,14 @@ class Integrals:
     def _posteriors(self, clusters: Clusters, theta: Array, least: float) -> Iterator[_Posterior]:
         """In runs of rows that fit the cache and need about as many nodes. Rows outside the domain are left out."""
         valid = np.flatnonzero(np.isfinite(theta.sum(1)) & (theta[:, -1] >= 0))
-        length, size = max(1, _SEARCH_CELLS // clusters.present.size), clusters.design.shape[2]
+        length = max(1, _SEARCH_CELLS // clusters.present.size)
         if len(valid) > length:
             valid = valid[np.argsort(theta[valid, -1])]
         for first in range(0, len(valid), length):
             rows = valid[first : first + length]
             part, points = clusters.take(rows), theta[rows]
             sd = np.sqrt(self.unit * np.maximum(points[:, -1:], least))
-            location, others = part.location(points[:, :size]), list(points.T[size:-1, :, None])
-            integrand = _Integrand(self.family, part, location, others, sd)
+            integrand = _Integrand(self.family, part, part.location(points[:, :-1]), sd)
             placement = place(integrand, sd, integrand.near_mode(), self.roughness)
             run = max(1, _NODE_CELLS // (clusters.present.size * len(placement.rule(slice(None))[0])))
             for begin in range(0, len(rows), run):
@@ -96,12 +95,11 @@ class _Integrand:
     family: Family
     clusters: Clusters
     location: Array
-    others: list[Array]
     sd: Array
 
     def __call__(self, z: Array) -> tuple[Array, Array, Array]:
         shifted = self.location + (self.sd * z)[..., None, :, :]
-        loglik, first, second = self.family.terms(self.clusters.response, [shifted, *self.others])
+        loglik, first, second = self.family.terms(self.clusters.response, [shifted])
         total = self.clusters.total
         return total(loglik) - z * z / 2, self.sd * total(first[0]) - z, self.sd**2 * total(second[0][0]) + 1
 
@@ -109,7 +107,7 @@ class _Integrand:
         """The mode if each row's log-likelihood were a parabola about the location that its own count suggests."""
         response, total = self.clusters.response, self.clusters.total
         rough = self.family.rough_location(response)
-        _, (slope, *_), ((weight, *_), *_) = self.family.terms(response, [rough, *self.others])
+        _, (slope,), ((weight,),) = self.family.terms(response, [rough])
         pull = total(slope + weight * (rough - self.location))
         return self.sd * pull / (1 + self.sd**2 * total(weight))
 
@@ -118,7 +116,7 @@ class _Integrand:
         nodes = placement.centre[rows, :, None] + width[..., None] * standard
         response = tuple(part[..., None] for part in self.clusters.take(rows).response)
         shifted = self.location[:, rows, :, None] + self.sd[rows, :, None] * nodes
-        terms = self.family.terms(response, [shifted, *(other[rows, :, None] for other in self.others)])
+        terms = self.family.terms(response, [shifted])
         heights = _over_rows(self.clusters, next(terms)) + (log_weights - nodes * nodes / 2)
         top = heights.max(2)
         weights = np.exp(heights - top[..., None])
@@ -137,11 +135,9 @@ def _along_design(clusters: Clusters, by_row: Array) -> Array:
 
 def _mean_scores(clusters: Clusters, posterior: _Posterior) -> Array:
     """Fisher's identity: a cluster's score is the mean of the score that it would have if z were known."""
-    slope, *others = next(posterior.terms)
-    weights = posterior.weights
-    rest = [np.vecdot(_over_rows(clusters, other), weights) for other in others]
-    rest.append(np.vecdot(_over_rows(clusters, slope), weights * posterior.nodes))
-    return np.concatenate([_along_design(clusters, np.vecdot(slope, weights)), np.stack(rest, 2)], 2)
+    (slope,), weights = next(posterior.terms), posterior.weights
+    of_sd = np.vecdot(_over_rows(clusters, slope), weights * posterior.nodes)
+    return np.dstack([_along_design(clusters, np.vecdot(slope, weights)), of_sd])
 
 
 def _with_information(clusters: Clusters, posterior: _Posterior, repeats: Array) -> tuple[Array, Array]:
@@ -151,13 +147,11 @@ def _with_information(clusters: Clusters, posterior: _Posterior, repeats: Array)
     score is taken out of it, and integrated by parts.
     """
     z, weights, sd = posterior.nodes, posterior.weights, posterior.sd[..., None]
-    (slope, *others), second = posterior.terms
+    (slope,), ((second,),) = posterior.terms
     size, total = clusters.design.shape[2], _over_rows(clusters, slope)
-    known = np.empty((*z.shape[:2], size + len(others) + 1, z.shape[2]))
+    known = np.empty((*z.shape[:2], size + 1, z.shape[2]))
     masked = (clusters.design * clusters.present[..., None]).transpose(1, 2, 0)
     np.matmul(masked, slope.transpose(1, 2, 0, 3), out=known[:, :, :size])
-    for index, other in enumerate(others):
-        known[:, :, size + index] = _over_rows(clusters, other)
     known[:, :, -1] = total * z
 
     information, with_level, of_level = _mean_information(clusters, posterior, second, repeats)
@@ -171,25 +165,15 @@ def _with_information(clusters: Clusters, posterior: _Posterior, repeats: Array)
     return scores, information - variance - (multiple.mT * repeats) @ with_z
 
 
-def _mean_information(clusters: Clusters, posterior: _Posterior, second: Any, repeats: Array) -> tuple[Array, ...]:
+def _mean_information(clusters: Clusters, posterior: _Posterior, second: Array, repeats: Array) -> tuple[Array, ...]:
     """With z known: the information, then each cluster's between theta and its level, and on its level alone."""
     z, weights, size = posterior.nodes, posterior.weights, clusters.design.shape[2]
-    by_z = weights * z
-    plain, tilted = ([np.vecdot(entry, way) for entry in second[0]] for way in (weights, by_z))
-
-    def with_location(on_location: Array, on_others: list[Array], on_sd: Array) -> Array:
-        rest = clusters.total(np.stack([*on_others, on_sd])).transpose(1, 2, 0)
-        return np.concatenate([_along_design(clusters, on_location), rest], 2)
-
-    with_level = with_location(plain[0], plain[1:], tilted[0])
-    information = np.empty((len(z), with_level.shape[2], with_level.shape[2]))
+    plain, tilted, squared = (np.vecdot(second, way) for way in (weights, weights * z, weights * z * z))
+    with_level = np.dstack([_along_design(clusters, plain), clusters.total(tilted)])
+    information = np.empty((len(z), size + 1, size + 1))
     design = clusters.design.reshape(clusters.present.size, size)
-    shares = (plain[0] * (clusters.present * repeats)[:, None]).transpose(1, 0, 2).reshape(len(z), 1, -1)
+    shares = (plain * (clusters.present * repeats)[:, None]).transpose(1, 0, 2).reshape(len(z), 1, -1)
     information[:, :size, :size] = (design.T * shares) @ design
-    for index, row in enumerate(second[1:], 1):
-        means = [np.vecdot(entry, weights) for entry in row[1:]]
-        line = repeats @ with_location(plain[index], means, tilted[index])
-        information[:, size + index - 1] = information[:, :, size + index - 1] = line
-    line = repeats @ with_location(tilted[0], tilted[1:], np.vecdot(second[0][0], by_z * z))
+    line = repeats @ np.dstack([_along_design(clusters, tilted), clusters.total(squared)])
     information[:, -1] = information[:, :, -1] = line
-    return information, with_level, clusters.total(plain[0])
+    return information, with_level, clusters.total(plain)

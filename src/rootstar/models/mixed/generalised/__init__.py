@@ -1,0 +1,1 @@
+"""Normal random effects of any structure on the location of any row-wise family."""

@@ -1,0 +1,163 @@
+"""The joint density of the responses and the standardised effects z: its mode, and how that moves.
+
+A row's location is its fixed part plus `matrix @ rotation @ root @ z`. Derivatives here are in the coefficients (all
+of theta but the covariance), and then in the entries of `root` that `Layout.entries` lists.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rootstar.models.families.base import Matrix, Predictors, Response
+from rootstar.models.mixed.generalised.arrow import Arrow
+from rootstar.models.mixed.generalised.layout import Layout
+from rootstar.models.regression.model import Regression
+from rootstar.numerics import Array
+
+_MOST_ROUNDS = 100
+_MOST_BACKTRACKS = 25
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """A batch of data sets without their random effects, and a value of the parameters for each."""
+
+    fixed: Regression
+    coefficients: Array
+    rotation: Array
+    root: Array
+
+    def __len__(self) -> int:
+        return len(self.root)
+
+    def take(self, rows: Any) -> Setting:
+        return Setting(self.fixed.take(rows), self.coefficients[rows], self.rotation[rows], self.root[rows])
+
+    def moved(self, layout: Layout, steps: Array) -> Setting:
+        size, root = self.coefficients.shape[1], self.root.copy()
+        root[:, *layout.entries] += steps[:, size:]
+        return Setting(self.fixed, self.coefficients + steps[:, :size], self.rotation, root)
+
+
+def along_rows(matrix: Array, by_batch: Array) -> Array:
+    """(rows, columns) times (m, columns, k), as (rows, m, k)."""
+    return (matrix @ by_batch.swapaxes(0, 1).reshape(matrix.shape[1], -1)).reshape(len(matrix), len(by_batch), -1)
+
+
+def stacked(entries: Matrix, shape: tuple[int, ...]) -> Array:
+    """A family's matrix of entries as one array, with two more axes."""
+    array = np.empty((*shape, len(entries), len(entries[0])))
+    for j, row in enumerate(entries):
+        for k, entry in enumerate(row):
+            array[..., j, k] = entry
+    return array
+
+
+def summed(left: Array, right: Array) -> Array:
+    """The sum of left' right over the first axis, for each member of the batch."""
+    left, right = (part.swapaxes(0, 1).reshape(part.shape[1], -1, part.shape[3]) for part in (left, right))
+    return left.mT @ right
+
+
+class Rows:
+    """The rows of a layout at one setting, before the effects are known."""
+
+    def __init__(self, layout: Layout, setting: Setting) -> None:
+        self.layout, self.setting, self.family = layout, setting, setting.fixed.family
+        self.local: Any = setting.fixed.predictor.at(setting.coefficients, layout.rows)
+        self.response = tuple(part.swapaxes(0, 1) for part in setting.fixed.response_in(layout.rows))
+        self.offset, *self.others = (value.T for value in self.local.values)
+        self.columns = along_rows(layout.matrix, setting.rotation)
+        self.loadings = along_rows(layout.matrix, setting.rotation @ setting.root)
+
+    def terms(self, location: Array) -> Iterator[Any]:
+        return self.family.terms(self.response, [location, *self.others])
+
+    def location(self, effects: Array) -> Array:
+        return self.offset + np.einsum("nmr,nmr->nm", self.loadings, self.layout.gather(effects))
+
+    def averaged(self, function: Callable[[Response, Predictors], Array], nodes: int) -> Array:
+        """Roughly the mean of a row-wise function of the family over the effects, in the family's own layout."""
+        spread, (points, weights) = np.linalg.norm(self.loadings, axis=2), np.polynomial.hermite_e.hermegauss(nodes)
+        locations = ((self.offset + point * spread).T for point in points)
+        values = [function(self.setting.fixed.response, [location, *self.local.values[1:]]) for location in locations]
+        return np.average(values, axis=0, weights=weights)
+
+    def jacobian(self, more: int) -> Array:
+        """Of each predictor in the coefficients, (rows, m, predictors, coefficients), and `more` columns of 0."""
+        blocks = self.local.blocks
+        jacobian = np.zeros((*self.offset.shape, len(blocks), self.setting.coefficients.shape[1] + more))
+        for index, block in enumerate(blocks):
+            slope = 1.0 if block.slope is None else np.broadcast_to(block.slope, self.offset.T.shape).T[..., None]
+            jacobian[:, :, index, block.columns] = slope if block.design is None else slope * block.design[:, None]
+        return jacobian
+
+
+class Mode(Rows):
+    """Newton's method stops after a step that gains less than `enough`, so the next would gain about its square.
+
+    With `enough` None, `start` is taken as the mode.
+    """
+
+    def __init__(self, layout: Layout, setting: Setting, enough: float | None, start: Array | None = None) -> None:
+        super().__init__(layout, setting)
+        self._move(self._rough_effects() if start is None else start)
+        if start is None and not np.isfinite(self.height).all():
+            self._move(np.where(np.isfinite(self.height)[layout.effect_units], self.effects, 0))
+        is_going = enough is not None
+        for _ in range(_MOST_ROUNDS):
+            self.arrow = self._arrow()
+            if not is_going:
+                break
+            slope = layout.scatter(self.loadings * self.first[0][..., None]) - self.effects
+            step = self.arrow.solve(slope[..., None])[..., 0]
+            gain = layout.effects_by_unit(step * slope)
+            is_going = bool((gain > enough).any())
+            self._climb(step, gain)
+
+    def _rough_effects(self) -> Array:
+        """The mode if each row's log-likelihood were a parabola about the location that its own response suggests."""
+        rough = self.family.rough_location(self.setting.fixed.response_in(self.layout.rows)).T
+        rough = np.broadcast_to(rough, self.offset.shape)
+        _, (slope, *_), ((weights, *_), *_) = self.terms(rough)
+        weights = np.broadcast_to(np.fmax(weights, 0), rough.shape)
+        pull = self.layout.scatter(self.loadings * (slope + weights * (rough - self.offset))[..., None])
+        return Arrow(self.layout, self.loadings, weights).solve(pull[..., None])[..., 0]
+
+    def _move(self, effects: Array) -> None:
+        self.effects, self.centre = effects, self.location(effects)
+        logliks, self.first, self.second = self.terms(self.centre)
+        self.height = self.layout.by_unit(logliks) - self.layout.effects_by_unit(effects * effects) / 2
+
+    def _arrow(self) -> Arrow:
+        self.weights = weights = np.broadcast_to(self.second[0][0], self.centre.shape)
+        arrow = Arrow(self.layout, self.loadings, weights)
+        if (weights < 0).any() and (is_convex := ~np.isfinite(arrow.log_spread())).any():
+            return Arrow(self.layout, self.loadings, np.where(is_convex[self.layout.units], abs(weights), weights))
+        return arrow
+
+    def _climb(self, step: Array, gain: Array) -> None:
+        start, lowest, length = self.effects, self.height - 1e-12 * (100 + np.abs(self.height)), np.ones_like(gain)
+        for _ in range(_MOST_BACKTRACKS):
+            self._move(start + step * length[self.layout.effect_units])
+            if not (fallen := ~(self.height >= lowest) & (gain > 1e-9)).any():
+                return
+            length[fallen] *= 0.3
+
+    @functools.cached_property
+    def motion(self) -> tuple[Array, Array]:
+        """The derivatives of the mode (effects, m, p), and with it of each predictor (rows, m, predictors, p)."""
+        layout, (columns, effects), size = self.layout, self.layout.entries, self.setting.coefficients.shape[1]
+        jacobian = self.jacobian(len(columns))
+        jacobian[:, :, 0, size:] = self.columns[..., columns] * layout.gather(self.effects)[..., effects]
+        coupling = np.einsum("nmj,nmjp->nmp", stacked(self.second[:1], self.centre.shape)[:, :, 0], jacobian)
+        push = -self.loadings[..., None] * coupling[:, :, None]
+        push[:, :, effects, size + np.arange(len(columns))] += self.columns[..., columns] * self.first[0][..., None]
+        shift = self.arrow.solve(layout.scatter(push))
+        jacobian[:, :, 0] += np.einsum("nmr,nmrp->nmp", self.loadings, layout.gather(shift))
+        return shift, jacobian
