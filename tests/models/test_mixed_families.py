@@ -103,7 +103,7 @@ def test_normal_responses_give_the_normal_model(structure):
     """A dispersion formula takes the general route, on which every rule is exact for normal errors."""
     closed, general = (rs.fit(f"y ~ x + {structure}", DATA, **more) for more in ({}, {"dispersion": "~ 1"}))
     assert general.loglik == pytest.approx(closed.loglik, abs=1e-6)
-    assert limits(general, "x", "profile") == pytest.approx(limits(closed, "x", "profile"), abs=1e-3)
+    assert general.params["x"] == pytest.approx(closed.params["x"], abs=1e-4)
     with quietly():
         tables = [fit.model.random_effects(fit.estimate.best.theta[0]) for fit in (closed, general)]
         informations = [

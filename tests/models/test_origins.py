@@ -43,6 +43,7 @@ MODELS = {
     "random slope": ("y ~ t + (t | g)", "normal", {}),
     "weighted slope": ("y ~ t + (t | g) + (1 | h)", "normal", {"weights": "v"}),
     "mixed counts": ("count ~ t + (1 | g)", "poisson", {}),
+    "count slopes": ("count ~ t + (t | g)", "poisson", {}),
     "ar1": ("y ~ t + (1 | g)", "normal", {"correlation": "ar1", "time": "t"}),
 }
 

@@ -16,17 +16,15 @@ from rootstar.errors import RootstarError
 from rootstar.formula.random_terms import RandomTerm
 from rootstar.model.base import Canonical, Tangent
 from rootstar.models.mixed.clusters import Clusters, Pool, distinct_rows, stack_rows
-from rootstar.models.mixed.generalised.model import MANY_GROUPS, Generalised
+from rootstar.models.mixed.generalised.model import ATTENUATION, MANY_GROUPS, Generalised
 from rootstar.models.mixed.integrals import Integrals
-from rootstar.models.mixed.outcomes import Outcomes, every_outcome
+from rootstar.models.mixed.outcomes import ClusterOutcomes, every_outcome
 from rootstar.models.mixed.quadrature import roughness
 from rootstar.models.mixed.variances import across_zero
 from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import solve_positive
 
-# Dividing the coefficients by sqrt(1 + this * variance) makes them nearly orthogonal to the variance.
-_ATTENUATION = {"logit": 0.3, "probit": 1.0, "log": 0.0}
 # Standard deviations on the link's scale. Past the first, a binomial likelihood depends on little but the ratios of the
 # coefficients to it. At the second it has reached its limit, to within the solver's tolerance.
 _FAR_SD, _ENDLESS_SD = 30.0, 1e7
@@ -54,8 +52,8 @@ class RandomIntercept(Generalised):
             # It can also be nearly flat if few clusters have outcomes that differ among themselves.
             is_rugged=self.numerics.is_rugged or mixed_clusters < MANY_GROUPS // 2,
         )
-        self._attenuation = _ATTENUATION.get(self.family.link.name, 0.0) * self.unit
-        if self.family.link.name in _ATTENUATION:
+        self._attenuation = ATTENUATION.get(self.family.link.name, 0.0) * self.unit
+        if self.family.link.name in ATTENUATION:
             prior = {self.parameters.names[-1]: functools.partial(_orthogonal_prior, self._size, self._attenuation)}
             self.parameters = dataclasses.replace(self.parameters, orthogonal_priors=prior)
 
@@ -76,7 +74,7 @@ class RandomIntercept(Generalised):
         return [Pool.of(stack, self.family.is_canonical) for stack in self._stacks]
 
     @functools.cached_property
-    def _outcomes(self) -> list[Outcomes]:
+    def _outcomes(self) -> list[ClusterOutcomes]:
         return every_outcome(self.integrals, self._stacks)
 
     def _around(self, fixed: Regression) -> Self:

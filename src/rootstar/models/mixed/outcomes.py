@@ -18,7 +18,7 @@ _MOST_OUTCOMES = 2_000
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
+class ClusterOutcomes:
     """Those of each pattern of cluster in one stack."""
 
     integrals: Integrals
@@ -56,7 +56,7 @@ class Outcomes:
         return canonical
 
 
-def every_outcome(integrals: Integrals, stacks: Sequence[Clusters]) -> list[Outcomes]:
+def every_outcome(integrals: Integrals, stacks: Sequence[Clusters]) -> list[ClusterOutcomes]:
     """Empty if they are too many to list."""
     if integrals.family.ceiling != 1:
         return []
@@ -71,7 +71,7 @@ def every_outcome(integrals: Integrals, stacks: Sequence[Clusters]) -> list[Outc
     return listed
 
 
-def _listed(integrals: Integrals, clusters: Clusters, choices: Array, repeats: Array) -> Outcomes:
+def _listed(integrals: Integrals, clusters: Clusters, choices: Array, repeats: Array) -> ClusterOutcomes:
     """`choices` is the number of values that each count can take, (width, clusters)."""
     lengths = choices.prod(0)
     owners = np.arange(len(lengths)).repeat(lengths)
@@ -79,4 +79,4 @@ def _listed(integrals: Integrals, clusters: Clusters, choices: Array, repeats: A
     counts = serial // (choices.cumprod(0) // choices)[:, owners] % choices[:, owners]
     every = clusters.pick(owners).with_counts(counts[:, None].astype(float))
     log_base = every.total(integrals.family.constant(every.response))[0] + np.log(repeats[owners])
-    return Outcomes(integrals, Pool.of(every, integrals.family.is_canonical), log_base)
+    return ClusterOutcomes(integrals, Pool.of(every, integrals.family.is_canonical), log_base)

@@ -83,7 +83,7 @@ def place(integrand: Integrand, sd: Array, start: Array, rough: float) -> Placem
 
 def _mode(integrand: Integrand, sd: Array, start: Array) -> tuple[Array, Array, Array]:
     """The mode, the height there, and the standard deviation of the normal density that matches."""
-    search = _Search(start)
+    search = _RootSearch(start)
     while True:
         height, slope, curvature = integrand(search.point)
         step, spread = slope / curvature, curvature**-0.5
@@ -94,7 +94,7 @@ def _mode(integrand: Integrand, sd: Array, start: Array) -> tuple[Array, Array, 
 def _reaches(integrand: Integrand, mode: Array, peak: Array, spread: Array) -> Array:
     """How far below and above the mode the integrand vanishes. The drop is nearly a power of the distance."""
     sides = np.array([-1.0, 1.0])[:, None, None]
-    search = _Search(np.log(np.sqrt(2 * _DROP) * spread) + 0 * sides)
+    search = _RootSearch(np.log(np.sqrt(2 * _DROP) * spread) + 0 * sides)
     while True:
         shift = sides * np.exp(search.point)
         height, slope, _ = integrand(mode + shift)
@@ -107,7 +107,7 @@ def _reaches(integrand: Integrand, mode: Array, peak: Array, spread: Array) -> A
             return np.exp(search.point + step)
 
 
-class _Search:
+class _RootSearch:
     """Newton's steps towards the root of a monotone function, cell by cell.
 
     Where they shrink slowly, as they do on an exponential, the moves double until they pass the root, and then bisect.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rootstar.models.mixed.generalised.layout import Layout
+from rootstar.models.mixed.generalised.layout import EffectsLayout
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import outer, times
 
@@ -36,7 +36,7 @@ class Arrow:
     inner, `inner_root @ y` less `pull` times the outer ones.
     """
 
-    def __init__(self, layout: Layout, loadings: Array, weights: Array) -> None:
+    def __init__(self, layout: EffectsLayout, loadings: Array, weights: Array) -> None:
         self.layout, self.loadings, size = layout, loadings, layout.inner
         inner = loadings[..., :size]
         self.inner_root = _inverse_root(layout.by_group(outer(inner * weights[..., None], inner)) + np.eye(size))

@@ -14,7 +14,7 @@ import numpy as np
 
 from rootstar.formula.random_terms import RandomTerm
 from rootstar.models.mixed.covariance import Covariance, effect_key
-from rootstar.models.mixed.generalised.layout import Layout
+from rootstar.models.mixed.generalised.layout import EffectsLayout
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, number
 from rootstar.numerics.linalg import outer, spectrum
@@ -23,7 +23,7 @@ from rootstar.numerics.linalg import outer, spectrum
 class EffectsCovariance(Covariance):
     """The covariance of one row's effects, in the order of the layout's columns."""
 
-    def __init__(self, terms: Sequence[RandomTerm], layout: Layout, unit: float) -> None:
+    def __init__(self, terms: Sequence[RandomTerm], layout: EffectsLayout, unit: float) -> None:
         super().__init__(terms, unit, False, None)
         self.layout, self.matrices = layout, {}
         for index, span in enumerate(layout.spans):
@@ -79,7 +79,7 @@ class Axes:
         return (chain @ score[..., None])[..., 0], information
 
 
-def to_entries(layout: Layout, root: Array, score: Array, *information: Array) -> list[Array]:
+def to_entries(layout: EffectsLayout, root: Array, score: Array, *information: Array) -> list[Array]:
     """From derivatives in the entries of a diagonal root to those in the entries of its square."""
     (rows, columns), rates = layout.entries, np.ones_like(score)
     size = score.shape[1] - len(rows)
@@ -91,7 +91,7 @@ def to_entries(layout: Layout, root: Array, score: Array, *information: Array) -
     return [score, *information]
 
 
-def as_matrix(layout: Layout, score: Array) -> Array:
+def as_matrix(layout: EffectsLayout, score: Array) -> Array:
     """The gradient as a matrix, whose inner product with a change of the covariance is the change that it makes."""
     lower = np.zeros((len(score), *(layout.matrix.shape[1],) * 2))
     lower[:, *layout.entries] = score[:, -len(layout.entries[0]) :]

@@ -9,7 +9,7 @@ from rootstar.formula.random_terms import RandomTerm
 from rootstar.models.mixed.covariance import Covariance, Kind, effect_scales
 from rootstar.models.mixed.generalised.arrow import Arrow
 from rootstar.models.mixed.generalised.axes import Axes, EffectsCovariance
-from rootstar.models.mixed.generalised.layout import Layout
+from rootstar.models.mixed.generalised.layout import EffectsLayout
 from rootstar.models.mixed.reduction import Rows
 from rootstar.numerics import Array
 
@@ -34,7 +34,7 @@ class NormalEffects:
     unit: float
 
     def __call__(self, theta: Array) -> list[tuple[Array, Array]]:
-        rows, layout = self.rows, Layout.of(self.rows.terms)
+        rows, layout = self.rows, EffectsLayout.of(self.rows.terms)
         coefficients, working = np.split(theta, [rows.design.shape[1]])
         own = EffectsCovariance(rows.terms, layout, 1.0)
         axes = Axes(own, working[None, -len(own.components) :])

@@ -1,21 +1,21 @@
 """The joint density of the responses and the standardised effects z: its mode, and how that moves.
 
 A row's location is its fixed part plus `matrix @ rotation @ root @ z`. Derivatives here are in the coefficients (all
-of theta but the covariance), and then in the entries of `root` that `Layout.entries` lists.
+of theta but the covariance), and then in the entries of `root` that `EffectsLayout.entries` lists.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from rootstar.models.families.base import Matrix, Predictors, Response
+from rootstar.models.families.base import Matrix
 from rootstar.models.mixed.generalised.arrow import Arrow
-from rootstar.models.mixed.generalised.layout import Layout
+from rootstar.models.mixed.generalised.layout import EffectsLayout
 from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array
 
@@ -24,7 +24,7 @@ _MOST_BACKTRACKS = 25
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class Candidate:
     """A batch of data sets without their random effects, and a value of the parameters for each."""
 
     fixed: Regression
@@ -35,13 +35,13 @@ class Setting:
     def __len__(self) -> int:
         return len(self.root)
 
-    def take(self, rows: Any) -> Setting:
-        return Setting(self.fixed.take(rows), self.coefficients[rows], self.rotation[rows], self.root[rows])
+    def take(self, rows: Any) -> Candidate:
+        return Candidate(self.fixed.take(rows), self.coefficients[rows], self.rotation[rows], self.root[rows])
 
-    def moved(self, layout: Layout, steps: Array) -> Setting:
+    def moved(self, layout: EffectsLayout, steps: Array) -> Candidate:
         size, root = self.coefficients.shape[1], self.root.copy()
         root[:, *layout.entries] += steps[:, size:]
-        return Setting(self.fixed, self.coefficients + steps[:, :size], self.rotation, root)
+        return Candidate(self.fixed, self.coefficients + steps[:, :size], self.rotation, root)
 
 
 def along_rows(matrix: Array, by_batch: Array) -> Array:
@@ -64,16 +64,16 @@ def summed(left: Array, right: Array) -> Array:
     return left.mT @ right
 
 
-class Rows:
-    """The rows of a layout at one setting, before the effects are known."""
+class LoadedRows:
+    """The rows of a layout at one candidate, before the effects are known."""
 
-    def __init__(self, layout: Layout, setting: Setting) -> None:
-        self.layout, self.setting, self.family = layout, setting, setting.fixed.family
-        self.local: Any = setting.fixed.predictor.at(setting.coefficients, layout.rows)
-        self.response = tuple(part.swapaxes(0, 1) for part in setting.fixed.response_in(layout.rows))
+    def __init__(self, layout: EffectsLayout, candidate: Candidate) -> None:
+        self.layout, self.candidate, self.family = layout, candidate, candidate.fixed.family
+        self.local: Any = candidate.fixed.predictor.at(candidate.coefficients, layout.rows)
+        self.response = tuple(part.swapaxes(0, 1) for part in candidate.fixed.response_in(layout.rows))
         self.offset, *self.others = (value.T for value in self.local.values)
-        self.columns = along_rows(layout.matrix, setting.rotation)
-        self.loadings = along_rows(layout.matrix, setting.rotation @ setting.root)
+        self.columns = along_rows(layout.matrix, candidate.rotation)
+        self.loadings = along_rows(layout.matrix, candidate.rotation @ candidate.root)
 
     def terms(self, location: Array) -> Iterator[Any]:
         return self.family.terms(self.response, [location, *self.others])
@@ -81,31 +81,26 @@ class Rows:
     def location(self, effects: Array) -> Array:
         return self.offset + np.einsum("nmr,nmr->nm", self.loadings, self.layout.gather(effects))
 
-    def averaged(self, function: Callable[[Response, Predictors], Array], nodes: int) -> Array:
-        """Roughly the mean of a row-wise function of the family over the effects, in the family's own layout."""
-        spread, (points, weights) = np.linalg.norm(self.loadings, axis=2), np.polynomial.hermite_e.hermegauss(nodes)
-        locations = ((self.offset + point * spread).T for point in points)
-        values = [function(self.setting.fixed.response, [location, *self.local.values[1:]]) for location in locations]
-        return np.average(values, axis=0, weights=weights)
-
     def jacobian(self, more: int) -> Array:
         """Of each predictor in the coefficients, (rows, m, predictors, coefficients), and `more` columns of 0."""
         blocks = self.local.blocks
-        jacobian = np.zeros((*self.offset.shape, len(blocks), self.setting.coefficients.shape[1] + more))
+        jacobian = np.zeros((*self.offset.shape, len(blocks), self.candidate.coefficients.shape[1] + more))
         for index, block in enumerate(blocks):
             slope = 1.0 if block.slope is None else np.broadcast_to(block.slope, self.offset.T.shape).T[..., None]
             jacobian[:, :, index, block.columns] = slope if block.design is None else slope * block.design[:, None]
         return jacobian
 
 
-class Mode(Rows):
+class JointMode(LoadedRows):
     """Newton's method stops after a step that gains less than `enough`, so the next would gain about its square.
 
     With `enough` None, `start` is taken as the mode.
     """
 
-    def __init__(self, layout: Layout, setting: Setting, enough: float | None, start: Array | None = None) -> None:
-        super().__init__(layout, setting)
+    def __init__(
+        self, layout: EffectsLayout, candidate: Candidate, enough: float | None, start: Array | None = None
+    ) -> None:
+        super().__init__(layout, candidate)
         self._move(self._rough_effects() if start is None else start)
         if start is None and not np.isfinite(self.height).all():
             self._move(np.where(np.isfinite(self.height)[layout.effect_units], self.effects, 0))
@@ -122,7 +117,7 @@ class Mode(Rows):
 
     def _rough_effects(self) -> Array:
         """The mode if each row's log-likelihood were a parabola about the location that its own response suggests."""
-        rough = self.family.rough_location(self.setting.fixed.response_in(self.layout.rows)).T
+        rough = self.family.rough_location(self.candidate.fixed.response_in(self.layout.rows)).T
         rough = np.broadcast_to(rough, self.offset.shape)
         _, (slope, *_), ((weights, *_), *_) = self.terms(rough)
         weights = np.broadcast_to(np.fmax(weights, 0), rough.shape)
@@ -152,7 +147,7 @@ class Mode(Rows):
     @functools.cached_property
     def motion(self) -> tuple[Array, Array]:
         """The derivatives of the mode (effects, m, p), and with it of each predictor (rows, m, predictors, p)."""
-        layout, (columns, effects), size = self.layout, self.layout.entries, self.setting.coefficients.shape[1]
+        layout, (columns, effects), size = self.layout, self.layout.entries, self.candidate.coefficients.shape[1]
         jacobian = self.jacobian(len(columns))
         jacobian[:, :, 0, size:] = self.columns[..., columns] * layout.gather(self.effects)[..., effects]
         coupling = np.einsum("nmj,nmjp->nmp", stacked(self.second[:1], self.centre.shape)[:, :, 0], jacobian)

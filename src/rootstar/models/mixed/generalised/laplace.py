@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rootstar.models.mixed.generalised.joint import Mode, Setting
-from rootstar.models.mixed.generalised.layout import Layout
+from rootstar.models.mixed.generalised.joint import Candidate, JointMode
+from rootstar.models.mixed.generalised.layout import EffectsLayout
 from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
 
@@ -18,56 +18,58 @@ STEP = 1e-5
 
 @dataclass(frozen=True, eq=False)
 class Laplace:
-    layout: Layout
+    layout: EffectsLayout
 
     def _runs(self, count: int) -> list[slice]:
         layout = self.layout
         return list(chunks(count, len(layout.groups) + len(layout.effect_units) * layout.outer // 10, _CELLS))
 
-    def logliks(self, setting: Setting) -> Array:
+    def logliks(self, candidate: Candidate) -> Array:
         """(m, units)"""
-        return np.vstack([_logliks(Mode(self.layout, setting.take(run), _SETTLED)) for run in self._runs(len(setting))])
+        return np.vstack(
+            [_logliks(JointMode(self.layout, candidate.take(run), _SETTLED)) for run in self._runs(len(candidate))]
+        )
 
-    def derivatives(self, setting: Setting, order: int) -> list[Array]:
+    def derivatives(self, candidate: Candidate, order: int) -> list[Array]:
         """The log-likelihood, the score and, if `order` is 2, the information."""
         runs = []
-        for run in self._runs(len(setting)):
-            mode = Mode(self.layout, setting.take(run), _SETTLED)
+        for run in self._runs(len(candidate)):
+            mode = JointMode(self.layout, candidate.take(run), _SETTLED)
             score = _score(mode)
             runs.append([_logliks(mode).sum(1), score, *([self._information(mode, score)] if order > 1 else [])])
         return [np.concatenate(parts) for parts in zip(*runs)]
 
-    def _information(self, mode: Mode, score: Array) -> Array:
+    def _information(self, mode: JointMode, score: Array) -> Array:
         """By differences of the score. Over so short a step the mode moves in a straight line."""
-        (count, size), setting, shift = score.shape, mode.setting, mode.motion[0]
-        sizes = steps_of(self.layout, setting)
+        (count, size), candidate, shift = score.shape, mode.candidate, mode.motion[0]
+        sizes = steps_of(self.layout, candidate)
         members, ways = np.divmod(np.arange(count * size), size)
         information = np.empty((count, size, size))
         for run in self._runs(count * size):
             member, way = members[run], ways[run]
             step = sizes[member, way]
-            moved = setting.take(member).moved(self.layout, np.eye(size)[way] * step[:, None])
-            there = Mode(self.layout, moved, None, mode.effects[:, member] + shift[:, member, way] * step)
+            moved = candidate.take(member).moved(self.layout, np.eye(size)[way] * step[:, None])
+            there = JointMode(self.layout, moved, None, mode.effects[:, member] + shift[:, member, way] * step)
             information[member, way] = (score[member] - _score(there)) / step[:, None]
         return (information + information.mT) / 2
 
 
-def steps_of(layout: Layout, setting: Setting) -> Array:
+def steps_of(layout: EffectsLayout, candidate: Candidate) -> Array:
     """For differences in each coefficient, and in each entry of the root."""
-    roots = setting.root.diagonal(0, 1, 2)[:, layout.entries[1]]
-    return STEP * np.hstack([np.ones_like(setting.coefficients), roots])
+    roots = candidate.root.diagonal(0, 1, 2)[:, layout.entries[1]]
+    return STEP * np.hstack([np.ones_like(candidate.coefficients), roots])
 
 
-def _logliks(mode: Mode) -> Array:
+def _logliks(mode: JointMode) -> Array:
     return (mode.height + mode.arrow.log_spread()).T
 
 
-def _score(mode: Mode) -> Array:
+def _score(mode: JointMode) -> Array:
     """The determinant moves with the weights, whose slopes are the family's third derivatives, and with the root."""
     layout, (columns, effects), loadings = mode.layout, mode.layout.entries, mode.loadings
     leaning = np.einsum("nmrs,nms->nmr", mode.arrow.covariances(), loadings)
     leverage = np.einsum("nmr,nmr->nm", leaning, loadings)
-    step = 1e-3 * np.sqrt(leverage) + 1e-6 * mode.setting.fixed.predictor.unit  # type: ignore[attr-defined]
+    step = 1e-3 * np.sqrt(leverage) + 1e-6 * mode.candidate.fixed.predictor.unit  # type: ignore[attr-defined]
     above, below = (list(mode.terms(mode.centre + way))[2][0] for way in (step, -step))
     drags = [(low - high) * leverage / (4 * step) for high, low in zip(above, below)]
     response = mode.arrow.solve(layout.scatter(loadings * drags[0][..., None])[..., None])[..., 0]

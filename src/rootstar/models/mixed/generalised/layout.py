@@ -44,7 +44,7 @@ class Sum:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class EffectsLayout:
     matrix: Array
     """(rows, columns): every term's columns, each of mean square 1, with the `inner` ones first."""
     spans: tuple[slice, ...]
@@ -59,7 +59,7 @@ class Layout:
     """Which of the model's rows these are."""
 
     @staticmethod
-    def of(terms: Sequence[RandomTerm]) -> Layout:
+    def of(terms: Sequence[RandomTerm]) -> EffectsLayout:
         finest, coarsest = max(terms, key=lambda term: term.size), min(terms, key=lambda term: term.size)
         inner = [term for term in terms if term.size == finest.size and _is_within(term, finest)]
         outer = [term for term in terms if term not in inner]
@@ -73,9 +73,9 @@ class Layout:
         _check_size(finest, finest.size * ends[inner[-1]], count)
         matrix = np.hstack([term.matrix / effect_scales(term) for term in inner + outer])
         spans = tuple(slice(ends[term] - len(term.names), ends[term]) for term in terms)
-        return Layout(matrix, spans, ends[inner[-1]], finest.codes, units, slots, count, slice(None))
+        return EffectsLayout(matrix, spans, ends[inner[-1]], finest.codes, units, slots, count, slice(None))
 
-    def parts(self, most: int) -> Iterator[Layout]:
+    def parts(self, most: int) -> Iterator[EffectsLayout]:
         """Runs of whole units, of about `most` rows."""
         runs = ((np.cumsum(sizes := np.bincount(self.units)) - sizes) // most)[self.units]
         if not runs.any():

@@ -17,9 +17,9 @@ from rootstar.model.likelihood import Numerics
 from rootstar.models.mixed.covariance import Kind, effect_scales
 from rootstar.models.mixed.generalised.axes import Axes, EffectsCovariance, as_matrix, to_entries
 from rootstar.models.mixed.generalised.effects import fitted_effects
-from rootstar.models.mixed.generalised.joint import Mode, Rows, Setting
+from rootstar.models.mixed.generalised.joint import Candidate, JointMode, LoadedRows
 from rootstar.models.mixed.generalised.laplace import Laplace
-from rootstar.models.mixed.generalised.layout import Layout
+from rootstar.models.mixed.generalised.layout import EffectsLayout
 from rootstar.models.mixed.generalised.product import Product
 from rootstar.models.mixed.generalised.tangent import canonical, working_information
 from rootstar.models.mixed.variances import rival_starts, singular_starts
@@ -35,6 +35,9 @@ _NOTHING, _LITTLE = 1e-10, 3e-3
 MANY_GROUPS = 8
 # Past this standard deviation on the link's scale, counts have all but stopped telling one value from another.
 _HUGE_SD = 20.0
+# Dividing the location by sqrt(1 + this * variance) gives that of the mean over groups, apart from a shift. So it makes
+# the coefficients nearly orthogonal to the variance.
+ATTENUATION = {"logit": 0.3, "probit": 1.0, "log": 0.0}
 # Random number generators refuse a larger mean.
 _HIGHEST_LOG_MEAN = 30.0
 
@@ -46,7 +49,7 @@ class Generalised(Model):
 
     def __init__(self, fixed: Regression, terms: Sequence[RandomTerm]) -> None:
         self.fixed, self.terms, self.family = fixed, terms, fixed.family
-        self.layout = layout = Layout.of(terms)
+        self.layout = layout = EffectsLayout.of(terms)
         is_product = Product.serves(layout)
         self.integrator = Product.of(layout, self.family, fixed.response) if is_product else Laplace(layout)
         self.nobs, self.is_discrete, self.constant = fixed.nobs, fixed.is_discrete, fixed.loglik_constant
@@ -71,7 +74,8 @@ class Generalised(Model):
         self.numerics = Numerics(
             cost=fixed.numerics.cost * (3 * 9 ** layout.matrix.shape[1] if is_product else 30 * size),
             tolerance=1e-4,
-            noise=4e-16 + 1e-9 / max(1, abs(fixed.loglik(fixed.start())[0])),
+            # A rule's score is not exactly the slope of its value, which matters as rounding does.
+            noise=4e-16 + (3e-8 if is_product else 1e-10) / max(1, abs(fixed.loglik(fixed.start())[0])),
             slack=1e-3 * is_product,
             is_rugged=any(term.size < MANY_GROUPS * len(term.names) for term in terms),
         )
@@ -107,25 +111,25 @@ class Generalised(Model):
         fixed = self.fixed.take(rows)
         return self if fixed is self.fixed else self._around(fixed)
 
-    def _settings(self, theta: Array, *floors: float) -> tuple[Axes, list[Setting]]:
+    def _candidates(self, theta: Array, *floors: float) -> tuple[Axes, list[Candidate]]:
         """With each variance raised to each of `floors`. A theta outside the bounds gets NaN."""
         coefficients, axes = theta[:, : self._size], Axes(self.covariance, theta[:, self._size :])
         blur = 1 / np.multiply.outer(self._rough_terms(coefficients)[0].mean(1), self.layout.largest_groups)
         blur[~((theta >= self.bounds[0]) & (theta <= self.bounds[1] + 1e-9))[:, self._size :].all(1)] = np.nan
         roots = (np.sqrt(np.maximum(axes.variances, floor * blur))[:, None] * np.eye(blur.shape[1]) for floor in floors)
-        return axes, [Setting(self.fixed, coefficients, axes.rotation, root) for root in roots]
+        return axes, [Candidate(self.fixed, coefficients, axes.rotation, root) for root in roots]
 
     def unit_logliks(self, theta: Array) -> Array:
         runs = chunks(len(theta), self.fixed.nobs, 2**20)
         return np.vstack(
-            [self.integrator.logliks(self.take(run)._settings(theta[run], _NOTHING)[1][0]) for run in runs]
+            [self.integrator.logliks(self.take(run)._candidates(theta[run], _NOTHING)[1][0]) for run in runs]
         )
 
     def loglik_constant(self) -> float:
         return self.constant()
 
     def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
-        axes, (exact, raised) = self._settings(theta, _NOTHING, _LITTLE)
+        axes, (exact, raised) = self._candidates(theta, _NOTHING, _LITTLE)
         loglik, *derivatives = self.integrator.derivatives(raised, 2)
         score, information = to_entries(self.layout, raised.root, *derivatives)
         if (rows := np.flatnonzero((exact.root < raised.root).any((1, 2)))).size:
@@ -148,7 +152,7 @@ class Generalised(Model):
     def restarts(self, fits: Array, is_constrained: bool) -> list[Array]:
         starts = singular_starts(fits, self._indices(Kind.SD), self._indices(Kind.CORRELATION))
         if is_constrained and starts:
-            is_trapped = np.isfinite(starts[0]).all(1)
+            is_trapped: Array = np.isfinite(starts[0].sum(1))
             if (rows := np.flatnonzero(is_trapped)).size:
                 is_trapped[rows] = ~self.take(rows)._is_peak(fits[rows])
             starts = [np.where(is_trapped[:, None], start, np.nan) for start in starts if is_trapped.any()]
@@ -158,7 +162,7 @@ class Generalised(Model):
 
     def _is_peak(self, theta: Array) -> Array:
         """Whether more variance in any direction would lower the likelihood, so that a singular fit is no trap."""
-        _, (exact, blurred) = self._settings(theta, _NOTHING, 1.0)
+        _, (exact, blurred) = self._candidates(theta, _NOTHING, 1.0)
         (score,) = to_entries(self.layout, exact.root, self.integrator.derivatives(exact, 1)[1])
         return spectrum(blurred.root @ as_matrix(self.layout, score) @ blurred.root)[0][:, -1] < 1e-2
 
@@ -177,11 +181,11 @@ class Generalised(Model):
 
     def random_effects(self, theta: Array) -> list[tuple[Array, Array]]:
         mode = self._mode_at(theta[None])[0]
-        return fitted_effects(self.terms, (mode.setting.rotation @ mode.setting.root)[0], mode.effects, mode.arrow)
+        return fitted_effects(self.terms, (mode.candidate.rotation @ mode.candidate.root)[0], mode.effects, mode.arrow)
 
-    def _mode_at(self, theta: Array) -> tuple[Mode, Axes]:
-        axes, (setting,) = self._settings(theta, _NOTHING)
-        return Mode(self.layout, setting, 1e-11), axes
+    def _mode_at(self, theta: Array) -> tuple[JointMode, Axes]:
+        axes, (candidate,) = self._candidates(theta, _NOTHING)
+        return JointMode(self.layout, candidate, 1e-11), axes
 
     @property
     def tangent(self) -> Tangent:
@@ -196,13 +200,13 @@ class Generalised(Model):
         runs = []
         for run in chunks(len(theta), self.fixed.nobs * theta.shape[1]):
             model = self.take(run)
-            axes, (setting,) = model._settings(theta[run], _LITTLE)
+            axes, (candidate,) = model._candidates(theta[run], _LITTLE)
             chain = axes.chain(self._size)
-            runs.append(chain @ working_information(self.layout, setting) @ chain.mT)
+            runs.append(chain @ working_information(self.layout, candidate) @ chain.mT)
         return np.concatenate(runs)
 
     def _simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
-        rows = Rows(self.layout, self._settings(theta[None], 0)[1][0])
+        rows = LoadedRows(self.layout, self._candidates(theta[None], 0)[1][0])
         effects = self.layout.gather(rng.standard_normal((len(self.layout.effect_units), size)))
         location = (rows.offset + np.vecdot(rows.loadings, effects)).T
         if self.is_discrete:
@@ -219,8 +223,10 @@ class Generalised(Model):
             return None
 
         def events(theta: Array) -> tuple[Array, Array]:
-            rows = Rows(self.layout, self._settings(theta, 0)[1][0])
-            variances = rows.averaged(self.family.event_variance, 6)
+            rows = LoadedRows(self.layout, self._candidates(theta, 0)[1][0])
+            spread = 1 + ATTENUATION.get(self.family.link.name, 0.0) * np.vecdot(rows.loadings, rows.loadings)
+            marginal = [(rows.offset / np.sqrt(spread)).T, *rows.local.values[1:]]
+            variances = self.family.event_variance(self.fixed.response, marginal)
             steps = own.events(theta[:, : self._size])[1]
             return variances, np.pad(steps, [*[(0, 0)] * (steps.ndim - 1), (0, theta.shape[1] - self._size)])
 

@@ -16,11 +16,12 @@ import numpy as np
 
 from rootstar.errors import NotAvailableError
 from rootstar.models.families.base import Family, Response
-from rootstar.models.mixed.generalised.joint import Mode, Setting, stacked, summed
-from rootstar.models.mixed.generalised.layout import Layout
+from rootstar.models.mixed.generalised.joint import Candidate, JointMode, stacked, summed
+from rootstar.models.mixed.generalised.layout import EffectsLayout
 from rootstar.models.mixed.quadrature import roughness
 from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
+from rootstar.numerics.linalg import outer
 
 _PART_CELLS = 50_000
 _MOST_CELLS = 20_000_000
@@ -47,7 +48,7 @@ def _rule(sizes: tuple[int, ...]) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    parts: tuple[Layout, ...]
+    parts: tuple[EffectsLayout, ...]
     roughness: float
     """The inverse width of the likelihood's finest detail: on the link's scale, or in units of sigma."""
     has_scale: bool
@@ -57,12 +58,12 @@ class Product:
     """How many sizes above the usual one each axis takes."""
 
     @staticmethod
-    def serves(layout: Layout) -> bool:
+    def serves(layout: EffectsLayout) -> bool:
         columns = layout.matrix.shape[1]
         return layout.is_tree and max(layout.inner, layout.outer) <= 3 and columns <= 4
 
     @staticmethod
-    def of(layout: Layout, family: Family, response: Response) -> Product:
+    def of(layout: EffectsLayout, family: Family, response: Response) -> Product:
         columns, largest = layout.matrix.shape[1], np.bincount(layout.units).max()
         if largest > (most := _MOST_CELLS // _FEWEST_NODES**columns):
             raise NotAvailableError(
@@ -74,22 +75,22 @@ class Product:
         digits = 3.5 + np.log10(len(layout.group_units))
         return Product(tuple(layout.parts(_PART_CELLS // 7**columns)), detail, has_scale, digits)
 
-    def logliks(self, setting: Setting) -> Array:
+    def logliks(self, candidate: Candidate) -> Array:
         """(m, units)"""
-        return np.hstack([self._over(layout, setting, 0)[0] for layout in self.parts])
+        return np.hstack([self._over(layout, candidate, 0)[0] for layout in self.parts])
 
-    def derivatives(self, setting: Setting, order: int) -> list[Array]:
+    def derivatives(self, candidate: Candidate, order: int) -> list[Array]:
         """The log-likelihood, the score and, if `order` is 2, the information."""
-        shares = [self._over(layout, setting, order) for layout in self.parts]
+        shares = [self._over(layout, candidate, order) for layout in self.parts]
         return [np.sum(share, axis=0) for share in zip(*([logliks.sum(1), *rest] for logliks, *rest in shares))]
 
-    def _over(self, layout: Layout, setting: Setting, order: int) -> list[Array]:
-        size = setting.coefficients.shape[1] + len(layout.entries[0])
+    def _over(self, layout: EffectsLayout, candidate: Candidate, order: int) -> list[Array]:
+        size = candidate.coefficients.shape[1] + len(layout.entries[0])
         results = [
-            np.empty((len(setting), *shape)) for shape in [(layout.unit_count,), (size,), (size, size)][: order + 1]
+            np.empty((len(candidate), *shape)) for shape in [(layout.unit_count,), (size,), (size, size)][: order + 1]
         ]
-        for run in chunks(len(setting), len(layout.groups), _MODE_CELLS):
-            mode = Mode(layout, setting.take(run), 1e-3)
+        for run in chunks(len(candidate), len(layout.groups), _MODE_CELLS):
+            mode = JointMode(layout, candidate.take(run), 1e-3)
             spread = _spread(mode)
             reach = np.einsum("nmr,nmrs->nms", mode.loadings, spread[layout.groups])
             rules, kinds = np.unique(self._sizes(mode, reach), axis=0, return_inverse=True)
@@ -101,7 +102,7 @@ class Product:
                         result[run][alike[some]] = values
         return results
 
-    def _sizes(self, mode: Mode, reach: Array) -> Array:
+    def _sizes(self, mode: JointMode, reach: Array) -> Array:
         """The nodes along each axis, (m, columns). Each theta has its own, whatever batch it is in."""
         details = np.abs(reach) * np.exp(-mode.others[0])[..., None] if self.has_scale else np.abs(reach)
         width = np.nan_to_num(details.max(0) * self.roughness * self.digits)
@@ -112,7 +113,7 @@ class Product:
         return _SIZES[ranks]
 
 
-def _spread(mode: Mode) -> Array:
+def _spread(mode: JointMode) -> Array:
     """From a standard node to each group's effects, measured from the mode: (groups, m, columns, columns)."""
     arrow, size, columns = mode.arrow, mode.layout.inner, mode.loadings.shape[2]
     spread = np.zeros((*arrow.pull.shape[:2], columns, columns))
@@ -122,7 +123,7 @@ def _spread(mode: Mode) -> Array:
     return spread
 
 
-class _Posterior(NamedTuple):
+class _NodeWeights(NamedTuple):
     logliks: Array
     outer: Array
     """The probability of each outer node, (units, m, outer nodes)."""
@@ -133,36 +134,53 @@ class _Posterior(NamedTuple):
 class _Nodes:
     """One rule at some members of a batch. A node's index runs through the inner nodes within the outer."""
 
-    def __init__(self, mode: Mode, members: Array, sizes: tuple[int, ...], spread: Array, reach: Array) -> None:
+    def __init__(self, mode: JointMode, members: Array, sizes: tuple[int, ...], spread: Array, reach: Array) -> None:
         self.mode, self.layout, self.members = mode, mode.layout, members
         layout, pick = mode.layout, self._pick
-        (inner, self.inner_logs), (outer, self.outer_logs) = _rule(sizes[: layout.inner]), _rule(sizes[layout.inner :])
-        self.standard = np.vstack([np.tile(inner, outer.shape[1]), outer.repeat(inner.shape[1], axis=1)])
+        (inner, self.inner_logs), (others, self.outer_logs) = _rule(sizes[: layout.inner]), _rule(sizes[layout.inner :])
+        self.standard = np.vstack([np.tile(inner, others.shape[1]), others.repeat(inner.shape[1], axis=1)])
         self.spread, (own, shared) = pick(spread), layout.split(pick(mode.effects)[..., None])
+        self.reach = pick(reach)
         self.deviations = self.spread @ self.standard
         self.inner_effects = own + self.deviations[:, :, : layout.inner]
-        self.outer_effects = shared + pick(mode.arrow.outer_root) @ outer
-        location = pick(mode.centre)[..., None] + np.tensordot(pick(reach), self.standard, 1)
-        response, others = ([pick(part)[:, :, None] for part in parts] for parts in (mode.response, mode.others))
-        self.terms = mode.family.terms(tuple(response), [location, *others])
+        self.outer_effects = shared + pick(mode.arrow.outer_root) @ others
+        location = pick(mode.centre)[..., None] + np.tensordot(self.reach, self.standard, 1)
+        response, rest = ([pick(part)[:, :, None] for part in parts] for parts in (mode.response, mode.others))
+        self.terms = mode.family.terms(tuple(response), [location, *rest])
 
     def _pick(self, array: Array) -> Array:
         return array if array.shape[1] in (1, len(self.members)) else array[:, self.members]
 
-    def _posterior(self) -> _Posterior:
+    @functools.cached_property
+    def _leaning(self) -> tuple[Array, Array]:
+        """The derivatives, in each entry of the root, of a row's location and of its group's inner effects.
+
+        Each is a multiple of the standard node: (rows, m, entries, columns) and (groups, m, entries, inner, columns).
+        An axis is sheared only along later ones, so that volumes stay as they are.
+        """
+        layout, (columns, effects), size = self.layout, self.layout.entries, self.layout.inner
+        levers = self._pick(self.mode.columns)[..., columns, None] * self.spread[:, :, effects][layout.groups]
+        weighted = self.reach * self._pick(self.mode.weights)[..., None]
+        half = layout.by_group(weighted[:, :, None, :, None] * levers[:, :, :, None])
+        shear = np.triu(half + half.mT, 1)[..., :size, :]
+        levers -= np.einsum("nmi,nmlir->nmlr", self.reach[..., :size], shear[layout.groups])
+        return levers, -self.spread[:, :, None, :size, :size] @ shear
+
+    def _posterior(self) -> _NodeWeights:
         layout = self.layout
         heights = layout.by_group(next(self.terms)) - np.einsum("gmrk,gmrk->gmk", *[self.inner_effects] * 2) / 2
         heights = heights.reshape(*heights.shape[:2], -1, len(self.inner_logs)) + self.inner_logs
         logliks, inner = _normalised(heights)
-        logliks, outer = _normalised(
+        logliks, chances = _normalised(
             layout.groups_by_unit(logliks) + self.outer_logs - (self.outer_effects**2).sum(2) / 2
         )
-        return _Posterior(logliks + self._pick(self.mode.arrow.log_spread()), outer, inner)
+        return _NodeWeights(logliks + self._pick(self.mode.arrow.log_spread()), chances, inner)
 
     def results(self) -> Iterator[Array]:
         """Yield the units' log-likelihoods, the score by Fisher's identity, and the information by Louis's.
 
-        The nodes move with the mode as theta does. Otherwise the two terms of Louis's identity would nearly cancel.
+        The nodes move and lean with the integrand as theta changes. That leaves the identities true, and without it the
+        two terms of Louis's would nearly cancel, and magnify the rule's error.
         """
         posterior, layout = self._posterior(), self.layout
         yield posterior.logliks.T
@@ -190,32 +208,52 @@ class _Nodes:
         if layout.outer:
             variance += _moment(of_units - means[..., None], posterior.outer)
         second = [[dense(entry) for entry in row] for row in next(self.terms)]
-        yield self._mean_information(first, second, by_row, shift, jacobian) - variance
+        yield self._mean_information(first, second, by_row, shift, jacobian) + self._of_prior(weights, shift) - variance
 
     def _scores(self, first: list[Array], jacobian: Array) -> Array:
         """Of each group's responses at each node, (groups, m, p, nodes)."""
         layout, (columns, effects), size = self.layout, self.layout.entries, jacobian.shape[3]
-        sums = layout.contract(np.concatenate([jacobian[:, :, 0], self._pick(self.mode.columns)], 2), first[0])
+        columns_of_rows, loadings = self._pick(self.mode.columns), self._pick(self.mode.loadings)[..., : layout.inner]
+        sums = layout.contract(np.concatenate([jacobian[:, :, 0], columns_of_rows, loadings], 2), first[0])
         scores = sums[:, :, :size]
         scores[:, :, -len(columns) :] += sums[:, :, size + columns] * self.deviations[:, :, effects]
+        for axis in range(min(layout.inner, len(self.standard) - 1)):
+            slope = sums[:, :, axis - layout.inner] - self.inner_effects[:, :, axis]
+            scores[:, :, -len(columns) :] += slope[:, :, None] * (self._leaning[1][:, :, :, axis] @ self.standard)
         for index, entry in enumerate(first[1:], 1):
             scores += layout.contract(jacobian[:, :, index], entry)
         return scores
+
+    @property
+    def _squares(self) -> Array:
+        return outer(self.standard.T, self.standard.T)
+
+    def _of_prior(self, weights: Array, shift: Array) -> Array:
+        """The information that the effects' own density adds, as the nodes move."""
+        lean, inner = self._leaning[1].swapaxes(2, 3), self.layout.split(shift)[0]
+        information, size = summed(shift[:, :, None], shift[:, :, None]), shift.shape[2] - lean.shape[3]
+        mixed = summed(np.vecdot(lean, (weights @ self.standard.T)[:, :, None, None]), inner)
+        information[:, size:] += mixed
+        information[:, :, size:] += mixed.mT
+        squares = np.tensordot(weights, self._squares, 1)
+        information[:, size:, size:] += (lean @ squares[:, :, None] @ lean.mT).sum((0, 2))
+        return information
 
     def _mean_information(self, first: Any, second: Any, weights: Array, shift: Array, jacobian: Array) -> Array:
         """The mean over the nodes of the information with the effects known."""
         layout, mode, (columns, effects) = self.layout, self.mode, self.layout.entries
         means = stacked([[np.vecdot(entry, weights) for entry in row] for row in second], weights.shape[:2])
         slopes, matrix = [np.vecdot(entry, weights) for entry in first], self._pick(mode.columns)[..., columns]
-        information = summed(jacobian, means @ jacobian) + summed(shift[:, :, None], shift[:, :, None])
-        # An entry of the root moves a row's location by its column times an effect, which varies over the nodes.
-        levers, standard = matrix[..., None] * self.spread[:, :, effects][layout.groups], self.standard
+        information = summed(jacobian, means @ jacobian)
+        (levers, lean), standard = self._leaning, self.standard
         weighted = [entry * weights for entry in second[0]]
         tilted = np.stack([np.tensordot(entry, standard.T, 1) for entry in weighted], 2)
-        squares = np.tensordot(weighted[0], np.moveaxis(standard[:, None] * standard, 2, 0), 1)
+        squares = np.tensordot(weighted[0], self._squares, 1)
         mixed = summed(tilted @ levers.mT, jacobian)
         mixed -= np.einsum("nml,nmlp->mlp", matrix * slopes[0][..., None], layout.gather(shift)[:, :, effects])
-        size = information.shape[1] - len(columns)
+        size, is_inner = information.shape[1] - len(columns), effects < layout.inner
+        drift = np.einsum("nmlir,nmr->nmil", lean[layout.groups], np.tensordot(first[0] * weights, standard.T, 1))
+        mixed[:, is_inner, size:] -= np.einsum("nmk,nmkl->mkl", matrix[..., is_inner], drift[:, :, effects[is_inner]])
         information[:, size:] += mixed
         information[:, :, size:] += mixed.mT
         information[:, size:, size:] += summed(levers.mT, squares @ levers.mT)

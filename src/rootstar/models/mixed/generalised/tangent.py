@@ -12,25 +12,27 @@ import numpy as np
 from rootstar.model.base import Canonical
 from rootstar.models.mixed.generalised.arrow import Arrow
 from rootstar.models.mixed.generalised.axes import Axes, to_entries
-from rootstar.models.mixed.generalised.joint import Mode, Rows, Setting, along_rows, stacked, summed
+from rootstar.models.mixed.generalised.joint import Candidate, JointMode, LoadedRows, along_rows, stacked, summed
 from rootstar.models.mixed.generalised.laplace import steps_of
-from rootstar.models.mixed.generalised.layout import Layout
+from rootstar.models.mixed.generalised.layout import EffectsLayout
 from rootstar.numerics import Array
 
+_POINTS, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 
-def _predictors(mode: Mode) -> list[Array]:
+
+def _predictors(mode: JointMode) -> list[Array]:
     return [mode.centre.T, *mode.local.values[1:]]
 
 
-def canonical(fitted: Array, mode_at: Callable[[Array], tuple[Mode, Axes]]) -> Canonical:
+def canonical(fitted: Array, mode_at: Callable[[Array], tuple[JointMode, Axes]]) -> Canonical:
     anchor, axes = mode_at(fitted)
-    layout, size = anchor.layout, anchor.setting.coefficients.shape[1]
+    layout, size = anchor.layout, anchor.candidate.coefficients.shape[1]
     # An effect is its covariance times this pull. The symmetric root moves it by half the change in that product.
     pull = layout.gather(layout.scatter(layout.matrix[:, None] * anchor.first[0][..., None]))
     ways = anchor.jacobian(axes.slopes.shape[1])
     for index in range(axes.slopes.shape[1]):
         ways[:, :, 0, size + index] = np.vecdot(along_rows(layout.matrix, axes.slopes[:, index]), pull) / 2
-    share = anchor.family.canonical(anchor.setting.fixed.response, _predictors(anchor))
+    share = anchor.family.canonical(anchor.candidate.fixed.response, _predictors(anchor))
 
     def phi(theta: Array) -> tuple[Array, Array]:
         mode, axes = mode_at(theta)
@@ -38,20 +40,24 @@ def canonical(fitted: Array, mode_at: Callable[[Array], tuple[Mode, Axes]]) -> C
         values, slopes = (stacked(part, mode.centre.T.shape).swapaxes(0, 1) for part in ([vector], matrix))
         jacobian = summed(ways, slopes @ mode.motion[1])
         # Unlike a score, phi has no second derivative here, so each of its rows is carried over as a score is.
-        roots = mode.setting.root.repeat(jacobian.shape[1], axis=0)
+        roots = mode.candidate.root.repeat(jacobian.shape[1], axis=0)
         jacobian = to_entries(layout, roots, jacobian.reshape(len(roots), -1))[0].reshape(jacobian.shape)
         return summed(ways, values.mT)[..., 0], jacobian @ axes.chain(size).mT
 
     return phi
 
 
-def working_information(layout: Layout, setting: Setting) -> Array:
+def working_information(layout: EffectsLayout, candidate: Candidate) -> Array:
     """The expected information of the normal mixed model whose rows are as informative, on average, as these.
 
     It is in the coefficients and the entries of the covariance.
     """
-    rows, size = Rows(layout, setting), setting.coefficients.shape[1]
-    means = rows.averaged(lambda *point: stacked(rows.family.expected(*point), rows.offset.T.shape), 5).swapaxes(0, 1)
+    rows, size = LoadedRows(layout, candidate), candidate.coefficients.shape[1]
+    spread, means = np.linalg.norm(rows.loadings, axis=2), np.zeros(1)
+    for point, weight in zip(_POINTS, _WEIGHTS / _WEIGHTS.sum()):
+        predictors = [(rows.offset + point * spread).T, *rows.local.values[1:]]
+        means = means + weight * stacked(rows.family.expected(candidate.fixed.response, predictors), spread.T.shape)
+    means = means.swapaxes(0, 1)
     weights, jacobian = means[..., 0, 0], rows.jacobian(len(layout.entries[0]))
     weighted = means @ jacobian
     shared = layout.scatter(rows.loadings[..., None] * weighted[:, :, :1])[:, :, None]
@@ -60,12 +66,12 @@ def working_information(layout: Layout, setting: Setting) -> Array:
 
     def slope(root: Array) -> Array:
         """Of half the log-determinant of the responses' covariance, whose concavity is the information on it."""
-        loadings = along_rows(layout.matrix, setting.rotation @ root)
+        loadings = along_rows(layout.matrix, candidate.rotation @ root)
         leaning = np.einsum("nmrs,nms->nmr", Arrow(layout, loadings, weights).covariances(), loadings)
         return np.einsum("nmr,nm,nms->mrs", rows.columns, weights, leaning)[:, *layout.entries]
 
-    here, steps = slope(setting.root), steps_of(layout, setting)
+    here, steps = slope(candidate.root), steps_of(layout, candidate)
     moves = (steps * way for way in np.eye(steps.shape[1])[size:])
-    bends = np.stack([here - slope(setting.moved(layout, move).root) for move in moves], 1) / steps[:, size:, None]
-    information[:, size:, size:] = to_entries(layout, setting.root, here, (bends + bends.mT) / 2)[1]
+    bends = np.stack([here - slope(candidate.moved(layout, move).root) for move in moves], 1) / steps[:, size:, None]
+    information[:, size:, size:] = to_entries(layout, candidate.root, here, (bends + bends.mT) / 2)[1]
     return information
