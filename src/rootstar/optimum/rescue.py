@@ -16,8 +16,8 @@ from rootstar.optimum.solver import maximise
 
 # In theta's units. With less information than this in some direction, a fit may be on a plateau.
 _LITTLE_INFORMATION = 0.02
-# A fit has left the estimate's hill if a parabola through it would have fallen about ten times as far.
-_FAR_FROM_QUADRATIC = 20.0
+# A fit has left the estimate's hill if its fall, and those of the parabolas at the two ends, differ by this factor.
+_FAR_FROM_QUADRATIC = 10.0
 _TRIAL_ITERATIONS = 4
 _FINALISTS = 2
 
@@ -52,7 +52,7 @@ def _doubtful(fits: Optimum, top: Optimum | None) -> Array:
     is_weak = np.abs(spectrum(information)[0]).min(1) < _LITTLE_INFORMATION
     if top is not None:
         move = fits.theta - top.theta
-        is_weak |= np.abs(np.vecdot(move, times(fits.information, move))) > _FAR_FROM_QUADRATIC * (
-            top.loglik - fits.loglik + 0.5
-        )
+        falls = [np.abs(np.vecdot(move, times(end.information, move))) / 2 + 0.5 for end in (fits, top)]
+        falls.append(top.loglik - fits.loglik + 0.5)
+        is_weak |= np.max(falls, axis=0) > _FAR_FROM_QUADRATIC * np.min(falls, axis=0)
     return np.flatnonzero((fits.status != Status.CONVERGED) | is_weak)
