@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -102,6 +102,13 @@ def _iterate(objective: Likelihood, start: Array, level: LevelSet | None, tolera
     theta = clipped(start, bounds) if level is None else level.project(clipped(start, bounds), bounds)
     result = Optimum.failed(count, start.shape[1], 0 if level is None else level.count)
     batch = _Batch(objective, level, np.arange(count), theta, *_evaluate(objective, theta), np.full(count, np.inf))
+    if bounds is not None and objective.linear is not None and not all_finite(batch.loglik):
+        # A start that was clipped to a bound may be impossible there, as a probability of 0 is.
+        room = np.minimum(0.1, (bounds[1] - bounds[0]) / 4)
+        inside = np.clip(theta, bounds[0] + room, bounds[1] - room)
+        inside = inside if level is None else replace(level, metric=np.eye(len(room))[None]).project(inside, bounds)
+        theta = np.where(np.isfinite(batch.loglik)[:, None], theta, inside)
+        batch = batch.at(theta, *_evaluate(objective, theta))
     if not all_finite(batch.loglik):
         result.theta[:] = theta
         batch = batch.take(np.flatnonzero(np.isfinite(batch.loglik)))

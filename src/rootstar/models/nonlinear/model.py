@@ -21,6 +21,8 @@ from rootstar.numerics.expression import Node
 from rootstar.optimum.ridges import Ridged
 
 _NEAR_EDGE = 1e-6
+# The information of one event whose probability is lost to rounding.
+_IMPOSSIBLE = 1e26
 # In theta's units: a wall that has been passed by this much costs half a unit of log-likelihood.
 _WALL = 3e-3
 # Along a ridge the information is a small difference of large terms, so smaller gains cannot be seen.
@@ -95,6 +97,9 @@ class NonlinearRegression(Regression, Ridged):
 
     def walled(self, theta: Array, loglik: Array, score: Array, information: Array) -> tuple[Array, Array, Array]:
         """Bounds cannot keep two parameters in order, so the likelihood falls as a steep parabola where they cross."""
+        if self.is_discrete and self.bounds is not None:
+            # An event in a row whose mean is held at 0 is impossible, and no step can be taken from there.
+            loglik = np.where(information.diagonal(0, 1, 2).max(1) < _IMPOSSIBLE, loglik, np.nan)
         if not len(self._walls) or not (overshoots := self._overshoots(theta)).any():
             return loglik, score, information
         curvature = (self._walls.T * (overshoots < 0)[:, None]) @ self._walls
