@@ -207,3 +207,11 @@ def test_power_is_that_of_the_noncentral_laws():
     one_sided = design.infer("g[T.c]").power(0.5, alternative="greater").table["power"].iloc[0]
     assert one_sided == approx(stats.nct.sf(stats.t.isf(0.05, 12), 12, 1 / np.sqrt(0.4)), abs=0.012)
     assert study.plot().get_ylabel() == "Power (%)"
+
+
+def test_many_small_strata_are_conditioned_on():
+    rng = np.random.default_rng(1)
+    data = {"set": np.arange(120) // 2, "g": rng.choice(list("abc"), 120), "case": np.arange(120) % 2}
+    fixed, given = rs.fit("case ~ g + C(set)", data, "binomial"), rs.fit("case ~ g", data, "binomial", strata="set")
+    assert fixed.test("g").pvalue == approx(given.test("g").pvalue, rel=1e-4)
+    assert fixed.test("g").size("auto", 400).table["size"].iloc[0] == approx(0.05, abs=0.03)

@@ -1,6 +1,7 @@
 """A result's text, data frame and JSON come from one list of columns."""
 
 import pytest
+from scipy import stats
 
 import rootstar as rs
 
@@ -44,3 +45,19 @@ def test_the_title_names_the_success():
     x = [1, 2, 3, 4, 5, 6]
     assert "success is 'yes'" in rs.fit("y ~ x", {"x": x, "y": ["no", "yes"] * 3}, "binomial").title
     assert "success" not in rs.fit("y ~ x", {"x": x, "y": [False, True] * 3}, "binomial").title
+
+
+def test_the_estimate_to_report_is_the_median_unbiased_one():
+    fit = rs.fit("dead ~ dose", ASSAY)
+    median = fit.params["sigma"] * (5 / stats.chi2.median(3)) ** 0.5
+    assert fit.summary().table.loc["sigma", "median_unbiased"] == pytest.approx(median, rel=1e-4)
+    assert f"Report {median:.4g} as" in fit.infer("sigma").compare().verdict
+
+
+def test_corrected_limits_are_labelled_so():
+    counts = rs.fit("dead ~ dose", ASSAY, "binomial", trials=6).infer("dose")
+    assert [row[0] for row in counts.compare(continuity=True).cells[1:4]] == [
+        "wald",
+        "profile",
+        "rstar with continuity",
+    ]

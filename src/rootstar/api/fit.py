@@ -197,7 +197,9 @@ class Fit(Tabular):
         if exponentiate:
             subjects = [exponential(subject) if subject.name in raised else subject for subject in subjects]
             notes += (f"Each {'interest' if interests else 'coefficient'} is shown as its exponential.",)
-        return summarise(subjects, self.title, notes, level, method, label, simultaneous=simultaneous)
+        return summarise(
+            subjects, self.title, notes, level, method, label, simultaneous=simultaneous, with_medians=method == "auto"
+        )
 
     def conf_int(self, level: float = 0.95, method: str = "auto") -> pd.DataFrame:
         """The `lower` and `upper` limit of each parameter that the data identify."""

@@ -15,7 +15,7 @@ from rootstar.errors import FitError, InputError, NotAvailableError, check_level
 from rootstar.formula.design import Design
 from rootstar.interest.joint import Hypothesis
 from rootstar.methods import joint
-from rootstar.methods.joint_fits import JointFits, alternative
+from rootstar.methods.joint_fits import JointFits, alternative, is_beside_strata
 from rootstar.methods.joint_simulation import no_interest
 from rootstar.methods.subject import Subject, method_named
 from rootstar.model.base import sampling_of
@@ -202,9 +202,12 @@ def rejections(
     from rootstar.api.auditing import check_study, method_names, replicate_count, seed_from
     from rootstar.study.audit import Audit, Procedure
     from rootstar.study.power import Power
-    from rootstar.study.truths import Truth, setting_text, settings_in, stated_theta, truths_at
+    from rootstar.study.truths import Truth, setting_text, settings_in, stated_theta, stated_thetas
 
     check_level(level)
+    with quietly():
+        if hypothesis.maintained is None and is_beside_strata(fitted, hypothesis):
+            fitted = Subject(fitted, hypothesis.joint.interests[0]).for_study().fitted
     model, names, count = fitted.model, method_names(methods), replicate_count(replicates)
     sampling_of(model)
     check_study([*filter(joint.joint_method, names)], count, executor)
@@ -222,7 +225,7 @@ def rejections(
                         "a true one. Change at=, or ask for the power."
                     )
         else:
-            truths = truths_at(Profile(fitted, anchor), at)
+            truths = [Truth(theta, 0.0, stated) for theta, stated in stated_thetas(fitted, at)]
         procedures = {name: Procedure(functools.partial(_scores, hypothesis, name), name) for name in names}
         study = Audit(model, anchor, procedures, level, "lower", count, seed_from(rng), True).run(truths, executor)
     renamed = {Reason.RSTAR.method: _NAMES[Reason.RSTAR]} if hypothesis.df > 1 else {}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rootstar.curve.covariance import wald_covariance
 from rootstar.curve.reason import Reason, Scores
 from rootstar.errors import check_choice
 from rootstar.methods.joint_fits import JointFits
@@ -63,7 +64,7 @@ def wald(fits: JointFits) -> JointScores:
     nulls = [interest.core_at(position) for interest, position in zip(hypothesis.joint.interests, hypothesis.positions)]
     gaps = np.column_stack([core for core, _ in cores]) - nulls
     gradients = np.stack(np.broadcast_arrays(*(gradient for _, gradient in cores)), 1)
-    precision = positive_inverse(gradients @ fitted.covariance @ gradients.mT)
+    precision = positive_inverse(gradients @ wald_covariance(fitted) @ gradients.mT)
     result = JointScores.chi_square(np.vecdot(gaps, times(precision, gaps)), hypothesis.df, Reason.WALD)
     result.plain.put(~fits.is_determined, np.nan, Reason.INFINITE_ESTIMATE)
     return result
@@ -72,6 +73,7 @@ def wald(fits: JointFits) -> JointScores:
 def calibrated(fits: JointFits) -> JointScores:
     if (exact := _exact(fits)) is not None:
         return exact
+    fits = fits.given_totals()
     sampling_of(fits.model)  # to refuse a model that has no simulator
     result = profile(fits)
     _simulate(fits, result, np.isfinite(fits.w), _w, REPLICATES, 1)
@@ -82,6 +84,7 @@ def auto(fits: JointFits) -> JointScores:
     """F where it is exact, and otherwise w**. Where that does not exist, w is referred to its simulated law."""
     if (exact := _exact(fits)) is not None:
         return exact
+    fits = fits.given_totals()
     model, (result, other) = fits.model, _adjusted(fits)
     if model.sampling is None:
         return result

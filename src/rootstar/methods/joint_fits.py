@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
 
-from rootstar.interest.joint import Hypothesis
+from rootstar.interest.joint import Hypothesis, Joint
+from rootstar.methods.conditional import given_strata, strata_beside
 from rootstar.model.base import Model
 from rootstar.model.transformed import Transformed
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import rows_of, times
 from rootstar.optimum.estimate import Estimate, estimate, with_mode
 from rootstar.optimum.level_set import LevelSet
+from rootstar.optimum.profile import Profile
 from rootstar.optimum.result import Optimum, Status
 from rootstar.optimum.solver import maximise
 
@@ -30,6 +33,11 @@ def alternative(fitted: Estimate, hypothesis: Hypothesis) -> Estimate:
     return estimate(part, (fitted.finite_start[0] - shift) @ matrix)
 
 
+def is_beside_strata(fitted: Estimate, hypothesis: Hypothesis) -> bool:
+    """Whether the model has many small strata, and the hypothesis is not about them."""
+    return all(strata_beside(Profile(fitted, interest)) for interest in hypothesis.joint.interests)
+
+
 @dataclass(frozen=True, eq=False)
 class JointFits:
     hypothesis: Hypothesis
@@ -45,6 +53,15 @@ class JointFits:
 
     def __len__(self) -> int:
         return len(self.constrained)
+
+    def given_totals(self) -> JointFits:
+        """With many small strata, the fits of the likelihood given their totals, as for one interest."""
+        if not is_beside_strata(self.estimate, self.hypothesis):
+            return self
+        parts = [given_strata(Profile(self.estimate, interest)) for interest in self.hypothesis.joint.interests]
+        profiles = [part for part in parts if part is not None]
+        joint = Joint(tuple(profile.interest for profile in profiles))
+        return JointFits.of(profiles[0].estimate, dataclasses.replace(self.hypothesis, joint=joint))
 
     def take(self, rows: Array) -> JointFits:
         return JointFits(self.hypothesis, self.estimate.take(rows), self.constrained.take(rows))

@@ -25,8 +25,8 @@ Statistic = Callable[[JointFits], Array]
 
 
 def no_interest(hypothesis_name: str, size: int) -> Interest:
-    """What a study is given for its interest when only the fits of its data sets are wanted."""
-    return Interest(hypothesis_name, Scale(), Linear(np.zeros(size), 0.0))
+    """What a study is given for its interest when only the fits of its data sets are wanted. It has no value."""
+    return Interest(hypothesis_name, Scale(), Linear(np.zeros(size), np.nan))
 
 
 def simulated_pvalue(fits: JointFits, statistic: Statistic, observed: float, count: int, enough: float) -> float:

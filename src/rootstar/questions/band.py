@@ -54,7 +54,7 @@ class Band:
         if df is not None and self._method == "auto":
             reach = special.stdtrit(df, (1 + level) / 2) * np.sqrt(fitted.model.nobs / df)
             return self._from_offsets(np.arange(len(table)), np.array([[-reach, reach]]))
-        for line in self._lines() if is_regular and not self._scale.has_pole else ():
+        for line in self._lines() if is_regular else ():
             self._interpolate(table, line, level)
         self._solve(table, np.flatnonzero(np.isnan(table[:, 1])), level)
         return table
@@ -103,5 +103,8 @@ class Band:
             foretold, count = np.polynomial.chebyshev.chebval(places, series).T, 2 * count - 1
             if is_close:
                 rest = np.isnan(table[line, 1])
-                table[line[rest]] = self._from_offsets(line[rest], foretold[rest])
+                filled = self._from_offsets(line[rest], foretold[rest])
+                # Limits that do not enclose their estimate have passed through infinity, and are left to be solved.
+                is_whole = (filled[:, 1] < filled[:, 0]) & (filled[:, 0] < filled[:, 2])
+                table[line[rest][is_whole]] = filled[is_whole]
                 return

@@ -124,11 +124,13 @@ def _variances(fitted: Estimate, node: Node, tail: float) -> tuple[Array, Array,
     return values[found], np.diff([0, *(below[1:] + below[:-1]) / 2, 1]), thetas[found]
 
 
-def _quantiles(cdf: Cdf, probabilities: Array, centre: Array | float, spread: Array | float) -> Array:
-    """Of a continuous law, to a millionth of the spread or of the distance from the centre."""
+def _quantiles(
+    cdf: Cdf, probabilities: Array, centre: Array | float, spread: Array | float, width: float = 1e-5
+) -> Array:
+    """Of a continuous law, to this share of the spread or of the distance from the centre."""
     ends = np.full(np.broadcast(probabilities, centre).shape, 40.0)
-    found = bisect(lambda at: cdf(centre + spread * np.sinh(at)) < probabilities, -ends, ends, 1e-6)[1]
-    return centre + spread * np.sinh(found)
+    found = bisect(lambda at: cdf(centre + spread * np.sinh(at)) < probabilities, -ends, ends, width)
+    return centre + spread * np.sinh(np.mean(found, axis=0))
 
 
 def _refits(fitted: Estimate) -> Array:
@@ -196,13 +198,14 @@ def _calibrated(law: _Law, theta: Array, refits: Array, tails: Array) -> Array:
     rough = _quantiles(lambda y: fitted(response(y)), probabilities, 0.0, 1e-8)
     centre, spread = rough[1], (rough[2] - rough[0]) / 4 + 1e-6 * np.abs(rough[1])
     own = _quantiles(lambda y: fitted(response(y)), probabilities, centre, spread)[:, 0]
-    others = _quantiles(lambda y: refitted(response(y)), probabilities, centre.repeat(len(refits)), spread)
+    # The errors of these average out.
+    others = _quantiles(lambda y: refitted(response(y)), probabilities, centre.repeat(len(refits)), spread, 1e-2)
     signs = np.array([-1.0, 1.0])
 
     def coverage(steps: Array) -> Array:
         return fitted(response(others[1] + (signs * steps)[:, None] * (others[::2] - others[1]))).mean(1)
 
-    return response(own[1] + signs * _quantiles(coverage, tails, signs, 1.0) * (own[::2] - own[1]))
+    return response(own[1] + signs * _quantiles(coverage, tails, signs, 1.0, 2e-4) * (own[::2] - own[1]))
 
 
 def _counts(law: _Law, theta: Array, refits: Array, tails: Array) -> Array:

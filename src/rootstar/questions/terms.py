@@ -108,7 +108,9 @@ def term_hypothesis(label: str, terms: dict[str, NamedTerm], fitted: Estimate, m
         return planes(label, weights, shifts)
     notes = (f"{label} is tested after the terms that do not contain it, and so ignoring {listed(higher)}.",)
     has_noise = len(parameters.with_role(Role.COEFFICIENT, Role.LEVEL)) < len(parameters.names)
-    if method == "wald" or (has_noise and method != "profile" and not fitted.is_infinite[0]):
+    # Only the whole model can be conditioned on the totals of its strata.
+    has_strata = fitted.model.exact is not None and fitted.model.exact.strata is not None
+    if method == "wald" or (method != "profile" and (has_strata or (has_noise and not fitted.is_infinite[0]))):
         # The noise is judged in the whole model, as in an analysis of variance. So the test is of those combinations
         # whose estimates are uncorrelated with those of the higher terms.
         combinations = null_space(held @ fitted.finite_start[1][0] @ weights.T).T

@@ -9,7 +9,7 @@ from typing import Any
 from rootstar.curve.results import ConfidenceSet, TestResult
 from rootstar.errors import FitError, NotAvailableError
 from rootstar.methods.subject import Subject
-from rootstar.results.summary import limit_fields
+from rootstar.results.summary import limit_fields, median_of
 from rootstar.text import Field, Tabular, digits
 
 _TITLES = {"wald": "Wald", "profile": "profile", "rstar": "r*", "lugannani_rice": "Lugannani-Rice"}
@@ -29,6 +29,9 @@ class Comparison(Tabular):
     unavailable: dict[str, str]
     """Why each of the other methods has no answer."""
     fit_notes: tuple[str, ...]
+    median_unbiased: float | None
+    corrected: tuple[str, ...]
+    """The methods that have a continuity correction."""
 
     @property
     def title(self) -> str:
@@ -36,15 +39,27 @@ class Comparison(Tabular):
         error = "" if self.standard_error is None else f" (standard error {digits(self.standard_error)})"
         return f"{self.model}\n{self.name}: {value}{error}"
 
+    def _used(self, method: str) -> str:
+        used, test = self.intervals[method].method, self.tests.get(method)
+        tested = f"; p-value by {test.method}" if test and test.method not in used.split(" and ") else ""
+        return used + " with continuity" * (method in self.corrected) + tested
+
+    def _label(self, method: str) -> str:
+        return (
+            f"auto ({self._used(method)})"
+            if method == "auto"
+            else method + " with continuity" * (method in self.corrected)
+        )
+
     def fields(self) -> list[Field]:
         sets, tests = list(self.intervals.values()), [self.tests.get(method) for method in self.intervals]
-        labels = [f"auto ({limits.method})" if name == "auto" else name for name, limits in self.intervals.items()]
         fields = [
             Field("method", list(self.intervals)),
-            Field(None, labels, "method"),
+            Field(None, list(map(self._label, self.intervals)), "method"),
             Field("estimate", [self.estimate] * len(sets)),
+            Field("median_unbiased", [self.median_unbiased] * len(sets)),
             *limit_fields(sets, self.intervals["auto"].heading),
-            Field("used", [limits.method for limits in sets]),
+            Field("used", list(map(self._used, self.intervals))),
         ]
         if self.tests:
             heading = f"p-value for {next(iter(self.tests.values())).value:g}"
@@ -59,7 +74,14 @@ class Comparison(Tabular):
 
     @property
     def verdict(self) -> str:
-        """Which limits to report, and whether the first-order ones would have misled."""
+        """Which limits and estimate to report, and whether the first-order limits would have misled."""
+        median = self.median_unbiased
+        return self._on_limits + (
+            "" if median is None else f" Report {digits(median)} as the median-unbiased estimate."
+        )
+
+    @property
+    def _on_limits(self) -> str:
         best = self.intervals["auto"]
         sentence = f"Report {best.text} as the {best.heading} for {self.name}"
         if "auto" not in self.tests:
@@ -68,9 +90,9 @@ class Comparison(Tabular):
         verb, opposite = ("include", "exclude") if value in best else ("exclude", "include")
         sentence += f". They {verb} {value:g}"
         others = [_TITLES[m] for m in ("wald", "profile") if (value in self.intervals.get(m, best)) != (value in best)]
-        return (
-            f"{sentence}; the less accurate {' and '.join(others)} limits {opposite} it." if others else f"{sentence}."
-        )
+        # Where the default had to fall back on the likelihood ratio, it has no claim to be the more accurate.
+        rank = "" if "profile" in best.method else "less accurate "
+        return f"{sentence}; the {rank}{' and '.join(others)} limits {opposite} it." if others else f"{sentence}."
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -78,10 +100,11 @@ class Comparison(Tabular):
 
     def as_dict(self) -> dict[str, Any]:
         tests = {"tested_value": self.tests["auto"].value} if "auto" in self.tests else {}
-        pvalues = {method: {"pvalue": test.pvalue} for method, test in self.tests.items()}
+        pvalues = {method: {"pvalue": test.pvalue, "pvalue_method": test.method} for method, test in self.tests.items()}
         return {
             "interest": self.name,
             "estimate": self.estimate,
+            "median_unbiased": self.median_unbiased,
             "standard_error": self.standard_error,
             "level": self.intervals["auto"].level,
             **tests,
@@ -106,15 +129,26 @@ def compare(
     alternative = {"lower": "greater", "upper": "less"}.get(str(side), "two-sided")
     if value is None and (natural := subject.null_hypothesis()):
         value, alternative = natural if side == "both" else (natural[0], alternative)
-    for method in dict.fromkeys([*methods, "auto"]):
-        corrected = continuity and method not in ("wald", "profile")
+    methods = list(dict.fromkeys([*methods, "auto"]))
+    corrected = tuple(method for method in methods if continuity and method not in ("wald", "profile"))
+    for method in methods:
         try:
-            intervals[method] = subject.interval(level, method, side, continuity=corrected)
+            intervals[method] = subject.interval(level, method, side, continuity=method in corrected)
             if value is not None:
-                tests[method] = subject.test(value, method, alternative, continuity=corrected)
+                tests[method] = subject.test(value, method, alternative, continuity=method in corrected)
         except (NotAvailableError, FitError) as error:
             if method not in intervals:
                 if method == "auto":
                     raise
                 unavailable[method] = str(error)
-    return Comparison(subject.name, title, *subject.estimate_and_error(), intervals, tests, unavailable, notes)
+    return Comparison(
+        subject.name,
+        title,
+        *subject.estimate_and_error(),
+        intervals,
+        tests,
+        unavailable,
+        notes,
+        median_of(subject),
+        corrected,
+    )

@@ -21,6 +21,7 @@ class SummaryRow(NamedTuple):
     standard_error: float | None
     limits: ConfidenceSet
     pvalue: float | None
+    median_unbiased: float | None = None
 
 
 def limit_fields(sets: Sequence[ConfidenceSet], heading: str) -> list[Field]:
@@ -47,9 +48,11 @@ class Summary(Tabular):
 
     def fields(self) -> list[Field]:
         rows = self.rows.values()
+        medians = [row.median_unbiased for row in rows]
         return [
             Field(self.label, list(self.rows), ""),
             Field("estimate", [row.estimate for row in rows], "estimate"),
+            *[Field("median_unbiased", medians, "median-unbiased")] * any(value is not None for value in medians),
             Field("standard_error", [row.standard_error for row in rows], "std. error"),
             *limit_fields([row.limits for row in rows], f"{100 * self.level:g}% limits"),
             Field("pvalue", [row.pvalue for row in rows], "p-value", pvalue_text),
@@ -59,6 +62,14 @@ class Summary(Tabular):
     def as_dict(self) -> dict[str, Any]:
         parameters = {record.pop(self.label): record for record in self.records()}
         return {"level": self.level, f"{self.label}s": parameters, "notes": self.notes}
+
+
+def median_of(subject: Subject) -> float | None:
+    """The median-unbiased estimate, which a table can do without."""
+    try:
+        return subject.median_unbiased()
+    except (FitError, NotAvailableError):
+        return None
 
 
 def _pvalue(subject: Subject, method: str) -> float | None:
@@ -80,6 +91,7 @@ def summarise(
     *,
     simultaneous: bool = False,
     with_tests: bool = True,
+    with_medians: bool = False,
 ) -> Summary:
     check_level(level)
     largest, single, rows = None, level, {}
@@ -88,14 +100,13 @@ def summarise(
 
         with quietly():
             single = (largest := largest_of(subjects, method)).single_level(level)
-        notes = [
-            *notes,
-            f"Limits and p-values hold for all {len(subjects)} rows at once. Alone, each misses {100 * (1 - single):.3g}%.",
-        ]
+        alone = f"Alone, each misses {100 * (1 - single):.3g}%."
+        notes = [*notes, f"Limits and p-values hold for all {len(subjects)} rows at once. {alone}"]
     for subject in subjects:
         limits, pvalue = subject.interval(single, method), _pvalue(subject, method) if with_tests else None
         if largest is not None:
             limits, pvalue = dataclasses.replace(limits, level=level), pvalue and largest.adjusted(pvalue)
-        rows[subject.name] = SummaryRow(*subject.estimate_and_error(), limits, pvalue)
+        median = median_of(subject) if with_medians else None
+        rows[subject.name] = SummaryRow(*subject.estimate_and_error(), limits, pvalue, median)
     notes = [*notes, *(note for row in rows.values() for note in row.limits.notes)]
     return Summary(title, level, rows, tuple(dict.fromkeys(notes)), label)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from rootstar.interest.base import Interest
 from rootstar.model.base import Model, sampling_of
 from rootstar.model.likelihood import margin_of
 from rootstar.numerics import Array
+from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.level_set import clipped
 from rootstar.optimum.profile import Profile
 from rootstar.optimum.result import Status
@@ -91,19 +92,19 @@ def setting_text(stated: Mapping[str, float]) -> str:
 
 
 def truths_at(profile: Profile, at: Any) -> list[Truth]:
+    return [truth_of(profile.interest, theta, stated) for theta, stated in stated_thetas(profile.estimate, at)]
+
+
+def stated_thetas(fitted: Estimate, at: Any) -> Iterator[tuple[Array, dict[str, float]]]:
     """Parameters that `at` leaves out keep their estimates."""
-    fitted, model = profile.estimate, profile.model
-    truths = []
-    for stated in settings_in({} if at is None else at, model):
+    for stated in settings_in({} if at is None else at, fitted.model):
         if fitted.is_infinite[0]:
-            _check_finite(profile, stated)
-        theta = stated_theta(model, stated, fitted.best.theta[0])
-        truths.append(truth_of(profile.interest, theta, stated))
-    return truths
+            _check_finite(fitted, stated)
+        yield stated_theta(fitted.model, stated, fitted.best.theta[0]), stated
 
 
-def _check_finite(profile: Profile, stated: Mapping[str, float]) -> None:
-    parameters, recession = profile.model.parameters, profile.estimate.recession
+def _check_finite(fitted: Estimate, stated: Mapping[str, float]) -> None:
+    parameters, recession = fitted.model.parameters, fitted.recession
     assert recession is not None
     lost = np.vecdot(parameters.basis @ recession[0], parameters.basis) > 1e-8 * (parameters.basis**2).sum(1)
     if missing := [name for name, is_lost in zip(parameters.names, lost) if is_lost and name not in stated]:

@@ -32,9 +32,14 @@ _SOURCES = {
 
 def answer(comparison: Comparison) -> str:
     limits, test = comparison.intervals["auto"], comparison.tests.get("auto")
-    estimate = (
-        "has no single estimate" if comparison.estimate is None else f"is estimated at {digits(comparison.estimate)}"
-    )
+    if comparison.median_unbiased is not None:
+        estimate = f"is estimated at {digits(comparison.median_unbiased)} (median-unbiased)"
+    else:
+        estimate = (
+            "has no single estimate"
+            if comparison.estimate is None
+            else f"is estimated at {digits(comparison.estimate)}"
+        )
     pvalue = f"; the {_sides(test.alternative)} p-value for {test.value:g} is {test.pvalue_text}" if test else ""
     return f"{comparison.name} {estimate}, with {100 * limits.level:g}% confidence limits {limits.text}{pvalue}."
 
