@@ -37,6 +37,7 @@ nav:
   - Worked studies:
       - LD50 and LD90: studies/dose-response.md
       - B10 life: studies/reliability.md
+      - Survival: studies/survival.md
       - Mixed model: studies/mixed-model.md
       - Meta-analysis: studies/meta-analysis.md
       - Signal over background: studies/signal.md

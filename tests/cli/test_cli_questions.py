@@ -85,6 +85,14 @@ def test_text_json_and_csv(run, command, expected):
     assert Path("power.svg").exists() == ("--plot" in flags)
 
 
+def test_random_effects_are_the_shrunken_means(run):
+    rows = json.loads(run('effects assay.csv "dead ~ 1 + (1 | dose)" --json'))["table"]
+    fit, means = rs.fit("dead ~ 1 + (1 | dose)", ASSAY), ASSAY.groupby("dose")["dead"].mean()
+    share = 1 / (1 + fit.params["sigma"] ** 2 / (3 * fit.params["sd_dose"] ** 2))
+    assert [row["estimate"] for row in rows] == approx((share * (means - means.mean())).tolist())
+    assert fit.random_effects.to_dict("records") == rows
+
+
 def test_several_interests_take_a_name_each(run):
     facts = json.loads(run(f"infer {MODEL} --interest drug[T.b] --interest drug[T.c] --name B --name C --json"))
     assert facts["interests"]["C"]["estimate"] == approx(FIT.params["drug[T.c]"])

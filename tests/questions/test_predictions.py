@@ -74,6 +74,14 @@ def test_a_new_lifetime_has_the_limits_of_its_pivot():
     assert limits.tolist() == approx(few.mean() * stats.f.ppf([0.025, 0.975], 2, 6), rel=0.03)
 
 
+def test_a_new_study_among_precise_ones_has_students_limits():
+    y = DATA["y"][:6]
+    limits = rs.fit("y ~ 1", {"y": y}, variances=np.full(6, 1e-6)).predict({}, "prediction").iloc[0, 1:]
+    assert (limits - y.mean()).tolist() == approx(
+        y.std(ddof=1) * np.sqrt(7 / 6) * stats.t.ppf([0.025, 0.975], 5), rel=0.03
+    )
+
+
 def test_prediction_limits_move_with_the_response():
     def limits(shift, unit):
         fit = rs.fit("y ~ x", {"x": X, "y": shift + unit * DATA["y"]}, "gumbel")

@@ -91,7 +91,7 @@ class Fit(Tabular):
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader should know: dropped rows, the kind of weights, anything unusual about the estimate."""
-        notes, best = list(self.data_notes), self.estimate.best
+        notes, best = list(dict.fromkeys([*self.data_notes, *getattr(self.model, "notes", ())])), self.estimate.best
         infinite = [name for name, value in self._estimates.items() if np.isinf(value)]
         has_events = self.model.is_discrete or self.model.lattice is not None
         if infinite and self.estimate.is_infinite[0]:
@@ -111,6 +111,13 @@ class Fit(Tabular):
             drop = best.loglik[0] - self.estimate.rivals[0].loglik[0]
             notes.append(f"The likelihood has another mode, {drop:.2g} log-likelihood units below the highest.")
         return tuple(notes)
+
+    @property
+    def random_effects(self) -> pd.DataFrame:
+        """The conditional mode and standard deviation of each random effect, with the parameters taken as known."""
+        from rootstar.results.effects import random_effects
+
+        return random_effects(self.estimate, self.design, self.title).table.reset_index()
 
     def infer(self, interest: str | Target | Callable[[dict[str, Any]], Any], name: str | None = None) -> Inference:
         """Ask about a parameter by name, an expression in the parameters, a function of `p`, or `rs.mean_at(...)`.

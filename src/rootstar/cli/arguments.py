@@ -219,11 +219,12 @@ def _parser() -> argparse.ArgumentParser:
     test = command("test", "a joint test of terms or constraints, or of a smaller model")
     pairwise = command("pairwise", "differences between the levels of a factor, with simultaneous limits")
     predict = command("predict", "confidence or prediction limits in new rows")
+    effects = command("effects", "the fitted random effects")
     sensitivity = command("sensitivity", "posterior limits under several priors")
     coverage = command("coverage", "how often limits miss the truth, on this design")
     power = command("power", "how often a test rejects, on this design")
     report = command("report", "write the whole analysis as one HTML page")
-    for each in (infer, anova, test, pairwise, predict, sensitivity, coverage, power, report):
+    for each in (infer, anova, test, pairwise, predict, effects, sensitivity, coverage, power, report):
         _add_model(each)
         _add_output(each, table=each is not report)
     for each in (infer, sensitivity, coverage, power, report):

@@ -118,6 +118,12 @@ def predict(options: Namespace) -> None:
     _show(options, fit, dataclasses.replace(result, has_columns=True, notes=fit.notes))
 
 
+def effects(options: Namespace) -> None:
+    from rootstar.results.effects import random_effects
+
+    _show(options, fit := _fit(options), random_effects(fit.estimate, fit.design, fit.title))
+
+
 def sensitivity(options: Namespace) -> None:
     inference = _inference(options, _fit(options))
     priors = _priors(options, ("flat", "jeffreys", "matching"))
