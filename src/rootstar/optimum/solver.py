@@ -117,7 +117,7 @@ def _iterate(objective: Likelihood, start: Array, level: LevelSet | None, tolera
             break
         proposal = _propose(batch)
         if iteration == 0 and objective.linear is not None and not proposal.gain.max() < 1:
-            proposal = _propose(batch := _straightened(batch))
+            proposal = _propose(batch := _straightened(batch, 1.0))
         step, gain = proposal.step, proposal.gain
         status = _verdict(batch, proposal, tolerance**2, iteration, iteration == most)
         if status is not None and (finished := status >= 0).any():
@@ -211,7 +211,7 @@ def _advance(batch: _Batch, step: Array, gain: Array, is_slow: bool) -> None:
     loglik, score, information = _evaluate(objective, theta)
     is_separable = (linear := objective.linear) is not None and bool(linear.any())
     if is_separable and (rows := np.arange(len(theta)) if is_slow else _fallen(batch, loglik)).size:
-        trial = _straightened(batch.at(theta, loglik, score, information).take(rows))
+        trial = _straightened(batch.at(theta, loglik, score, information).take(rows), gain[rows])
         theta[rows], loglik[rows], score[rows], information[rows] = (
             trial.theta,
             trial.loglik,
@@ -219,7 +219,7 @@ def _advance(batch: _Batch, step: Array, gain: Array, is_slow: bool) -> None:
             trial.information,
         )
     if not np.minimum.reduce(loglik - batch.loglik) >= 0 and (rows := _fallen(batch, loglik)).size:
-        theta[rows], stuck = _backtrack(batch.take(rows), step[rows], is_separable)
+        theta[rows], stuck = _backtrack(batch.take(rows), step[rows], gain[rows] if is_separable else None)
         loglik[rows], score[rows], information[rows] = _evaluate(objective.take(rows), theta[rows])
         gain[rows[stuck]] = -1
         broken = rows[np.isnan(loglik[rows])]
@@ -228,12 +228,15 @@ def _advance(batch: _Batch, step: Array, gain: Array, is_slow: bool) -> None:
     batch.theta, batch.loglik, batch.score, batch.information, batch.last_gain = theta, loglik, score, information, gain
 
 
-def _straightened(batch: _Batch) -> _Batch:
-    """With the best values of the linear coordinates, given the others: Golub and Pereyra's variable projection."""
+def _straightened(batch: _Batch, gain: Array | float) -> _Batch:
+    """With the best values of the linear coordinates, given the others: Golub and Pereyra's variable projection.
+
+    They are good enough once they promise little beside `gain`, that of a whole step.
+    """
     objective = batch.objective
     for _ in range(3):
         proposal = _propose(batch, objective.linear)
-        if not (proposal.gain > objective.numerics.vanishing_gain).any():
+        if not (proposal.gain > np.clip(gain, objective.numerics.vanishing_gain, 1) / 10).any():
             break
         theta = batch.moved(_inside(proposal.step, batch.theta, objective.bounds))
         trial = batch.at(theta, *_evaluate(objective, theta))
@@ -270,14 +273,14 @@ def _inside(step: Array, theta: Array, bounds: Bounds) -> Array:
     return step
 
 
-def _backtrack(batch: _Batch, step: Array, is_separable: bool) -> tuple[Array, Array]:
-    """A higher point along each step, and which rows have none."""
+def _backtrack(batch: _Batch, step: Array, gain: Array | None) -> tuple[Array, Array]:
+    """A higher point along each step, and which rows have none. Given its `gain`, each trial is straightened."""
     theta, rows = batch.theta.copy(), np.arange(len(step))
     for count in range(_MOST_BACKTRACKS):
         step = step * _SHRINK
         trial = batch.moved(step)
-        if is_separable and count < _USUAL_ITERATIONS:
-            straight = _straightened(batch.at(trial, *_evaluate(batch.objective, trial)))
+        if gain is not None and count < _USUAL_ITERATIONS:
+            straight = _straightened(batch.at(trial, *_evaluate(batch.objective, trial)), gain[rows])
             trial, higher = straight.theta, straight.loglik > batch.loglik
         else:
             higher = batch.objective.loglik(trial) > batch.loglik
