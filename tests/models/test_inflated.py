@@ -73,6 +73,8 @@ def test_with_no_extra_zeros_the_probability_is_0_and_has_an_upper_limit():
     assert fit.params == approx({**plain.params, "zero_inflation[Intercept]": -np.inf}, abs=1e-6)
     limits = fit.infer("expit(zero_inflation[Intercept])").interval()
     assert limits.lower == 0 and 0.1 < limits.upper < 0.4
+    means = [list(each.infer(rs.mean_at({"x": 5})).interval()) for each in (fit, plain)]
+    assert means[0] == approx(means[1], rel=0.1)
 
 
 def test_with_large_counts_the_zeros_are_a_binomial():

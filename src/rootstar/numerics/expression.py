@@ -117,7 +117,11 @@ class Node:
     def substitute(self, values: Mapping[str, Node | float]) -> Node:
         if self.op == "name" and self.value in values:
             return as_node(values[self.value])
-        return Node(self.op, tuple(child.substitute(values) for child in self.children), self.value)
+        children = tuple(child.substitute(values) for child in self.children)
+        if self.op == "expit" and children[0].op == "logit":
+            # A probability that is named by its log odds keeps its slope at 0.
+            return children[0].children[0]
+        return Node(self.op, children, self.value)
 
 
 def number(value: float) -> Node:
