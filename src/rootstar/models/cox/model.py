@@ -36,6 +36,7 @@ class Cox(Model):
             vanishing_gain=1e-9,
             noise=2e-15,
             is_concave=True,
+            is_steady=True,
         )
         self._observe(cohort.units)
 

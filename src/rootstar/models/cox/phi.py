@@ -102,12 +102,13 @@ class Linearised:
 
     def _sums(self, now: Running, means: Array) -> tuple[Array, Array]:
         """T, and its Jacobian."""
-        by_step = self._baseline * now.mean(self._weighted) - self._drift * now.mean(self._hazards)
-        by_slot = self._weighted * now.spread(self._baseline) - self._hazards * now.spread(self._drift)
+        weighted = now.mean(self._weighted)
+        by_step = self._baseline * weighted - self._drift * now.mean(self._hazards)
+        by_slot = self._weighted * now.spread(self._baseline)
         if self._unexposed is not None:
             by_step -= now.mean(self._unexposed)
             by_slot -= self._unexposed * now.spread(1.0)
-        return by_step.sum(2), by_slot @ self._units.design.mT - by_step @ means.mT
+        return by_step.sum(2), by_slot @ self._units.design.mT - self._drift @ weighted.mT - by_step @ means.mT
 
     def __call__(self, theta: Array) -> tuple[Array, Array]:
         if np.array_equal(theta, self._fitted):

@@ -49,7 +49,7 @@ class Cumulative(Model):
         self.nobs, (count, self._size), categories = int(self._totals.sum().round()), design.shape, table.shape[2]
         self._cells_each = count * (categories + self._size)
         cost = count * (2e-7 * categories + 1e-9 * self._size**2) + 1e-9 * (self._size + categories) ** 3
-        self.numerics = Numerics(cost, 1e-6 * max(1, self.nobs / 100) ** 0.5, is_concave=True)
+        self.numerics = Numerics(cost, 1e-6 * max(1, self.nobs / 100) ** 0.5, is_concave=True, is_steady=True)
         self._observe(table)
 
     def _observe(self, table: Array) -> None:

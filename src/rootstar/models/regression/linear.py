@@ -20,6 +20,7 @@ from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, solve_for, symbol
 
 _MOST_PAIRS = 2**19
+_FURTHEST = 32.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,8 @@ class Further:
         eta = theta[:, self.columns] @ self.design[rows].T + self.offset[rows]
         if self.working == WORKING:
             return eta, None, None
+        # Further out, a probability would round to 1 and its slopes overflow.
+        eta = np.clip(eta, -_FURTHEST, _FURTHEST)
         return self.working.evaluate({WORKING.value: eta}), *slope_and_bend(self.working, eta)
 
     def start(self, working: Array) -> Array:

@@ -156,7 +156,8 @@ class Regression(Model):
 
     @property
     def sampling(self) -> Sampling:
-        expected = self._expected_loglik if self.family.is_averaged else None
+        # It is for a bound. A parameter that has a formula reaches its own only at infinity.
+        expected = self._expected_loglik if self.family.is_averaged and not self.predictor.modelled else None
         return Sampling(self._simulate, self._expected_information, self._outcomes, expected)
 
     def _expected_loglik(self, fitted: Array) -> tuple[Likelihood, Array]:
