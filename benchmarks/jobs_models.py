@@ -1,5 +1,6 @@
 """Cox's model, an ordinal model, and a life table with millions of survivors. The small data sets come with R."""
 
+import functools
 import importlib.util
 import io
 import tracemalloc
@@ -58,10 +59,10 @@ def wine():
 
 
 def life_table():
-    def job(survivors):
+    def job(survivors, interest="sigma"):
         table = {"hours": [212, 389, 540, 701, 820, 1000], "failed": [1] * 5 + [0], "units": [1, 2, 1, 3, 1, survivors]}
         fit = rs.fit("hours ~ 1", table, family="weibull", event="failed", frequencies="units")
-        return fit.infer(rs.quantile_at(0.1)).interval()
+        return fit.infer(interest).interval()
 
     def megabytes(survivors):
         tracemalloc.start()
@@ -70,9 +71,11 @@ def life_table():
         tracemalloc.stop()
         return peak / 1e6
 
-    name = "Weibull table, 2,000,000 survivors: fit and B10 interval"
-    yield Row(name, seconds(lambda: job(2_000_000)), "20 survivors", seconds(lambda: job(20)), 1 / 3)
-    yield Row(f"{name}, memory", megabytes(2_000_000), "20 survivors", megabytes(20), 1 / 3, "MB")
+    name = "Weibull table, 2,000,000 survivors"
+    for label, interest in (("sigma", "sigma"), ("B10", rs.quantile_at(0.1))):
+        many, few = (seconds(functools.partial(job, survivors, interest)) for survivors in (2_000_000, 20))
+        yield Row(f"{name}: fit and interval for {label}", many, "20 survivors", few, 1 / 3)
+    yield Row(f"{name}: memory", megabytes(2_000_000), "20 survivors", megabytes(20), 1 / 3, "MB")
 
 
 def jobs():

@@ -53,6 +53,12 @@ def test_a_group_with_no_spread_is_named(family, last, rows):
         rs.fit("y ~ g", data, family=family, dispersion="~ g")
 
 
+def test_one_positive_count_still_gets_limits():
+    data = {"y": [0, 0, 0, 0, 0, 0, 20, 0], "x": [-1.32, -0.25, 0.42, 1.14, 0.11, -0.55, -0.78, 0.75]}
+    slope = rs.fit("y ~ x", data, family="negative_binomial").infer("x")
+    assert slope.interval().lower < slope.estimate < 0 < slope.interval().upper
+
+
 def test_a_ratio_of_variances_has_the_f_limits():
     a, b = SHARE[:7], SHARE[20:26]
     fit = rs.fit("y ~ g", {"y": [*a, *b], "g": ["a"] * 7 + ["b"] * 6}, dispersion="~ g")

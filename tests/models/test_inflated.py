@@ -84,6 +84,18 @@ def test_with_large_counts_the_zeros_are_a_binomial():
     assert law.sf(4) + law.pmf(4) / 2 == approx([0.025, 0.975], abs=0.005)
 
 
+def test_zeros_that_a_covariate_separates_leave_the_other_rows_their_fit():
+    x, y = np.array([-9, -1.01, -1, 0, 0.5, 1, 2, 30]), np.array([0, 0, 9, 7, 12, 8, 10, 11])
+    fit = rs.fit("y ~ 1", {"y": y, "x": x}, "poisson", zero_inflation="~ x")
+    assert fit.params["Intercept"] == approx(np.log(9.5)) and fit.params["zero_inflation[x]"] == -np.inf
+
+
+def test_a_chance_for_each_arm_that_may_near_0_leaves_the_limits_alone():
+    at = {"Intercept": 1, "arm": 0.4, "zero_inflation[Intercept]": -1.5, "zero_inflation[arm]": 1}
+    plan = rs.plan("~ arm", {"arm": np.arange(30) % 2}, "poisson", zero_inflation="~ arm", at=at)
+    assert plan.infer("arm").coverage("auto", replicates=300).table["coverage"].iloc[0] == approx(0.95, abs=0.035)
+
+
 def test_weights_count_rows():
     counted = rs.fit("y ~ x", {"y": Y, "x": X}, "poisson", zero_inflation="~ x", weights=2)
     assert counted.loglik == approx(2 * fitted("poisson", "~ x").loglik)

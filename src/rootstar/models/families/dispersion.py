@@ -160,6 +160,21 @@ class InverseGaussian(_Dispersion):
     parameters: ClassVar = {"shape": POSITIVE}
     power = 3
 
+    def terms(self, response: Response, predictors: Predictors) -> Iterator[Any]:
+        if self.link.name != "inverse":
+            yield from super().terms(response, predictors)
+            return
+        # The likelihood is still positive at an infinite mean, so that edge is a wall that the fit may lie against.
+        y, eta, precision = response[0], predictors[0], self._precision(response, predictors)
+        misfit, score = precision * (y * eta - 1) ** 2 / (2 * y), precision * (1 - y * eta)
+        steepness = (eta < 0) * y.mean(1, keepdims=True) ** 2 / self.link.barrier
+        yield np.log(precision) / 2 - misfit - steepness * eta**2 / 2
+        yield [score - steepness * eta, 0.5 - misfit]
+        yield [[precision * y + steepness, -score], [-score, misfit]]
+
+    def margin(self, response: Response, predictors: Predictors) -> Array | None:
+        return predictors[0] * response[0].mean(1, keepdims=True) if self.link.name == "inverse" else None
+
     def _mean(self, response: Response, predictors: Predictors) -> Jet:
         if self.link.name != "log":
             return super()._mean(response, predictors)

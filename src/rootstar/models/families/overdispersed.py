@@ -104,21 +104,24 @@ class NegativeBinomial(Overdispersed):
     def terms(self, response: Response, predictors: Predictors) -> Iterator[Any]:
         y, (eta, alpha) = response[0], predictors
         log, first, second = self.link.log_mean(eta)
-        mean = np.exp(log)
+        # Where the mean's cube would overflow, the log-likelihood goes on falling in a straight line.
+        inverse, capped = 1 / np.maximum(alpha, 1e-30), np.minimum(log, 80)
+        log, tail, mean = capped, (log - capped) * inverse, np.exp(capped)
         excess = alpha * mean
         rising, ratio = log_rising(y, alpha), log1p_ratio(excess)
         traced = np.maximum(y, self.link.barrier) if 0 in self.link.edges else y
-        yield next(rising) + traced * log - (y * excess + mean) * next(ratio)
+        yield next(rising) + traced * log - (y * excess + mean) * next(ratio) - tail
         shrink = 1 / (1 + excess)
         pull, damped, square = (traced - mean) * shrink, mean * shrink, mean**2
-        yield [pull * first, next(rising) - y * damped - square * next(ratio)]
+        yield [pull * first, next(rising) - y * damped - square * next(ratio) + tail * inverse]
         cross = pull * damped * first
         corner = damped * shrink * (1 + alpha * y) * first**2 - pull * second
-        yield [[corner, cross], [cross, square * mean * next(ratio) - y * damped**2 - next(rising)]]
+        in_alpha = square * mean * next(ratio) - y * damped**2 - next(rising) + 2 * tail * inverse**2
+        yield [[corner, cross], [cross, in_alpha]]
 
     def moments(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
         log, first, _ = self.link.log_mean(predictors[0])
-        mean = np.exp(log)
+        mean = np.exp(np.minimum(log, 80))
         return mean, mean * first, 1 + predictors[1] * mean
 
     def likely_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
