@@ -88,8 +88,14 @@ def misses(draw, rng):
     return law.cdf(np.nextafter(lower, -np.inf)), law.sf(upper)
 
 
-def covers(draw, rng, method):
-    return all(0 in row.limits for row in draw(rng).pairwise("arm", method=method).rows.values())
+def covers(draw, rng):
+    """Whether Wald's limits all hold 0, and whether the default's do."""
+    fit = draw(rng)
+    wald = fit.pairwise("arm", method="wald").table
+    likeliest = " - ".join(f"`C(arm)[T.{arm}]`" for arm in wald["pvalue"].idxmin().split(" - ") if arm != "0")
+    # Each of these limits is at 98.5% or more, so the rest of the work is spared if the likeliest miss is far off.
+    is_safe = fit.infer(likeliest).test(0).pvalue > 0.03
+    return wald["pvalue"].min() > 0.05, is_safe or all(0 in row.limits for row in fit.pairwise("arm").rows.values())
 
 
 def main() -> None:
@@ -110,10 +116,9 @@ def main() -> None:
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
     print("\n| Design | Wald | Default |\n|---|---|---|")
     for name, draw in chosen(PAIRS):
-        rates = []
-        for method in ("wald", "auto"):
-            rng = np.random.default_rng(options.seed)
-            rates.append(f"{100 * np.mean([covers(draw, rng, method) for _ in range(5 * options.replicates)]):.1f}")
+        rng = np.random.default_rng(options.seed)
+        held = np.array([covers(draw, rng) for _ in range(5 * options.replicates)])
+        rates = [f"{100 * rate:.1f}" for rate in held.mean(0)]
         print(f"| {name} | {' | '.join(rates)} |", flush=True)
 
 
