@@ -13,7 +13,7 @@ from scipy import special, stats
 import rootstar as rs
 
 
-def true_limits(problem, size=200_000):
+def true_limits(problem, size=80_000):
     points = problem.proposal.rvs(size, random_state=0)
     logs = np.concatenate([problem.log_posterior(x) - problem.proposal.logpdf(x) for x in np.array_split(points, 40)])
     values = problem.natural(points)[:, 0]

@@ -109,7 +109,9 @@ def _from_draws_alone(interest: Array, nuisance: Array, log_prior: Array) -> Pro
     nodes, blocks = _even_nodes(scale, position, _BEYOND_ALONE), bands.block_numbers(len(position))
     profiles = [estimator.profile(nodes, blocks != block) for block in range(-1, bands.BLOCKS)]
     bias = estimator.laplace_error(nodes, int(profiles[0].argmax()))
-    return Profiles(scale, nodes, bands.allowing_for(np.array(profiles), bias))
+    # What the polynomials cannot follow is missing from every replicate, and shows in a fit with more terms.
+    smoothing = estimator.profile(nodes, blocks >= 0, extra=2) - profiles[0]
+    return Profiles(scale, nodes, bands.allowing_for(np.array(profiles), bias, smoothing))
 
 
 def _from_log_likelihoods(interest: Array, nuisance: Array, units: Array, grid: Array | None) -> Profiles:
@@ -132,21 +134,26 @@ def _from_log_likelihoods(interest: Array, nuisance: Array, units: Array, grid: 
         values = scale.value(nodes)
         scale = InterestScale.straightening(values, profiles[0], min(len(values) - 3, 4))
         nodes = scale.position(values)
-    logliks = Profiles(scale, nodes, bands.widened(profiles))
+    logliks = Profiles(scale, nodes, _banded(profiles))
     if units.shape[1] <= fits.shape[1] or not is_interior:
         return logliks
     return _with_adjustments(logliks, profiles, estimator.paths(top, fits, units))
+
+
+def _banded(logliks: Array) -> Array:
+    """From an estimate, its replicates and, last, another kernel's estimate, which shows the error that they share."""
+    return bands.widened(bands.allowing_for(logliks[:-1], logliks[-1] - logliks[0]))
 
 
 def _with_adjustments(logliks: Profiles, profiles: Array, paths: list[ProfilePath]) -> Profiles:
     """Add the modified profile and r*, over the stretch where they are sound."""
     modifications, corrections = zip(*(path.adjustments() for path in paths))
     root = np.sign(paths[0].position[0] - paths[0].position[1:]) * np.sqrt(2 * (profiles[0].max() - profiles[0]))
-    steady = _steady_corrections(root, np.array(corrections))
+    steady = _steady_corrections(root, np.array(corrections[:-1]))
     if steady.sum() < _LEAST_GRID - 1 or not root[steady].min() < 0 < root[steady].max():
         return logliks
     sound = (root >= root[steady].min()) & (root <= root[steady].max())
-    modified = np.where(sound, bands.widened(profiles + modifications), np.nan)
+    modified = np.where(sound, _banded(profiles + modifications), np.nan)
     return dataclasses.replace(logliks, modified=modified, correction=np.where(steady, corrections[0], np.nan))
 
 

@@ -28,10 +28,14 @@ def half_width(replicates: Array, level: float) -> Array:
     return special.stdtrit(count - 1, (1 + level) / 2) * np.sqrt(variance)
 
 
-def allowing_for(logliks: Array, bias: Array) -> Array:
-    """An estimate and its replicates, spread so that the 95% band takes in a bias of this size, in quadrature."""
-    signs = np.append(0, np.resize([1, -1], len(logliks) - 1))
-    return logliks + np.outer(signs, bias) / (2 * np.sqrt(len(logliks) - 2))
+def allowing_for(logliks: Array, *biases: Array) -> Array:
+    """An estimate and its replicates, spread so that the 95% band takes in biases of these sizes, in quadrature."""
+    count = len(logliks) - 1
+    for index, bias in enumerate(biases):
+        # Each has its own pattern of signs, so that they cannot cancel.
+        signs = np.append(0, np.resize(np.repeat([1, -1], index + 1), count))
+        logliks = logliks + np.outer(signs, bias) / (2 * np.sqrt(count - 1))
+    return logliks
 
 
 def widened(logliks: Array) -> Array:

@@ -121,7 +121,14 @@ class RecoveredCurve(BandedCurve):
         logliks, smoother = (x[:, :-1] - x[:, -1:] for x in (self._replicates(points), self._replicates(points, 5)))
         # Between the nodes of a coarse grid the spline errs too, by about its gap from one of higher degree.
         error = half_width(logliks[1:], level) + 2 * np.abs(logliks[0] - smoother[0])
-        return error.reshape(np.shape(values))[()]
+        return np.hypot(error, self._height_error(level)).reshape(np.shape(values))[()]
+
+    def _height_error(self, level: float) -> float:
+        """The true curve is 0 at its own maximum, so an error in the place of ours lowers all of it."""
+        near = np.clip(self._peak + self._axis.standard_error * np.linspace(-0.3, 0.3, 301), *self.support)
+        logliks = self._replicates(np.append(near, self._peak))[1:]
+        roots = np.sqrt(logliks.max(1) - logliks[:, -1]) * np.sign(near[logliks[:, :-1].argmax(1)] - self._peak)
+        return float(half_width(roots, level) ** 2)
 
     def root(self, values: Array) -> Array:
         """The signed likelihood root."""

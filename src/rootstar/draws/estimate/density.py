@@ -61,10 +61,13 @@ class DensityEstimator:
         log_determinant = polyval(nodes, spread.log_determinant)
         return 0.1 * np.tanh(log_determinant - log_determinant[best])
 
-    def profile(self, nodes: Array, used: Array) -> Array:
-        """The log profile, up to a constant, at these values of t, from the draws that `used` marks."""
+    def profile(self, nodes: Array, used: Array, extra: int = 0) -> Array:
+        """The log profile, up to a constant, at these values of t, from the draws that `used` marks.
+
+        Its polynomials have `extra` more terms.
+        """
         weights = self.weights[used]
-        log_marginal = polyval(nodes, self._marginal(used, self._degree)[0]) - self._scale.log_slope(nodes)
-        spread = conditional(self._nuisance[used], self._position[used], self._interest[used], weights)
+        log_marginal = polyval(nodes, self._marginal(used, self._degree + extra)[0]) - self._scale.log_slope(nodes)
+        spread = conditional(self._nuisance[used], self._position[used], self._interest[used], weights, 2 + extra)
         log_volume = polyval(nodes, spread.log_determinant) / 2
         return log_marginal - polyval(nodes, self._prior_trend) - log_volume

@@ -20,6 +20,7 @@ from rootstar.optimum.solver import maximise
 
 _MOST_PARAMETERS = 40
 _STRATA = 24
+_RIVAL_LENGTH = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,9 @@ class StoredEstimator:
         self._values = loglik[chosen] - loglik.max()
         options = [points[chosen], np.column_stack([position, linear_residuals(mapped, interest)])[chosen]]
         trials = [(option, tuned(option, self._values)) for option in options[: points.shape[1]]]
-        self._smoother = Smoother(*min(trials, key=lambda trial: trial[1].misfit))
+        option, tuning = min(trials, key=lambda trial: trial[1].misfit)
+        self._smoother = Smoother(option, tuning)
+        self._rival = Smoother(option, tuning._replace(lengths=tuning.lengths * _RIVAL_LENGTH))
         self._blocks = [np.flatnonzero(blocks[self.rows] == block) for block in np.unique(blocks[self.rows])]
         self._replicates = [self._smoother.without(self._values, block) for block in self._blocks]
         self._surface = self._smoother.coefficients(self._values)
@@ -92,23 +95,27 @@ class StoredEstimator:
         return np.where(is_maximum[:, None], np.hstack([points[:, :fixed], fits.theta]), np.nan)
 
     def profiles(self, fits: Array) -> Array:
-        """The profile, and then its jackknife replicates. Each is stationary, so the path need not move."""
+        """The profile, its jackknife replicates, and a shorter kernel's. Each is stationary, so the path stays."""
         values = np.column_stack([self._values, *self._replicates])
-        return self._smoother.first_order(fits, self._smoother.coefficients(values))[0].T
+        rival = self._rival.values(fits, self._rival.coefficients(self._values))
+        return np.vstack([self._smoother.values(fits, self._smoother.coefficients(values)).T, rival])
 
     def paths(self, top: Array, fits: Array, units: Array) -> list[ProfilePath]:
-        """The path, and then its jackknife replicates. `units` holds each draw's log-likelihoods, unit by unit."""
+        """The path for each of `profiles`. `units` holds each draw's log-likelihoods, unit by unit."""
         points, units = np.vstack([top, fits]), units[self.rows]
         units = units - units.mean(0)
         if units.shape[1] > 2 * points.shape[1]:
             units = units @ self._score_directions(top, units)
-        paths = []
-        for values, block in zip([self._values, *self._replicates], [None, *self._blocks]):
-            altered = units if block is None else self._smoother.without(units, block)
-            loglik, _, hessian = self._smoother.second_order(points, self._smoother.coefficients(values))
-            unit_fits = self._smoother.first_order(points, self._smoother.coefficients(altered))
-            paths.append(ProfilePath(points[:, 0], loglik, -hessian, *unit_fits))
-        return paths
+
+        def path(smoother: Smoother, values: Array, by_unit: Array) -> ProfilePath:
+            loglik, _, hessian = smoother.second_order(points, smoother.coefficients(values))
+            return ProfilePath(
+                points[:, 0], loglik, -hessian, *smoother.first_order(points, smoother.coefficients(by_unit))
+            )
+
+        smoother, pairs = self._smoother, zip(self._replicates, self._blocks)
+        replicates = [path(smoother, values, smoother.without(units, block)) for values, block in pairs]
+        return [path(smoother, self._values, units), *replicates, path(self._rival, self._values, units)]
 
     def _score_directions(self, top: Array, units: Array) -> Array:
         """Phi uses only as many combinations of the units as there are parameters, so only those are smoothed."""
