@@ -179,3 +179,16 @@ def test_draws_from_the_sampler_bring_their_prior_and_log_likelihoods():
     assert rate.estimate == pytest.approx(COUNTS.mean(), abs=1e-3)
     posterior = rate.posterior(rate.prior.replace(rate=dist.Gamma(6, 3)))
     assert posterior.cdf(stats.gamma(28, scale=1 / 11).ppf(0.025)) == pytest.approx(0.025, abs=0.003)
+
+
+def test_linked_effects_are_sampled_to_within_their_band():
+    counts = np.random.default_rng(0).poisson(np.exp(1 + GROUPS / 2))
+
+    def model():
+        effects = sample("sd", dist.HalfNormal(2)) * sample("z", dist.MultivariateNormal(0, scale_tril=np.eye(12)))
+        sample("y", dist.Poisson(jnp.exp(sample("mean", dist.Normal(0, 3)) + effects)), obs=counts)
+
+    truth = rs.fit("y ~ (1 | g)", {"y": counts, "g": range(12)}, family="poisson").infer("sd_g").likelihood()
+    curve = rs.from_numpyro(model, latent="z").infer("sd", draws=1000).likelihood()
+    values = np.array(list(truth.interval()))
+    assert (np.abs(curve(values) - truth(values)) < np.minimum(curve.error(values), 0.03)).all()

@@ -340,3 +340,23 @@ def test_a_transformed_distribution():
     assert list(fit.infer("m").interval()) == pytest.approx(
         stats.norm.interval(0.95, np.log(y).mean(), 6**-0.5), abs=1e-4
     )
+
+
+def test_repeated_outcomes_are_tallied_without_changing_phi():
+    x = np.linspace(-1, 1, 15)
+    y = np.array([0, 0, 1, 0, 1, 2, 0, 1, 1, 2, 1, 2, 2, 1, 2])
+
+    def loglik(p, y):
+        cuts = np.concatenate([[-np.inf], p["c"], [np.inf]])
+        return np.log(special.expit(cuts[y + 1] - p["b"] * x) - special.expit(cuts[y] - p["b"] * x))
+
+    def simulate(p, rng):
+        return ((p["b"] * x + rng.logistic(size=15))[:, None] > p["c"]).sum(1)
+
+    start = {"c": [-1, 1], "b": 0}
+    tallied = rs.fit_likelihood(loglik, y, start, simulate=simulate)
+    # Reversed, no unit depends on its own row, so the same draws are used as they are.
+    plain = rs.fit_likelihood(lambda p, y: loglik(p, y[::-1]), y[::-1], start, simulate=lambda *a: simulate(*a)[::-1])
+    sizes = [len(fit.model.phi_weights(fit.estimate.best.theta).data) for fit in (tallied, plain)]
+    assert sizes == [3, tallied.model.phi_data_sets]
+    assert tallied.infer("b").test(0, "rstar").statistic == pytest.approx(plain.infer("b").test(0, "rstar").statistic)

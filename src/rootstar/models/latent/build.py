@@ -18,7 +18,7 @@ from rootstar.numerics import Array
 
 # Errors in the log-likelihood, at about the 95% limits. Sampling gains accuracy slowly, so less is asked of it.
 # An error of e moves a tail area by about the share e of itself.
-_WANTED_OF_QUADRATURE, _WANTED_OF_SAMPLING, _MOST_ERROR = 0.002, 0.08, 0.2
+_WANTED_OF_QUADRATURE, _WANTED_OF_SAMPLING, _MOST_ERROR = 0.003, 0.1, 0.25
 _MOST_CELLS = 2**21
 _PROBES = 8
 _BY_SAMPLER = "run the model's sampler, and pass the draws of its parameters to rs.from_draws."

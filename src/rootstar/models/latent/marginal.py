@@ -129,5 +129,6 @@ class MarginalFunction(UnitFunction):
     def errors(self, natural: Array, level: float = 0.95) -> Array:
         """A bound at this level on the error of the log-likelihood at each point, relative to that at the first."""
         own, *finer = ((totals := rule.totals(natural)) - totals[0] for rule in (self, *self.references()))
-        doubt = special.stdtrit(_REFERENCES - 1, (1 + level) / 2) * np.std(finer, axis=0, ddof=1) / _REFERENCES**0.5
+        # The spread of one finer rule, not of their mean: all of them miss the same rare, heavy weights.
+        doubt = special.stdtrit(_REFERENCES - 1, (1 + level) / 2) * np.std(finer, axis=0, ddof=1)
         return np.abs(own - np.mean(finer, axis=0)) + doubt
