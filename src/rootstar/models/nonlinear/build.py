@@ -183,8 +183,9 @@ class _Builder:
             climbs.append(self._climb(first))
         climbs = ascents(climbs, self._climb_again, _MOST_RESTARTS)
         if not climbs[0].converged and self.structure.linear.any():
-            # In a sum of exponentials, only this way keeps two of the rates from merging.
-            climbs += ascents([self._climb(climbs[0].start, True)], self._climb_again, _MOST_RESTARTS)
+            # A climb that crawled along a ridge, as for a sum of exponentials, goes on by variable projection.
+            onward = self._climb(climbs[0].end, True)._replace(start=climbs[0].start)
+            climbs += ascents([onward], self._climb_again, _MOST_RESTARTS)
         return climbs
 
     def _climb_again(self, best: Ascent) -> Ascent | None:
