@@ -89,6 +89,19 @@ def test_residuals_may_be_only_the_rounding_of_thirteen_digits(start):
     assert 1e-11 < np.ptp(edges(fit.infer("k"))) < 1e-8
 
 
+def test_an_inverse_gaussian_mean_may_be_infinite():
+    x, y = np.arange(6.0), np.array([0.3, 0.5, 2, 4, 80, 9])
+    fit = rs.fit("y ~ x", {"x": x, "y": y}, family="inverse_gaussian", link="inverse")
+    deviance = optimize.minimize(
+        lambda b: ((y * (b[0] + b[1] * x) - 1) ** 2 / y).sum(),
+        [1, 0],
+        constraints={"type": "ineq", "fun": lambda b: b[0] + b[1] * x},
+        tol=1e-12,
+    )
+    assert deviance.x[0] + 5 * deviance.x[1] == approx(0, abs=1e-9)
+    assert [fit.params["Intercept"], fit.params["x"]] == approx(deviance.x, rel=1e-4)
+
+
 @pytest.mark.parametrize("table", [(0, 9, 0, 5), (0, 10, 1, 13), (2, 10, 13, 13), (0, 4, 6, 6)])
 def test_a_difference_of_probabilities_at_0_or_1_has_its_estimate(table):
     fit = rs.fit("y ~ x", {"x": [0, 1], "y": table[::2], "n": table[1::2]}, family="binomial", trials="n")

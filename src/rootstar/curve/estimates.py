@@ -10,6 +10,9 @@ from rootstar.numerics import Array
 from rootstar.numerics.linalg import times
 from rootstar.optimum.profile import Profile
 
+# In standard errors. Only a ridge carries an estimate this far from its start.
+_RUN_OFF = 1e4
+
 
 def _covariance(profile: Profile) -> Array:
     return wald_covariance(profile.estimate)
@@ -52,12 +55,14 @@ def _where_highest(profile: Profile) -> float | None:
     if interest.is_flat and is_concave:
         # The points that attain the supremum form a cone, so if one ordinary value is among them, all are.
         return float(interest.value_at(way * np.inf)) if root(start) > least else None
+    end = interest.high if way > 0 else interest.low
+    if abs(reached - start) > _RUN_OFF * error:
+        return float(interest.value_at(end))
     if all(root(reached + side * error / 2) > least for side in (-1, 1)):
         # It converges while its parameters do not, as a difference of two probabilities that are fitted at 0 does.
         return float(interest.value_at(round(reached, 7 - math.floor(math.log10(error)))))
     if not root(start - way * error) > least:
         return None
-    end = interest.high if way > 0 else interest.low
     beyond = min(max(reached + way * 5 * error, interest.low), interest.high)
     return float(interest.value_at(end)) if root(beyond) < least else None
 

@@ -236,7 +236,7 @@ def _straightened(batch: _Batch, gain: Array | float) -> _Batch:
     objective = batch.objective
     for _ in range(3):
         proposal = _propose(batch, objective.linear)
-        if not (proposal.gain > np.clip(gain, objective.numerics.vanishing_gain, 1) / 10).any():
+        if not (proposal.gain > np.maximum(1e-5 * np.minimum(gain, 1), objective.numerics.vanishing_gain)).any():
             break
         theta = batch.moved(_inside(proposal.step, batch.theta, objective.bounds))
         trial = batch.at(theta, *_evaluate(objective, theta))

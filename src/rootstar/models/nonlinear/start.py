@@ -40,7 +40,8 @@ class Scoring(Likelihood):
 
     def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
         loglik, score, matrix = self.matrix(theta)
-        ridge = np.abs(score).max(1) / (10 + 3 * np.abs(theta).max(1)) + 1e-12
+        # Variable projection takes the place of damping, which would make it crawl.
+        ridge = (self.linear is None) * np.abs(score).max(1) / (10 + 3 * np.abs(theta).max(1)) + 1e-12
         matrix = matrix + ridge[:, None, None] * np.eye(theta.shape[1])
         return self._model.walled(theta, loglik, score, matrix)
 
