@@ -184,11 +184,11 @@ class _Builder:
         climbs = ascents(climbs, self._climb_again, _MOST_RESTARTS)
         if not climbs[0].converged and self.structure.linear.any():
             # A climb that crawled along a ridge, as for a sum of exponentials, goes on by variable projection.
-            # One that sank onto a plateau is begun again.
-            again = [
-                self._climb(head, True)._replace(start=climbs[0].start) for head in (climbs[0].end, climbs[0].start)
-            ]
-            climbs += ascents(again, self._climb_again, _MOST_RESTARTS)
+            onward = self._climb(climbs[0].end, True)._replace(start=climbs[0].start)
+            if not onward.loglik > climbs[0].loglik + 1:
+                # It had sunk onto a plateau.
+                onward = self._climb(climbs[0].start, True)
+            climbs += ascents([onward], self._climb_again, _MOST_RESTARTS)
         return climbs
 
     def _climb_again(self, best: Ascent) -> Ascent | None:
