@@ -20,7 +20,7 @@ from rootstar.methods.smooth import Curves
 from rootstar.model.base import Model, Tangent, sampling_of
 from rootstar.model.likelihood import Likelihood
 from rootstar.model.parameters import Role
-from rootstar.numerics import Array
+from rootstar.numerics import Array, special
 from rootstar.numerics.linalg import positive_inverse, times
 from rootstar.optimum.estimate import estimate
 from rootstar.optimum.profile import Profile
@@ -85,16 +85,16 @@ class _Expected(Model):
 
 
 def _centre(profile: Profile) -> Array:
-    """The mean of the constrained fits, over all levels of the likelihood.
+    """The mean of the constrained fits, as r runs over its normal law.
 
     A variance there has back what fitting the interest took from it. Unlike the estimate, it does not jump when
     another mode becomes the highest.
     """
     estimate = profile.estimate.finite_start[0]
     _, deviances, thetas = profile.surveyed(np.arange(len(profile)))
-    likelihoods = np.exp(-np.insert(deviances, 0, 0, axis=2) / 2)
+    tails = special.ndtr(-np.sqrt(np.maximum(np.insert(deviances, 0, 0, axis=2), 0)))
     thetas = np.concatenate([np.broadcast_to(estimate[:, None, None], thetas[:, :, :1].shape), thetas], axis=2)
-    weights = np.abs(np.diff(likelihoods))[..., None]
+    weights = np.abs(np.diff(tails))[..., None]
     centre = np.nansum(weights * (thetas[:, :, 1:] + thetas[:, :, :-1]) / 2, (1, 2)) / np.nansum(weights, (1, 2))
     return np.where(np.isfinite(centre), centre, estimate)
 

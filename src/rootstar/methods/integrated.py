@@ -83,7 +83,7 @@ def _student_points(size: int) -> tuple[Array, Array]:
 def _quantiles(profile: Profile) -> Array:
     estimate = profile.estimate
     quantiles = np.full((len(profile), len(_SCORES)), np.nan)
-    for row in np.flatnonzero(~estimate.is_infinite):
+    for row in range(len(profile)):
         model = profile.model.take(np.array([row]))
         modes = [(mode.theta[row], mode.loglik[row]) for mode in (estimate.best, *estimate.rivals) if mode.found[row]]
         thetas, weights = _sample(model, *map(np.array, zip(*modes)))
@@ -96,7 +96,8 @@ def _quantiles(profile: Profile) -> Array:
 
 def _sample(model: Model, modes: Array, logliks: Array) -> tuple[Array, Array]:
     """Weighted points of theta. They are drawn in the pivots, (coefficients - centre) / sigma and log sigma."""
-    fitted = modes[0]
+    # A mode can be a spike through a few rows, with a sigma far below the posterior's.
+    fitted = np.append(modes[0, :-1], max(modes[0, -1], model.start()[0, -1]))
     size, (points, log_proposal) = len(fitted), _student_points(len(fitted))
     assert model.sampling is not None
     scales = np.append(np.full(size - 1, np.exp(-fitted[-1])), 1)
@@ -104,7 +105,7 @@ def _sample(model: Model, modes: Array, logliks: Array) -> tuple[Array, Array]:
     # The points are turned with the data, so that negating a covariate mirrors its limits exactly.
     steps = np.diag(np.sqrt(covariance.diagonal()) / scales)
     signs = np.where(model.loglik(fitted + 2 * steps) < model.loglik(fitted - 2 * steps), -1, 1)
-    apart = (modes - fitted) * scales
+    apart = (modes - modes[0]) * np.append(scales[:-1], 0)
     covariance += apart.T * np.exp((logliks - logliks[0]) / 2) @ apart
     centre, mean = fitted[:-1], np.append(np.zeros(size - 1), fitted[-1] + np.sqrt(covariance[-1, -1]))
     for stage in range(_ADAPTATIONS + 1):

@@ -28,6 +28,7 @@ def observed_rstar(point: Point) -> Scores | None:
         scores.put(rows, point.root[rows], Reason.SEVERAL_MODES)
     best = profile.estimate.best
     is_extreme = profile.estimate.is_infinite | (best.on_boundary & profile.model.is_discrete)
+    is_extreme |= profile.model.inequalities is not None
     if is_extreme.any() and (rows := np.flatnonzero(is_extreme & np.isfinite(point.root))).size:
         scores.put(rows, *with_perfect_units(point.take(rows), Scores(scores.values[rows], scores.reasons[rows])))
     return scores
@@ -52,11 +53,19 @@ def _smoothed(point: Point) -> Scores:
 
 def _pointwise(point: Point) -> Scores:
     if not (on_boundary := point.profile.estimate.best.on_boundary).any():
-        return modified_rstar(point)
+        return _inside(point)
     scores = Scores.of(np.full(len(point), np.nan), Reason.BOUNDARY)
-    for rule, applies in ((at_bound, on_boundary), (modified_rstar, ~on_boundary)):
+    for rule, applies in ((at_bound, on_boundary), (_inside, ~on_boundary)):
         if (rows := np.flatnonzero(point.each(applies))).size:
             scores.put(rows, *rule(point.take(rows)))
+    return scores
+
+
+def _inside(point: Point) -> Scores:
+    scores = modified_rstar(point)
+    if point.profile.model.inequalities is not None:
+        # Where a constrained fit presses on an inequality, its information is the barrier's.
+        scores.values[point.fits.on_boundary] = np.nan
     return scores
 
 

@@ -46,12 +46,14 @@ def with_perfect_units(point: Point, scores: Scores) -> Scores:
     """The interest has an estimate, but moving it may unsettle the units that were fitted perfectly."""
     profile = point.profile
     scores.reasons[point.each(profile.estimate.is_infinite) & (scores.reasons == Reason.RSTAR)] = Reason.REDUCED
-    is_whole = (profile.estimate.best.on_boundary | (not profile.interest.is_flat)) & (profile.model.bounds is None)
+    perfect = _perfect_units(profile)
     share = share_of_perfect_units(point)
-    rest = np.where(point.each(is_whole) & profile.model.is_discrete, point.root, scores.values)
-    rows = (share > 0) | (rest != scores.values)
-    if rows.any():
-        blend = share * _extreme_outcome(point) + (1 - share) * (point.root + (1 - share) * (rest - point.root))
+    # r* on the other units stands only where the perfect ones are as far out as infinity along a linear interest.
+    is_apart = (profile.interest.is_flat & profile.estimate.is_infinite) | (profile.model.bounds is not None)
+    kept = (1 - share) * (1 - perfect.max(1) * ~is_apart)
+    if (rows := kept < 1).any():
+        rest = point.root + np.where(kept > 0, kept * (scores.values - point.root), 0)
+        blend = np.where(share > 0, share * _extreme_outcome(point), 0) + (1 - share) * rest
         scores.put(rows, blend[rows], Reason.SEPARATED)
     if profile.model.lattice is not None and (rows := point.each(profile.model.lattice.is_empty())).any():
         # On a bound, the fit to no events is not a perfect one, so their own probability is the tail.
@@ -87,11 +89,25 @@ def _penalised_root(point: Point) -> Array:
     return roots.r(fitted[:, 0], held.loglik, np.sign(slope), np.inf)
 
 
+def _perfect_units(profile: Profile) -> Array:
+    """1 for a unit that the estimate fits perfectly, and 0 for the others, (data sets, units).
+
+    Under an identity or log link a fitted count slides onto its edge, so it counts in part from half a standard error
+    away. That keeps the limits continuous. A count of 1 that is fitted exactly is further away than that.
+    """
+    model, estimate = profile.model, profile.estimate
+    perfect = 1.0 * (np.abs(model.unit_logliks(estimate.best.theta)) < 1e-5)
+    if model.inequalities is None or model.exact is None or model.exact.counts is None:
+        return perfect
+    gradients = model.exact.counts.natural(estimate.best.theta)[1]
+    return np.fmax(perfect, 1 - 2 / np.sqrt(np.vecdot(gradients @ estimate.covariance, gradients)))
+
+
 def share_of_perfect_units(point: Point) -> Array:
     """How much of the deviance comes from units that the estimate fits perfectly."""
-    model = point.profile.model
-    perfect = np.abs(model.unit_logliks(point.profile.estimate.best.theta)) < 1e-5
-    lost = -np.where(perfect, model.unit_logliks(point.fits.theta), 0).sum(1)
+    model, perfect = point.profile.model, _perfect_units(point.profile)
+    falls = model.unit_logliks(point.profile.estimate.best.theta) - model.unit_logliks(point.fits.theta)
+    lost = np.where(perfect > 0, perfect * falls, 0).sum(1)
     return np.where(lost > 1e-5, np.minimum(2 * lost / point.root**2, 1), 0)
 
 

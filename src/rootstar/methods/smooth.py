@@ -91,8 +91,9 @@ class Curves:
         roots = np.where(self._is_alive(), self._roots, np.nan)[..., :count]
         scores = self._scores[..., :count].copy()
         shifts = (scores[..., 0] - roots[..., 0]) * [1, -1]
-        # A vanishing information at the estimate moves the two sides in opposite ways, so it leaves their mean alone.
-        shift = np.nansum(shifts, 1) / np.maximum(np.isfinite(shifts).sum(1), 1)
+        # A true shift is the same on both sides. A spike is on one, and a vanishing information moves them apart.
+        shifts = np.nan_to_num(np.where(np.isfinite(shifts), shifts, shifts[:, ::-1]), posinf=0, neginf=0)
+        shift = np.clip(0, shifts.min(1), shifts.max(1))
         last, last_root = shift[:, None] * [1, -1], np.zeros(roots.shape[:2])
         for node in range(count):
             rise, own = roots[..., node] - last_root, scores[..., node]
