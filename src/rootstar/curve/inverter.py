@@ -39,6 +39,8 @@ class Axis:
     """How many positions are worth evaluating at once for each limit."""
     tolerance: float = 1e-6
     """In the score."""
+    unit: float = 0.0
+    """A large change by the measure of the data. A spike in the likelihood has a far smaller standard error."""
     horizon: float = math.inf
     """A distance from the centre that is as good as infinite."""
 
@@ -63,7 +65,7 @@ class _Search:
     def __init__(self, score: Score, axis: Axis, floor: float, ceiling: float) -> None:
         self.score, self.axis, self.floor, self.ceiling = score, axis, floor, ceiling
         self.targets = [target for target in (ceiling, floor) if math.isfinite(target)]
-        self.scans, self.far = bool(axis.modes), min(_LEVELLED * axis.standard_error, axis.horizon)
+        self.scans, self.far = bool(axis.modes), min(max(_LEVELLED * axis.standard_error, axis.unit), axis.horizon)
         self.known: dict[float, float] = {}
         self.failed: list[float] = []
 

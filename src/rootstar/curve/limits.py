@@ -43,6 +43,7 @@ def axis_of(profile: Profile) -> Axis:
         modes,
         breadth,
         model.numerics.tolerance,
+        unit=0.0 if interest.circular else float(np.nan_to_num(np.linalg.norm(profile.gradient), posinf=0)),
         horizon=interest.scale.horizon,
     )
 

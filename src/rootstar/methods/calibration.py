@@ -1,7 +1,8 @@
-"""The method "calibrated": the default score, referred to its own distribution at the constrained fit.
+"""The method "calibrated": r, referred to its own distribution at the constrained fit (Lee and Young, 2005).
 
-The difference between the two is small and changes slowly along the profile. So it is simulated only at the rungs of
-a ladder, all with the same random numbers, and interpolated. Limits and tests read the same ladder, and so agree.
+The result differs little from the default's score, and the difference changes slowly along the profile. So it is
+simulated only at a few nodes, all with the same random numbers, and interpolated. Limits and tests read the same
+nodes, and so agree.
 """
 
 from __future__ import annotations
@@ -16,46 +17,50 @@ from rootstar.curve.limits import axis_of
 from rootstar.curve.point import Point
 from rootstar.curve.reason import Reason, Scores
 from rootstar.errors import NotAvailableError
-from rootstar.interest.base import Interest
+from rootstar.methods.conditional import given_strata
 from rootstar.methods.default import auto
-from rootstar.model.base import Model, sampling_of
+from rootstar.model.base import sampling_of
 from rootstar.numerics import Array, normal
 from rootstar.optimum.profile import Profile
-from rootstar.simulation.samples import Samples, scored
+from rootstar.simulation.samples import Samples
 from rootstar.simulation.workers import run
 
-REPLICATES = 50_000
+# The Monte Carlo error of a 2.5% tail is then a tenth of a point.
+REPLICATES = 24_000
 _SEED = 0
-# The scores at which rungs stand. A tail beyond 3 holds too few replicates to improve on r*.
-_SIMULATED_RUNGS = np.array([-3, -1.96, -0.9, 0.9, 1.96, 3])
+# The scores at which nodes stand. A tail much beyond the usual limits holds too few replicates to improve on r*.
+_SIMULATED_NODES = np.array([-1.96, 1.96])
 # A short enumeration has no noise and costs little, but its correction is less smooth.
-_ENUMERATED_RUNGS = np.linspace(-5, 5, 81)
+_ENUMERATED_NODES = np.linspace(-5, 5, 81)
 _FEW_OUTCOMES = 2_000
 _LEAST_IN_TAIL = 10
 _TIE = 1e-5
 _MOST_UNANSWERED = 0.02
-# Places for rungs, in standard errors from the estimate: 0.07 apart near it, and reaching 300.
+# Places for nodes, in standard errors from the estimate: 0.07 apart near it, and reaching 300.
 _CANDIDATES = np.sinh(np.linspace(-6.4, 6.4, 184))
+# An exact score is standard normal already, so simulating it could only add noise.
+_EXACT = [int(reason) for reason in (Reason.EXACT, Reason.MID_P, Reason.EXTREME_MID_P, Reason.INTEGRATED)]
 
 
 def calibrated(point: Point) -> Scores:
-    """The normal score of the mid-p tail area among 50,000 seeded replicates, or among all outcomes if fewer."""
+    """The normal score of the mid-p tail area among seeded replicates, or among all outcomes if they are fewer."""
+    if (reduced := point.profile.derived(given_strata)) is not None:
+        return calibrated(Point(reduced.afresh(), point.positions))
     scores = auto(point)
-    # An exact pivot's score is standard normal, so simulating it could only add noise.
-    is_pivot = scores.reasons == int(Reason.EXACT)
-    scores.reasons[is_pivot] = Reason.CALIBRATED
-    usable = np.flatnonzero(np.isfinite(scores.values) & ~is_pivot)
+    is_exact = np.isin(scores.reasons, _EXACT)
+    scores.reasons[is_exact] = Reason.CALIBRATED
+    usable = np.flatnonzero(np.isfinite(scores.values) & ~is_exact)
     for rows in [usable] if len(point.profile) == 1 else usable[:, None]:
         if rows.size:
             profile = point.profile.take(rows)
-            correction = profile.derived(_ladder).correction(profile, point.root[rows])
+            correction = profile.derived(_nodes).correction(profile, point.root[rows])
             scores.put(rows, scores.values[rows] + correction, Reason.CALIBRATED)
     return scores
 
 
 @dataclass(eq=False)
-class _Ladder:
-    """For each rung, in order of the likelihood root: the constrained fit and the observed score."""
+class _Nodes:
+    """In order of r: the constrained fits and the default's scores."""
 
     roots: Array
     thetas: Array
@@ -63,42 +68,34 @@ class _Ladder:
     corrections: dict[int, float] = field(default_factory=dict)
 
     def correction(self, profile: Profile, roots: Array) -> Array:
-        """Held at its last value beyond the ends, so that r* shapes the far tails."""
+        """Held at its last value beyond the ends, so that the default shapes the far tails."""
         places = np.interp(roots, self.roots, np.arange(len(self.roots)))
-        rungs = np.unique([np.floor(places), np.ceil(places)]).astype(int).tolist()
-        for rung in set(rungs) - self.corrections.keys():
-            score = float(self.scores[rung])
-            self.corrections[rung] = _referred(profile.model, profile.interest, self.thetas[rung], score) - score
-        return np.interp(places, rungs, [self.corrections[rung] for rung in rungs])
+        nodes = np.unique([np.floor(places), np.ceil(places)]).astype(int).tolist()
+        for node in set(nodes) - self.corrections.keys():
+            score = float(self.scores[node])
+            self.corrections[node] = _referred(profile, self.thetas[node], float(self.roots[node]), score) - score
+        return np.interp(places, nodes, [self.corrections[node] for node in nodes])
 
 
-def _ladder(profile: Profile) -> _Ladder:
+def _nodes(profile: Profile) -> _Nodes:
     axis = axis_of(profile)
-    positions = np.unique(np.clip(axis.centre + axis.standard_error * _CANDIDATES, *axis.ends))
-    point = Point(profile, positions)
+    point = Point(profile, np.unique(np.clip(axis.centre + axis.standard_error * _CANDIDATES, *axis.ends)))
     near = np.flatnonzero(np.abs(point.root) < max(np.nanmin(np.abs(point.root)), 4) + 8)
     point = point.take(near[np.argsort(point.root[near])])
-    scores, reasons = auto(point)
+    scores = auto(point).values
     answered = np.flatnonzero(np.isfinite(scores))
-    point, scores, reasons = point.take(answered), scores[answered], reasons[answered]
-    # Where the score is held, the rungs go on at the pace of r.
-    steps = np.diff(scores)
-    pace, middle = np.concatenate([[0], np.cumsum(steps)]), np.abs(scores).argmin()
-    pace += scores[middle] - pace[middle]
-    is_short = sampling_of(profile.model).outcomes(point.fits.theta[middle], _FEW_OUTCOMES) is not None
-    targets = _ENUMERATED_RUNGS if is_short else _SIMULATED_RUNGS
-    rungs = np.unique(_nearest(pace, targets, np.abs(point.offset)))
-    return _Ladder(point.root[rungs], point.fits.theta[rungs], scores[rungs])
+    point, scores = point.take(answered), scores[answered]
+    is_short = sampling_of(profile.model).outcomes(point.fits.theta[np.abs(scores).argmin()], _FEW_OUTCOMES) is not None
+    # Of places that do almost equally well, as on a plateau of the likelihood, the one nearest the estimate.
+    misses = np.abs(scores[:, None] - (_ENUMERATED_NODES if is_short else _SIMULATED_NODES))
+    nodes = np.unique((misses + 1e-3 * np.abs(point.offset).argsort().argsort()[:, None]).argmin(0))
+    return _Nodes(point.root[nodes], point.fits.theta[nodes], scores[nodes])
 
 
-def _nearest(pace: Array, targets: Array, distances: Array) -> Array:
-    """Of places that do almost equally well, as on a plateau of the likelihood, the one nearest the estimate."""
-    return (np.abs(pace[:, None] - targets) + 1e-3 * distances.argsort().argsort()[:, None]).argmin(0)
-
-
-def _referred(model: Model, interest: Interest, theta: Array, observed: float) -> float:
-    samples = Samples.of(model, interest, theta, REPLICATES, _SEED)
-    tasks = samples.tasks(functools.partial(_count, samples, observed))
+def _referred(profile: Profile, theta: Array, root: float, score: float) -> float:
+    interest = profile.interest
+    samples = Samples.of(profile.model, interest, theta, REPLICATES, _SEED)
+    tasks = samples.tasks(functools.partial(_count, samples, root))
     with contextlib.closing(run(tasks, REPLICATES, None, "Calibration")) as results:
         beyond, tied, unanswered, total = sum((counts for _, counts in results), np.zeros(4))
     if unanswered > _MOST_UNANSWERED * total:
@@ -107,15 +104,14 @@ def _referred(model: Model, interest: Interest, theta: Array, observed: float) -
             f"{unanswered / total:.0%} of the data sets simulated at {interest.name} = {value:.4g} have no fit, "
             'which is too many for a tail area. Use method="auto", or simplify the model.'
         )
-    # A replicate with no score may lie on either side, as a tie may, so it counts for half.
+    # A replicate with no root may lie on either side, as a tie may, so it counts for half.
     tail, least = (beyond + (tied + unanswered) / 2) / total, 1e-11 if samples.is_exact else _LEAST_IN_TAIL / total
     size = -normal.quantile(min(max(tail, least), 1 - least))
-    return float(np.copysign(1, observed) * (max(size, abs(observed)) if tail < least else size))
+    return float(np.copysign(1, root) * (max(size, abs(score)) if tail < least else size))
 
 
 def _count(samples: Samples, observed: float, rows: range) -> Array:
-    """The weight of the replicates beyond the observed score, tied with it, with no score, and in all."""
-    (scores,) = scored(samples.point(rows), [auto])
-    excess = np.copysign(1, observed) * (scores.values - observed)
+    """The weight of the replicates beyond the observed root, tied with it, with no root, and in all."""
+    excess = np.copysign(1, observed) * (samples.roots(rows) - observed)
     kinds = excess > _TIE, np.abs(excess) <= _TIE, np.isnan(excess), np.ones(len(rows))
     return np.array(kinds) @ samples.weights(rows)

@@ -26,6 +26,10 @@ from rootstar.optimum.estimate import estimate
 from rootstar.optimum.profile import Profile
 
 
+# Rows say nothing of how few the clusters are. With this share, two clusters to spare leave r* out by half a point.
+_LEAST_SHARE = 0.25
+
+
 def expected_rstar(point: Point) -> Scores | None:
     sampling = point.profile.model.sampling
     if sampling is None or sampling.expected_loglik is None:
@@ -130,6 +134,6 @@ def _curves(profile: Profile) -> Curves:
     expected_profile = Profile(estimate(model), interest)
     if not _is_in_mean(expected_profile):
         return Curves(expected_profile, modified_rstar)
-    # With one coefficient and one variance r* needs no help. Once half the rows go to parameters, it needs it all.
-    share = np.clip(2 * (model.start().shape[1] - 2) / model.nobs, 0, 1)
+    # Student's t lies between the two forms. It is nearer the second as the other coefficients use up the rows.
+    share = np.clip(2 * (model.start().shape[1] - 2) / model.nobs, _LEAST_SHARE, 1)
     return Curves(expected_profile, functools.partial(_towards_root_form, float(share)))

@@ -24,6 +24,8 @@ from rootstar.simulation.workers import Shared, Task
 _LARGEST_BLOCK = 4096
 _BLOCK_CELLS = 2**19
 _CHUNK_SECONDS = 0.5
+# The error in a log-likelihood is of higher order than the square of this.
+_ROUGH = 1e-2
 _EVALUATIONS_IN_REPLICATE = 20
 
 
@@ -82,6 +84,12 @@ class Samples:
         rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[index]))
         drawn = sampling_of(self.model).simulate(self.theta, size, rng)
         return self._fitted(drawn if len(rows) == size else drawn.take(offset + np.arange(len(rows))), len(rows))
+
+    def roots(self, rows: range) -> Array:
+        """r at the true value. A constrained fit that beats its estimate is as near to 0 as makes no difference."""
+        point = self.point(rows)
+        point.profile.tolerance = _ROUGH
+        return np.where(point.fits.loglik > point.profile.estimate.best.loglik, 0, point.root)
 
     def pilot(self, size: int) -> Point:
         """Up to `size` data sets for trying a method out, from a random stream of their own."""
