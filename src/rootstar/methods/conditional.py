@@ -17,8 +17,8 @@ from rootstar.optimum.profile import Profile
 
 def strata_beside(profile: Profile) -> Strata | None:
     """The model's strata, if the interest does not depend on their coefficients."""
-    exact, interest = profile.model.exact, profile.interest
-    if exact is None or (strata := exact.strata) is None:
+    interest = profile.interest
+    if (strata := profile.exact.strata) is None:
         return None
     generic = profile.model.start()[:1] + np.random.default_rng(0).normal(0, 0.01, strata.matrix.shape[1])
     gradients = np.vstack([part(generic, 1)[1] for part in _parts(interest).values()])

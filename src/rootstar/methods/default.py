@@ -24,8 +24,8 @@ Rule = Callable[[Point], Scores | None]
 
 
 def pivot(point: Point) -> Scores | None:
-    profile, exact = point.profile, point.profile.model.exact
-    if exact is None or exact.pivot is None or not profile.interest.is_flat:
+    profile, exact = point.profile, point.profile.exact
+    if exact.pivot is None or not profile.interest.is_flat:
         return None
     values = exact.pivot(profile.estimate.best.theta, point.fits.theta, point.fits.gradient, point.root)
     return None if values is None else Scores.of(np.where(np.isfinite(values), values, np.nan), Reason.EXACT)
@@ -33,7 +33,7 @@ def pivot(point: Point) -> Scores | None:
 
 def conditional(point: Point) -> Scores | None:
     """The default again, on the likelihood given the totals of many small strata."""
-    if (reduced := point.profile.derived(given_strata)) is None:
+    if point.profile.exact.strata is None or (reduced := point.profile.derived(given_strata)) is None:
         return None
     scores = auto(Point(reduced.afresh(), point.positions))
     is_plain = (scores.reasons == int(Reason.RSTAR)) | (scores.reasons == int(Reason.MODIFIED))

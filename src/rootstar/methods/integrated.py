@@ -31,7 +31,7 @@ _SCORES = np.linspace(-3.6, 3.6, 37)
 
 def integrated(point: Point) -> Scores | None:
     profile = point.profile
-    if not profile.derived(_applies):
+    if profile.exact.location_scale_df is None or not profile.derived(_applies):
         return None
     quantiles = profile.derived_rows(_quantiles, np.arange(len(point)))
     above = np.clip((quantiles < point.positions[:, None]).sum(1), 1, len(_SCORES) - 1)
@@ -46,8 +46,8 @@ def integrated(point: Point) -> Scores | None:
 
 
 def _applies(profile: Profile) -> bool:
-    model, numerics, size = profile.model, profile.model.numerics, profile.estimate.best.theta.shape[1]
-    if model.exact is None or (df := model.exact.location_scale_df) is None or profile.interest.circular:
+    numerics, size = profile.model.numerics, profile.estimate.best.theta.shape[1]
+    if (df := profile.exact.location_scale_df) is None or profile.interest.circular:
         return False
     is_uneven = not (numerics.is_concave and numerics.is_smooth)
     return df > 0 and (df <= _FEW_DF or is_uneven) and df * size <= _MOST_CELLS and _is_planar(profile.interest, size)

@@ -47,7 +47,7 @@ def mid_p(point: Point, share: float = 0.5) -> Scores | None:
 
 def _statistic(profile: Profile) -> _Statistic | None:
     model, interest = profile.model, profile.interest
-    if model.exact is None or (counts := model.exact.counts) is None or interest.circular:
+    if (counts := profile.exact.counts) is None or interest.circular:
         return None
     if is_full_exponential(model) and isinstance(interest.top, Linear):
         direction, shift = interest.top.weights, interest.top.shift
@@ -80,10 +80,9 @@ def _strata(design: Array, direction: Array, given: Array | None) -> Array | Non
         return None if size > 1 else np.full(len(design), -1) if given is None else given
     generic = _generic(size) - direction * (_generic(size) @ direction) / (direction @ direction)
     # The first few rows usually show that there are too many kinds.
-    for rows in (design[: 2 * size + 2], design):
-        kinds, codes = _kinds(np.append(rows @ generic, 0))
-        if kinds > size:
-            return None
+    if len(set((design[: 2 * size] @ generic).round(7).tolist())) > 1.5 * size:
+        return None
+    kinds, codes = _kinds(np.append(design @ generic, 0))
     return np.where(codes == codes[-1], -1, codes)[:-1] if kinds == size else None
 
 

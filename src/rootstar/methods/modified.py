@@ -31,7 +31,7 @@ _TO_QUARTIC = np.linalg.inv(np.vander(_STENCIL, increasing=True)).T
 def modified_rstar(point: Point) -> Scores:
     """r* itself where the modified profile has no maximum that stands clear, and NaN where r* does not exist."""
     scores = Scores.of(roots.rstar(point.root, point.correction), Reason.RSTAR)
-    if point.profile.interest.circular:
+    if point.profile.interest.circular or not (np.abs(point.correction) > _SMALL_NUISANCE_PART * _UNCANCELLED[0]).any():
         return scores
     weight = np.clip(np.abs(point.nuisance_part) / _SMALL_NUISANCE_PART - 1, 0, 1)
     weight *= np.clip((point.correction / point.nuisance_part - _UNCANCELLED[0]) / np.ptp(_UNCANCELLED), 0, 1)

@@ -97,9 +97,9 @@ def _perfect_units(profile: Profile) -> Array:
     """
     model, estimate = profile.model, profile.estimate
     perfect = 1.0 * (np.abs(model.unit_logliks(estimate.best.theta)) < 1e-5)
-    if model.inequalities is None or model.exact is None or model.exact.counts is None:
+    if model.inequalities is None or profile.exact.counts is None:
         return perfect
-    gradients = model.exact.counts.natural(estimate.best.theta)[1]
+    gradients = profile.exact.counts.natural(estimate.best.theta)[1]
     return np.fmax(perfect, 1 - 2 / np.sqrt(np.vecdot(gradients @ estimate.covariance, gradients)))
 
 
@@ -121,9 +121,9 @@ def _log_conditioning(point: Point) -> Array | float:
     if (lattice := point.profile.model.lattice) is None:
         return 0.0
     (variance, steps), limiting = lattice.events(point.fits.theta), lattice.events(point.profile.estimate.best.theta)
-    if (exact := point.profile.model.exact) and exact.counts and exact.counts.given is None:
+    if (counts := point.profile.exact.counts) and counts.given is None:
         # In the natural parameters the answer is the same under any link that fits the same model.
-        steps = exact.counts.natural(point.fits.theta)[1]
+        steps = counts.natural(point.fits.theta)[1]
     unit = point.fits.gradient / np.linalg.norm(point.fits.gradient, axis=1, keepdims=True)
     steps = steps - steps @ outer(unit, unit)
     padding = outer(unit, unit) + _RIDGE * np.eye(unit.shape[1])

@@ -57,8 +57,9 @@ class Subject:
 
     @functools.cached_property
     def _surveyed(self) -> Profile:
+        profile = Profile(self.fitted, self.interest)
         with quietly():
-            return answer(Profile(self.fitted, self.interest), Profile.survey)[1]
+            return answer(profile, Profile.survey)[1] if profile.is_surveyed else profile
 
     def profile(self) -> Profile:
         """At the highest mode that is known, for a result that goes on making constrained fits after it is returned."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -10,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rootstar.interest.base import Interest
-from rootstar.model.base import Model
+from rootstar.model.base import Exact, Model
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import positive_inverse, rows_of, spectrum, times
 from rootstar.optimum.estimate import Estimate
@@ -56,7 +55,7 @@ class Profile:
         return len(self.estimate)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_derived": {}, "_by_row": {}}
+        return {key: value for key, value in vars(self).items() if key != "exact"} | {"_derived": {}, "_by_row": {}}
 
     def take(self, rows: Array) -> Profile:
         if len(self._higher) == 1:
@@ -68,8 +67,8 @@ class Profile:
 
     def afresh(self, tolerance: float = 0.0) -> Profile:
         """The same, without the memory of fits, for a verdict that must not depend on what was asked before it."""
-        twin = copy.copy(self)
-        twin._known, twin.tolerance, twin._derived, twin._by_row = None, tolerance, self._derived, self._by_row
+        twin = object.__new__(Profile)
+        vars(twin).update(vars(self), _known=None, tolerance=tolerance)
         return twin
 
     def for_new_question(self) -> Profile:
@@ -151,6 +150,10 @@ class Profile:
             # They stop short of half way round, where the two sides meet.
             offsets = np.arctan(offsets) * 2 / 3
         return np.clip(self.centre[rows] + (2 * sides - 1) * offsets, self.interest.low, self.interest.high)
+
+    @functools.cached_property
+    def exact(self) -> Exact:
+        return self.model.exact or Exact()
 
     @functools.cached_property
     def slack(self) -> Array:
