@@ -91,7 +91,7 @@ class Fit(Tabular):
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader should know: dropped rows, the kind of weights, anything unusual about the estimate."""
-        notes, best = list(dict.fromkeys([*self.data_notes, *getattr(self.model, "notes", ())])), self.estimate.best
+        notes, best = list(dict.fromkeys([*self.data_notes, *self.model.notes])), self.estimate.best
         infinite = [name for name, value in self._estimates.items() if np.isinf(value)]
         has_events = self.model.is_discrete or self.model.lattice is not None
         if infinite and self.estimate.is_infinite[0]:

@@ -30,6 +30,7 @@ class Reason(IntEnum):
     MID_P = 18
     CONDITIONAL = 19
     EXTREME_MID_P = 20
+    PROFILE_T = 40
     # The rest come with a score of NaN.
     NO_ESTIMATE = 100
     NO_CONSTRAINED_FIT = 101
@@ -95,6 +96,11 @@ _METHODS = {
     Reason.INTEGRATED: (
         "integrated",
         "In a location-scale model, integrating out the other parameters gives the exact conditional answer.",
+    ),
+    Reason.PROFILE_T: (
+        "profile_t",
+        "r* does not apply, since the best fit is a limit (as with no plateau), or the curve has a corner or several "
+        "modes. The likelihood ratio is referred to Student's t.",
     ),
     Reason.NO_TANGENT: (
         "profile",

@@ -19,6 +19,7 @@ from rootstar.methods.integrated import integrated
 from rootstar.methods.mid_p import mid_p
 from rootstar.methods.observed import observed_rstar
 from rootstar.methods.separation import separation
+from rootstar.methods.student import profile_t
 
 Rule = Callable[[Point], Scores | None]
 
@@ -52,6 +53,7 @@ RULES: tuple[Rule, ...] = (
     mid_p,
     conditional,
     integrated,
+    profile_t,
     separation,
     extended_rstar,
     expected_rstar,

@@ -25,7 +25,6 @@ from rootstar.numerics.linalg import positive_inverse, times
 from rootstar.optimum.estimate import estimate
 from rootstar.optimum.profile import Profile
 
-
 # Rows say nothing of how few the clusters are. With this share, two clusters to spare leave r* out by half a point.
 _LEAST_SHARE = 0.25
 

@@ -28,6 +28,8 @@ class Model(Likelihood):
     description: str
     """For titles and messages alone."""
     is_discrete = False
+    notes: tuple[str, ...] = ()
+    """What a reader of any answer should know, such as that the likelihood is approximate."""
     random_effects: Callable[[Array], list[tuple[Array, Array]]] | None = None
     """At theta (p,), for each random term: the conditional modes of its effects (groups, effects), and their SDs."""
 
@@ -160,6 +162,8 @@ class Exact:
     of exact responses, less the number of coefficients."""
     residual_df: int | None = None
     """Given in the normal linear model, where coefficients have Student's law and F is exact."""
+    curve_df: int | None = None
+    """For a nonlinear mean whose scale ends theta: the rows, less the other parameters."""
     normal_mean: int | None = None
     """For a normal response, how many coordinates of theta are its mean's. They come first, and the rest are its
     covariance's."""

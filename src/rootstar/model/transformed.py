@@ -30,7 +30,7 @@ class Transformed(Model):
         self.nobs, self.description, self.is_discrete = whole.nobs, whole.description, whole.is_discrete
         if whole.random_effects is not None:
             self.random_effects = functools.partial(_at, whole.random_effects, matrix, shift)
-        self.numerics, old = whole.numerics, whole.parameters
+        self.numerics, self.notes, old = whole.numerics, whole.notes, whole.parameters
         priors = {name: functools.partial(_at, prior, matrix, shift) for name, prior in old.orthogonal_priors.items()}
         self.parameters = dataclasses.replace(
             old, basis=cleaned(old.basis @ matrix), origin=old.working(shift), orthogonal_priors=priors
@@ -162,6 +162,7 @@ class Transformed(Model):
             None,
             own.location_scale_df if keeps_scale and not self._matrix[-1, :-1].any() else None,
             own.residual_df,
+            None,
             own.normal_mean if not self._matrix[own.normal_mean :, : own.normal_mean].any() else None,
         )
 

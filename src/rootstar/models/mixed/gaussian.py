@@ -15,15 +15,11 @@ from rootstar.model.likelihood import Bounds, Likelihood, Numerics
 from rootstar.model.parameters import Parameters, Role
 from rootstar.models.mixed.blocks import Blocks
 from rootstar.models.mixed.covariance import Covariance, Kind
-from rootstar.models.mixed.variances import across_zero
+from rootstar.models.mixed.variances import rival_starts, singular_starts
 from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
 from rootstar.numerics.linalg import rows_of
 
-# A variance this many standard errors from 0 has no rival mode there.
-_CLEAR_OF_ZERO = 4.0
-# A restart from 0 begins at this working value, a large share of the total variance.
-_INSIDE = 0.7
 _TRACE_OF_SD = 0.1
 _COSTLY = 2e-3
 
@@ -158,27 +154,12 @@ class Gaussian(Model):
         return theta
 
     def restarts(self, fits: Array, is_constrained: bool) -> list[Array]:
-        return ([] if is_constrained else self._across_zero(fits)) + self._from_singular(fits)
-
-    def _across_zero(self, fitted: Array) -> list[Array]:
-        indices = self._indices(Kind.VARIANCE, Kind.SD)
-        if self._is_extended or not indices:
+        if self._is_extended:
             return []
-        information = self._expected_information(fitted).diagonal(0, 1, 2)
-        near = fitted**2 * information < _CLEAR_OF_ZERO**2
-        starts = across_zero(fitted, indices, _INSIDE)
-        return [np.where(near[:, [i]], start, np.nan) for i, start in zip(indices, starts) if near[:, i].any()]
-
-    def _from_singular(self, theta: Array) -> list[Array]:
-        """A singular fit can be trapped with a correlation of the wrong sign, so each is tried both ways round."""
-        sds, correlations = self._indices(Kind.SD), self._indices(Kind.CORRELATION)
-        is_singular = (theta[:, sds] <= 0).any(1) | (np.abs(theta[:, correlations]) >= 1).any(1)
-        if self._is_extended or not is_singular.any():
-            return []
-        inside = np.where(np.expand_dims(is_singular, 1), theta, np.nan)
-        inside[:, sds] = np.maximum(inside[:, sds], _INSIDE)
-        inside[:, correlations] *= 0.8
-        return [inside, *(inside * sign for sign in 1 - 2 * np.eye(theta.shape[1])[correlations])]
+        starts = singular_starts(fits, self._indices(Kind.SD), self._indices(Kind.CORRELATION))
+        if is_constrained or not (indices := self._indices(Kind.VARIANCE, Kind.SD)):
+            return starts
+        return rival_starts(fits, indices, self._expected_information(fits)) + starts
 
     @property
     def extended(self) -> Model | None:

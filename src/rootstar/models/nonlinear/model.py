@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rootstar.errors import FitError, NotAvailableError, RootstarError
-from rootstar.model.base import Row
+from rootstar.model.base import Exact, Row
 from rootstar.model.likelihood import Inequalities
 from rootstar.model.parameters import Parameters
 from rootstar.models.families.base import Family, Response
@@ -104,6 +104,12 @@ class NonlinearRegression(Regression, Ridged):
             return loglik, score, information
         curvature = (self._walls.T * (overshoots < 0)[:, None]) @ self._walls
         return loglik - (overshoots**2).sum(1) / 2, score - overshoots @ self._walls, information + curvature
+
+    @property
+    def exact(self) -> Exact:
+        df = self.nobs - self._size + 1
+        has_scale = len(self._constants) == 1 and not self.is_discrete and df > 0
+        return replace(super().exact, curve_df=df if has_scale else None)
 
     @property
     def inequalities(self) -> Inequalities | None:

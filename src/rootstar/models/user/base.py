@@ -37,7 +37,6 @@ class UserModel(Model):
     centre: Array
     modes: tuple[Array, ...] = ()
     """Other maxima that the observed data were found to have."""
-    notes: tuple[str, ...] = ()
     numerics = Numerics(vanishing_gain=2e-8, is_rugged=True)
     phi_version: str
     phi_data_sets = 1

@@ -20,6 +20,7 @@ _SOURCES = {
     "exact": "the exact distribution of a pivot or, for counts, the exact conditional mid-p value",
     "integrated": "the exact conditional distribution of the pivots of a location-scale model, by integration",
     "profile": "the profile likelihood (Severini, 2000)",
+    "profile_t": "the profile likelihood ratio, referred to Student's t",
     "rstar": _RSTAR,
     "modified_rstar": f"{_RSTAR}, applied to the modified profile likelihood (Severini, 2000)",
     "conditional_rstar": f"{_RSTAR}, applied to the likelihood given the total of each stratum",

@@ -45,8 +45,6 @@ _HIGHEST_LOG_MEAN = 30.0
 class Generalised(Model):
     """theta is that of `fixed`, the same model without the random terms, and then their covariance's components."""
 
-    notes: tuple[str, ...] = ()
-
     def __init__(self, fixed: Regression, terms: Sequence[RandomTerm]) -> None:
         self.fixed, self.terms, self.family = fixed, terms, fixed.family
         self.layout = layout = EffectsLayout.of(terms)
