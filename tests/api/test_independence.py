@@ -187,4 +187,4 @@ def test_the_default_is_r_when_a_model_has_no_correction():
     y = np.array([0.8, 2.1, 0.3, 1.4, 4.2])
     mean = rs.fit_likelihood(lambda p, y: -np.log(p["m"]) - y / p["m"], y, {"m": 1}, {"m": (0, None)}).infer("m")
     assert list(mean.interval()) == approx(list(mean.interval(method="profile")))
-    assert "simulate=" in mean.interval().notes[0]
+    assert "simulate=" in mean.interval().notes[-1]

@@ -26,7 +26,7 @@ _SCATTERED_STARTS = 6
 _FAR_OUT = 100
 # In standard errors on each side: where a profile is surveyed. They are evenly spaced in r for Student's t.
 NODES = 1.2 * np.sinh(0.25 + 0.4 * np.arange(14))
-# These reach past the usual limits of a parabola. The same number again is added where r is still short of them.
+# These reach past the usual limits of a parabola. Up to as many again are added, singly, while r is short of them.
 USUAL_NODES = 5
 PAST_USUAL_LIMITS = 3.0
 # With more rows than this, a profile is close to a parabola for several standard errors.
@@ -132,7 +132,7 @@ class Profile:
     def _surveyed(self) -> Array:
         table = np.full((len(self), 2, 2 * USUAL_NODES, 2 + self.estimate.best.theta.shape[1]), np.nan)
         wanted = (self.is_determined & np.isfinite(self.centre + self.standard_error))[:, None].repeat(2, 1)
-        for stage in np.split(np.arange(table.shape[2]), 2):
+        for stage in np.split(np.arange(table.shape[2]), range(USUAL_NODES, table.shape[2])):
             rows, sides, nodes = np.nonzero(wanted[..., None] & np.isin(np.arange(table.shape[2]), stage))
             if rows.size:
                 positions = self.at_nodes(rows, sides, nodes)

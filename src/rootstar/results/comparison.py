@@ -96,7 +96,7 @@ class Comparison(Tabular):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (*self.fit_notes, *self.intervals["auto"].notes)
+        return tuple(dict.fromkeys([*self.fit_notes, *self.intervals["auto"].notes]))
 
     def as_dict(self) -> dict[str, Any]:
         tests = {"tested_value": self.tests["auto"].value} if "auto" in self.tests else {}
