@@ -71,7 +71,7 @@ def _refuse(name: str, interest: Interest, position: float, reason: int) -> NoRe
     message = f'The method "{name}" has no answer for {interest.name}{where}: {reason.note}.'
     if reason in (Reason.NO_CONSTRAINED_FIT, Reason.NO_ESTIMATE):
         raise FitError(f"{message} Try a lower level or a nearer value, or bound the parameters.")
-    raise NotAvailableError(f'{message} Use method="auto", which has a remedy for that.')
+    raise NotAvailableError(f'{message} Use method="auto", which has a rule for that.')
 
 
 def _described(reasons: list[int], profile: Profile) -> tuple[str, tuple[str, ...]]:
@@ -109,7 +109,7 @@ def confidence_set(profile: Profile, name: str, method: Method, level: float, si
         if error.position is None:
             raise NotAvailableError(
                 f'The method "{name}" turns round before it reaches a limit for {interest.name}. '
-                + ('Use method="profile".' if name == "auto" else 'Use method="auto", which has a remedy for that.')
+                + ('Use method="profile".' if name == "auto" else 'Use method="auto", which has a rule for that.')
             ) from None
         _refuse(name, interest, error.position, reasons[error.position][0])
     if not positions:

@@ -72,7 +72,7 @@ class Coverage(Tabular):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """How the figures were made, which remedies were used, and why any replicate has no answer."""
+        """How the figures were made, which rules were used, and why any replicate has no answer."""
         notes = ["The study was interrupted. These are the replicates that were done."] * self.interrupted
         for name in dict.fromkeys(row.name for row in self.rows):
             notes += _notes_on(name, [row for row in self.rows if row.name == name])
