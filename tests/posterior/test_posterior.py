@@ -121,6 +121,22 @@ def test_separation_with_a_prior_on_the_slope():
     check(logistic(SEPARATED).infer("x").posterior({"x": stats.norm(0, 2.5)}), exact)
 
 
+@pytest.mark.parametrize("gap", [0.03, 0.0127])
+def test_jeffreys_prior_when_a_narrow_gap_separates(gap):
+    x = np.array([-2, -1.3, -gap, gap, 1, 3])
+    slopes = np.concatenate([-np.geomspace(30, 1e-2, 100), np.geomspace(1e-2, 100 / gap, 400)])
+    stretched, (first, second) = np.linspace(-4, 4, 161), np.triu_indices(6, 1)
+    predictors = 2 * np.sinh(stretched)[:, None] + slopes[:, None, None] * x
+    weights = special.log_expit(predictors) + special.log_expit(-predictors)
+    # The determinant is a sum over pairs of rows, which loses no digits.
+    prior = special.logsumexp(weights[..., first] + weights[..., second], -1, (x[first] - x[second]) ** 2) / 2
+    masses = (
+        np.exp(special.log_expit(predictors * np.sign(x)).sum(-1) + prior) @ np.cosh(stretched) * np.gradient(slopes)
+    )
+    exact = np.interp(TAILS, (masses.cumsum() - masses / 2) / masses.sum(), slopes)
+    check(logistic({"x": x, "y": [0, 0, 0, 1, 1, 1]}).infer("x").posterior("jeffreys"), exact)
+
+
 def test_a_narrow_range_far_from_the_estimate_is_found():
     limits = logistic().infer("x").posterior({"x": stats.uniform(-3, 1e-4)}).interval()
     assert list(limits) == pytest.approx(-3 + 1e-4 * TAILS, abs=2e-7)

@@ -116,6 +116,18 @@ def _at_edge(joint: JointPosterior, x: Array, frame: Array) -> Array:
     return at_edge
 
 
+def narrowed(joint: JointPosterior, maxima: Maxima, frame: Array) -> Array:
+    """The roots, shortened where the curvature is that of a flat top, and so says nothing of how far it reaches."""
+    root, (rows, axes) = maxima.root.copy(), np.nonzero(maxima.curvatures < 0.25)
+    while rows.size:
+        moves = times(frame[rows], root[rows, :, axes])
+        around = joint(np.concatenate([maxima.x[rows] + moves, maxima.x[rows] - moves])).reshape(2, -1)
+        is_long = (around.max(0) < maxima.peak[rows] - 2) & (np.linalg.norm(root[rows, :, axes], axis=1) > 0.1)
+        rows, axes = rows[is_long], axes[is_long]
+        root[rows, :, axes] /= 2
+    return root
+
+
 def skew(joint: JointPosterior, x: Array, frame: Array) -> Array:
     """From each mode towards the mean, in the units of a frame that whitens it: the mean score around the mode."""
     count, size, reach = len(x), frame.shape[2], 1.5

@@ -135,6 +135,8 @@ class Interpolant:
         self._terms[1:][~np.isfinite(self._terms[1:])] = 0
         self._roots[0, [0, -1]], self._terms[0, [0, -1]] = nodes[[0, -1]], values[[0, -1]]
         self._terms[1, [0, -1]] = self._terms[1, [1, -2]]
+        # Through a jump, a polynomial may swing high enough to hold all the mass.
+        self._ceilings = np.concatenate([[np.inf], np.maximum(values[1:], values[:-1]) + 3, [np.inf]])
         # One side may be smooth by chance, so the cubic through the two nodes on each side gives a second opinion.
         bends = np.diff(np.diff(values) / np.diff(nodes)) / (nodes[2:] - nodes[:-2])
         share = (middles[1:-1] - nodes[:-3]) / (nodes[3:] - nodes[:-3])
@@ -150,4 +152,4 @@ class Interpolant:
         total = terms[-1]
         for order in range(_DEGREE - 1, -1, -1):
             total = terms[order] + distances[order] * total
-        return total
+        return np.minimum(total, self._ceilings[gaps])

@@ -14,7 +14,7 @@ import numpy as np
 from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
 from rootstar.numerics.linalg import times
-from rootstar.posterior.conditional_modes import climb, skew
+from rootstar.posterior.conditional_modes import climb, narrowed, skew
 from rootstar.posterior.joint import JointPosterior
 from rootstar.posterior.modes import Mode
 from rootstar.posterior.planes import Planes
@@ -132,7 +132,7 @@ class Slices:
         start = self._best(joint, nodes, np.stack(guesses, axis=1), root)
         frame = planes.frame(nodes)
         maxima = climb(joint, start, frame @ root, planes.lean)
-        mean, root = planes.within(nodes, maxima.x), lower_root(root @ maxima.root)
+        mean, root = planes.within(nodes, maxima.x), lower_root(root @ narrowed(joint, maxima, frame @ root))
         if 2 < planes.size <= _MOST_FOR_SKEW and not planes.funnel and not self.joint.is_costly:
             mean = mean + times(root, skew(self.joint, maxima.x, frame @ root)) * maxima.is_sound[:, None]
         return Proposals(mean[:, None], root, planes.funnel)
@@ -156,7 +156,11 @@ class Slices:
     def _from_neighbours(self, nodes: Array, layer: Proposals) -> list[Array]:
         # Far out, a coefficient moves in step with t but the log of a scale moves in step with u.
         with_t, with_u = self.between(nodes, layer), self.between(nodes, layer, np.positive)
-        return [with_t, with_u, np.where(np.abs(with_t - with_u) < 30, with_u, with_t)]
+        # A plane whose search went astray must not lead those beside it astray.
+        alive = self._alive()
+        sides = (np.searchsorted(self.nodes[alive], nodes) + np.array([[-1], [0]])).clip(0, len(alive) - 1)
+        higher = alive[np.take_along_axis(sides, self.sums.logs[alive][sides].argmax(0)[None], 0)[0]]
+        return [with_t, with_u, np.where(np.abs(with_t - with_u) < 30, with_u, with_t), layer.mean[higher, 0]]
 
     def _best(self, joint: JointPosterior, nodes: Array, guesses: Array, root: Array) -> Array:
         """x at the highest of each plane's guesses, or where all are impossible, at some point around the first."""
