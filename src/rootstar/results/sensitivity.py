@@ -107,7 +107,7 @@ class Comparer:
             limits = subject.interval(self.level)
             pvalue = None if self.value is None else subject.test(self.value, alternative="less").pvalue
         except RootstarError as error:
-            return PriorRow(), (f"There are no frequentist limits. {error}",)
+            return PriorRow(), (f"There are no frequentist limits, as interval() says: {error}",)
         try:
             halfway = subject.interval(0.5, side="lower")
             median = halfway.lower if len(halfway.pieces) == 1 and np.isfinite(halfway.lower) else None
