@@ -45,6 +45,10 @@ def circle(size, length=5.0):
     return fit.infer(lambda p: (p["mu"] ** 2).sum() ** 0.5)
 
 
+def bacteria():
+    return rs.fit("y ~ trt + C(week) + (1 | ID)", rs.datasets.bacteria(), family="binomial")
+
+
 def dyestuff():
     return rs.fit("Yield ~ 1 + (1 | Batch)", rs.datasets.dyestuff())
 
@@ -228,6 +232,7 @@ def test_a_posterior_is_repeatable_and_pickles():
         (lambda: logistic(SEPARATED).infer("x"), "flat", "x rises"),
         (lambda: logistic(SEPARATED).infer("Intercept"), {"Intercept": stats.norm(0, 1)}, "x rises"),
         (lambda: dyestuff().infer("Intercept"), rs.priors.log_flat("sd_Batch"), "sd_Batch goes to 0"),
+        (lambda: bacteria().infer("Intercept"), rs.priors.log_flat("sd_ID"), "sd_ID goes to 0"),
         (lambda: rs.fit("y ~ 1", {"y": [1.0, 2.5]}).infer("sigma"), "flat", "diverges as"),
         (lambda: circle(10), rs.priors.gamma_precision("mu", 0, np.inf), "are all 0"),
         (lambda: circle(4), rs.priors.hierarchical("mu", 0, np.inf), "are all equal"),

@@ -76,12 +76,17 @@ def climb(joint: JointPosterior, start: Array, frame: Array, lean: Array | None 
         return _climbed(Within(joint, start, frame, steps, lean), iterations)
     # Each slope of a prior like Jeffreys' takes many determinants. The first serves wherever the prior keeps to it.
     bare = JointPosterior(joint.model, dataclasses.replace(joint.prior, on_theta=()))
-    whole, part = joint.prior_derivatives(start, steps), bare.prior_derivatives(start, steps)
-    slopes = whole[1] - part[1]
+
+    def left_out(x: Array) -> Array:
+        return joint.log_prior(x) - bare.log_prior(x)
+
+    around = start[:, None] + 0.05 * frame.mT
+    first = left_out(start)
+    rises = (left_out(around.reshape(-1, joint.size)).reshape(len(start), -1) - first[:, None]) / 0.05
+    slopes = times(np.linalg.pinv(np.nan_to_num(frame)).mT, rises)
     maxima = _climbed(Within(bare, start, frame, steps, slopes + (0 if lean is None else lean)), iterations)
-    left_out = joint.log_prior(maxima.x) - bare.log_prior(maxima.x)
-    maxima.peak[:] += left_out
-    misses = left_out - (whole[0] - part[0]) - np.vecdot(slopes, maxima.x - start)
+    maxima.peak[:] += (last := left_out(maxima.x))
+    misses = last - first - np.vecdot(slopes, maxima.x - start)
     if (rows := np.flatnonzero(~(np.abs(misses) < 0.5))).size:
         for kept, better in zip(maxima, _climbed(Within(joint, start, frame, steps, lean).take(rows), iterations)):
             kept[rows] = better
@@ -92,7 +97,8 @@ def _climbed(within: Within, iterations: int) -> Maxima:
     joint, frame, lean = within.joint, within.frame, within.lean
     count, _, size = frame.shape
     # Near a kink Newton's method never settles. Any point there serves as the centre of a proposal.
-    found = maximise(within, np.zeros((count, size)), tolerance=_SLACK**0.5 / 3, iterations=iterations)
+    # The last step is taken without another evaluation, so a costly search stops sooner.
+    found = maximise(within, np.zeros((count, size)), tolerance=0.03 if joint.is_cheap else 0.15, iterations=iterations)
     x = within.point(np.nan_to_num(found.theta))
     peak = np.where(found.found, found.loglik, np.nan)
     if (rows := np.flatnonzero(np.isnan(peak))).size:

@@ -110,7 +110,7 @@ class JointPosterior:
     def _directions(self) -> Array:
         return np.linalg.inv(self.gauges).T
 
-    def prior_derivatives(self, x: Array, steps: Array) -> tuple[Array, Array, Array]:
+    def _prior_derivatives(self, x: Array, steps: Array) -> tuple[Array, Array, Array]:
         """By wide differences in each gauge, which see a kink or an edge as the curvature that it amounts to."""
         is_inside = np.ones(len(x), bool)
 
@@ -137,7 +137,7 @@ class JointPosterior:
         logs, score, information = self.likelihood_derivatives(x)
         if not self.has_prior:
             return logs, score, information
-        prior = self.prior_derivatives(x, steps)
+        prior = self._prior_derivatives(x, steps)
         return logs + prior[0], score + prior[1], information + prior[2]
 
     def with_natural(self, x: Array, values: dict[int, float]) -> Array:

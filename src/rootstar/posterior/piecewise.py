@@ -108,13 +108,14 @@ class Interpolant:
     def __init__(self, nodes: Array, values: Array) -> None:
         self._nodes, count = nodes, len(nodes)
         gaps, middles = np.arange(count - 1), (nodes[1:] + nodes[:-1]) / 2
-        differences = (values[1:] - values[:-1]) / (nodes[1:] - nodes[:-1])
+        widths = nodes[1:] - nodes[:-1]
+        differences = slopes = (values[1:] - values[:-1]) / widths
         is_known = np.isfinite(differences)
         self._roots, self._terms = np.zeros((2, _DEGREE + 1, count + 1))
         roots, terms = self._roots[:, 1:-1], self._terms[:, 1:-1]
         terms[0], terms[1] = np.where(is_known, values[:-1], np.maximum(values[1:], values[:-1])), differences
         roots[0], roots[1], first = nodes[:-1], nodes[1:], gaps
-        product = ((nodes[1:] - nodes[:-1]) / 2) ** 2
+        product = (widths / 2) ** 2
         self.errors = np.full(count - 1, np.inf)
         for order in range(2, min(_DEGREE + 1, count)):
             differences = (differences[1:] - differences[:-1]) / (nodes[order:] - nodes[:-order])
@@ -138,11 +139,9 @@ class Interpolant:
         # Through a jump, a polynomial may swing high enough to hold all the mass.
         self._ceilings = np.concatenate([[np.inf], np.maximum(values[1:], values[:-1]) + 3, [np.inf]])
         # One side may be smooth by chance, so the cubic through the two nodes on each side gives a second opinion.
-        bends = np.diff(np.diff(values) / np.diff(nodes)) / (nodes[2:] - nodes[:-2])
-        share = (middles[1:-1] - nodes[:-3]) / (nodes[3:] - nodes[:-3])
-        cubic = (values[1:-2] + values[2:-1]) / 2 - (bends[:-1] + share * np.diff(bends)) * np.diff(nodes)[
-            1:-1
-        ] ** 2 / 4
+        bends = (slopes[1:] - slopes[:-1]) / (widths[1:] + widths[:-1])
+        bend = bends[:-1] + (bends[1:] - bends[:-1]) * (middles[1:-1] - nodes[:-3]) / (nodes[3:] - nodes[:-3])
+        cubic = (values[1:-2] + values[2:-1]) / 2 - bend * widths[1:-1] ** 2 / 4
         misses = np.abs(cubic - self(middles[1:-1])) / 4
         self.errors[1:-1] = np.maximum(self.errors[1:-1], np.where(np.isfinite(misses), misses, 0))
 

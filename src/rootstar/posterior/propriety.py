@@ -170,7 +170,7 @@ class _Walk:
 
     def diverges(self, is_tame: bool) -> Array:
         rows, verdicts = np.arange(len(self._x)), np.zeros(len(self._x), bool)
-        slopes = np.full(len(rows), np.nan)
+        slopes, was_steady = np.full(len(rows), np.nan), np.zeros(len(rows), bool)
         self._logs[:, 0] = self._joint(self._x[:1])[0]
         # A prior that grows without limit may overtake the likelihood only after a deep valley.
         far = self._x + self._distances[:, -1:] * self._directions[:, 0]
@@ -182,10 +182,12 @@ class _Walk:
             known = ~np.isnan(slope)
             verdicts[rows[known]] = ((slope > _LEVEL) & (slopes[rows] > 5 * _LEVEL) & (step > 3))[known]
             is_steady = (slope < -0.5) & (np.abs(slope / slopes[rows] - 1) < 0.03)
+            # Two equal slopes may only straddle an inflection, so it takes three.
+            is_settled, was_steady[rows] = is_steady & was_steady[rows], is_steady
             is_deep = logs[:, 0] - logs[:, step] > np.where(self._is_log[rows], 3000, 20)
             self.hills = np.concatenate([self.hills, self._x[rows[(slope > 0) & (slopes[rows] < 0)]]])
             slopes[rows] = slope
-            if not (rows := rows[known & ~is_steady & ~is_deep]).size:
+            if not (rows := rows[known & ~is_settled & ~is_deep]).size:
                 break
         return overtakes | (verdicts & self._prior_keeps_up() if verdicts.any() else verdicts)
 
