@@ -47,6 +47,7 @@ nav:
       - Tests, comparisons and predictions: questions.md
       - Formulas and data: data.md
       - Models: models.md
+      - Curves and dose-response: curves.md
       - Mixed models: mixed.md
       - Your own models: own-models.md
       - Priors: priors.md

@@ -82,6 +82,14 @@ def test_a_new_study_among_precise_ones_has_students_limits():
     )
 
 
+def test_a_new_lognormal_cluster_is_close_to_the_normal_one():
+    rng, cluster = np.random.default_rng(0), np.arange(30) // 3
+    data = {"t": np.exp(rng.normal(size=10)[cluster] + rng.normal(size=30)), "g": cluster}
+    normal = rs.fit("log(t) ~ 1 + (1 | g)", data).predict({}, "prediction").iloc[0, 1:]
+    lifetime = rs.fit("t ~ 1 + (1 | g)", data, "lognormal").predict({}, "prediction").iloc[0, 1:]
+    assert np.log(lifetime.tolist()) == approx(normal.tolist(), abs=0.15)
+
+
 def test_prediction_limits_move_with_the_response():
     def limits(shift, unit):
         fit = rs.fit("y ~ x", {"x": X, "y": shift + unit * DATA["y"]}, "gumbel")

@@ -181,13 +181,13 @@ class _Law:
         def row(key: str) -> Node:
             return number(mean) if key == "mean" and mean is not None else self._predictor(key)
 
-        return lambda y: cdf(row, values, np.expand_dims(y, -1)) @ weights
+        return lambda y: (cdf(row, values, np.expand_dims(y, -1)) * weights).sum(-1)
 
     def to_response(self, theta: Array) -> Callable[[Array], Array]:
         """From the whole line onto the support, which shows in the tails when the predictor is 0 and 1."""
         if 0 < self.at(theta, 0.0)(np.zeros(1))[0] < 1:
             return np.asarray
-        return special.expit if self.at(theta, 1.0)(np.ones(1))[0] == 1 else np.exp
+        return special.expit if self.at(theta, 1.0)(np.ones(1))[0] > 1 - 1e-12 else np.exp
 
 
 def _calibrated(law: _Law, theta: Array, refits: Array, tails: Array) -> Array:
