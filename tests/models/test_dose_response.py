@@ -45,6 +45,19 @@ def test_it_starts_itself_in_any_units_and_either_direction(slope, molar, unit):
     assert edges(fit.infer("ec50")) / molar == approx(edges(written.infer("e")), rel=1e-3)
 
 
+def test_standard_errors_are_those_of_least_squares():
+    covariance = optimize.curve_fit(curve, DOSE, assay()["y"], [1, 5, 2, 1.3])[1]
+    fit = rs.fit("y ~ log_logistic(dose)", assay())
+    errors = [fit.infer(name).standard_error for name in fit.names[:4]]
+    assert errors == approx(np.sqrt(covariance.diagonal()), rel=1e-3)
+
+
+def test_a_corner_that_nothing_reaches_gives_students_limits():
+    data = {"dose": DOSE, "y": DOSE + NOISE[0]}
+    cornered = rs.fit("y ~ a + maximum(b * dose, -1000)", data, start={"a": 0, "b": 1})
+    assert edges(cornered.infer("b")) == approx(edges(rs.fit("y ~ dose", data).infer("dose")), rel=1e-6)
+
+
 def test_the_top_cannot_pass_for_the_bottom():
     fit = rs.fit("y ~ log_logistic(dose)", assay())
     assert fit.infer("top").test(fit.params["bottom"], method="profile").statistic > 5

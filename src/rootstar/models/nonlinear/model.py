@@ -109,7 +109,10 @@ class NonlinearRegression(Regression, Ridged):
     def exact(self) -> Exact:
         df = self.nobs - self._size + 1
         has_scale = len(self._constants) == 1 and not self.is_discrete and df > 0
-        return replace(super().exact, curve_df=df if has_scale else None)
+        is_normal = has_scale and self.family.name == "normal" and len(self.predictor.curves) == 1
+        return replace(
+            super().exact, curve_df=df if has_scale else None, normal_mean=self._size - 1 if is_normal else None
+        )
 
     @property
     def inequalities(self) -> Inequalities | None:
