@@ -11,7 +11,7 @@ import numpy as np
 
 import rootstar as rs
 
-METHODS = ["wald", "profile", "auto"]
+METHODS = ["profile", "auto"]
 CURVE = "~ log_logistic(dose)"
 DILUTIONS = np.repeat([0, 0.1, 0.3, 1, 3, 10, 30], 2)
 EC10 = rs.effective_dose(0.1, "dose", relative=True)
@@ -50,13 +50,14 @@ def main() -> None:
     parser.add_argument("--replicates", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    print("| Design | Wald | Profile | Default | Refused |\n|---|---|---|---|---|")
+    print("| Design | Profile | Default | Refused | Replicates, seed |\n|---|---|---|---|---|")
     for name, design in DESIGNS.items():
         if any(word in name for word in options.words):
             table = design().coverage(METHODS, replicates=options.replicates, rng=options.seed).table
             cells = [f"{100 * high:.1f} / {100 * low:.1f}" for high, low in table[["too_high", "too_low"]].to_numpy()]
             refused = 100 * table["unanswered"].iloc[-1] / options.replicates
-            print(f"| {name} | {' | '.join(cells)} | {refused:.1f} |", flush=True)
+            run = f"{options.replicates:,}, {options.seed}"
+            print(f"| {name} | {' | '.join(cells)} | {refused:.1f} | {run} |", flush=True)
 
 
 if __name__ == "__main__":
