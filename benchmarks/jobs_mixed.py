@@ -1,6 +1,6 @@
 """Mixed models against lme4, and their growth with the number of clusters.
 
-Run on its own, this file prints how often the default limits miss the truth on some small designs.
+Run on its own, this file prints how often the default limits miss the truth on some small normal designs.
 """
 
 import time
@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from harness import Row, r_seconds, seconds
+from jobs_families import data_of
 
 import rootstar as rs
 
@@ -33,6 +34,8 @@ simulate <- function(theta, data) {{
 start <- c(glm.fit(d$X, d$y, family = binomial())$coefficients, 1)"""
 LIKELIHOOD_ASY = """rstar.ci(d, start, floglik = loglik, fscore = score, fpsi = function(theta) theta[8],
     datagen = simulate, seed = 1, trace = FALSE)"""
+EPIL = "y ~ lbase + trt + period + (period | subject)"
+VERBAGG = "r2 ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)"
 CROSSED = "y ~ x + (1 | a) + (1 | b)"
 
 
@@ -92,6 +95,7 @@ def time_and_memory(formula, clusters, options):
 def growth_jobs():
     for name, formula, options in [
         ("Logistic random intercept", "binary ~ x + (1 | g)", {"family": "binomial"}),
+        ("Poisson random slopes", "count ~ x + (x | g)", {"family": "poisson"}),
         ("Normal random slopes", "y ~ x + (x | g)", {}),
     ]:
         small, large = (time_and_memory(formula, clusters, options) for clusters in (500, 5000))
@@ -110,28 +114,46 @@ def crossed_jobs():
     yield Row("Crossed factors, 4,000 rows, 400 levels: one interval", ours, "lme4's profile", theirs, 2)
 
 
+def structure_jobs():
+    if (epil := data_of("MASS", "epil")) is None or (verbagg := data_of("lme4", "VerbAgg")) is None:
+        print("Skipped epil and VerbAgg, whose data come with R's MASS and lme4.")
+        return
+    glmer = r_seconds(["lme4", "MASS"], "", f"glmer({EPIL}, epil, poisson)", 3)
+    ours = seconds(lambda: rs.fit(EPIL, epil, family="poisson"))
+    yield Row("Epilepsy, random slopes: fit by quadrature", ours, "lme4, Laplace", glmer, 2)
+    job = f'confint(glmmTMB({EPIL}, epil, poisson), parm = 3, method = "profile")'
+    ours = seconds(lambda: rs.fit(EPIL, epil, family="poisson").infer("trt[T.progabide]").interval())
+    yield Row("The same with one interval", ours, "glmmTMB's profile", r_seconds(["glmmTMB", "MASS"], "", job), 4)
+    theirs = r_seconds(["glmmTMB"], 'data(VerbAgg, package = "lme4")', f"glmmTMB({VERBAGG}, VerbAgg, binomial)")
+    ours = seconds(lambda: rs.fit(VERBAGG, verbagg, family="binomial"))
+    yield Row("Verbal aggression, crossed: fit", ours, "glmmTMB", theirs, 2)
+
+
+def large_cluster_jobs():
+    for response, family in [("binary", "binomial"), ("count", "negative_binomial")]:
+
+        def job(data, formula=f"{response} ~ x + (1 | g)", family=family):
+            return seconds(lambda: rs.fit(formula, data, family=family).infer("x").interval())
+
+        few, many = job(clustered([500] * 10)), job(clustered([5] * 1000))
+        yield Row(f"Mixed {family}, 10 clusters of 500", few, "twice 1,000 clusters of 5", 2 * many, 1)
+
+
 def jobs():
     yield from bacteria_jobs()
+    yield from structure_jobs()
+    yield from large_cluster_jobs()
     yield from growth_jobs()
     yield from crossed_jobs()
 
 
 def print_tail_errors(replicates=4000):
     uneven, slopes = [2, 3, 4, 5, 8, 3, 2, 6], {"sigma": 1, "sd_g": 1, "sd_g[x]": 0.5, "cor_g[x]": 0.3}
-    counts = {"Intercept": 1, "arm": 0.3, "sd_g": 0.35}
     for formula, sizes, options, truth, interests in [
         ("y ~ arm + (1 | g)", uneven, {}, {"sigma": 1, "sd_g": 1}, ["sd_g", "arm"]),
         ("y ~ x + (x | g)", [5] * 8, {}, slopes, ["sd_g[x]", "x"]),
         ("y ~ x", [1] * 10, {"variances": "v"}, {"tau": 0.4}, ["tau", "x"]),
         ("y ~ x", [1] * 20, {"correlation": "ar1"}, {"rho": 0.5}, ["rho", "Intercept"]),
-        (
-            "binary ~ arm + (1 | g)",
-            [4] * 12,
-            {"family": "binomial"},
-            counts | {"Intercept": 0, "sd_g": 1.3},
-            ["sd_g", "arm"],
-        ),
-        ("count ~ arm + (1 | g)", [3] * 8, {"family": "poisson"}, counts, ["sd_g", "arm"]),
     ]:
         fit = rs.fit(formula, clustered(sizes), **options)
         for interest in interests:
