@@ -91,7 +91,7 @@ class RandomIntercept(Generalised):
         return twin
 
     def restarts(self, fits: Array, is_constrained: bool) -> list[Array]:
-        return self._at_infinity(fits) + ([] if is_constrained else self._across_zero(fits))
+        return self._at_infinity(fits, is_constrained) + ([] if is_constrained else self._across_zero(fits))
 
     def _across_zero(self, fitted: Array) -> list[Array]:
         (start,) = across_zero(fitted, [-1], 3.0)
@@ -111,13 +111,23 @@ class RandomIntercept(Generalised):
         factor = _ENDLESS_SD / np.sqrt(self.unit * theta[:, -1:])
         return np.hstack([theta[:, :-1] * factor, theta[:, -1:] * factor**2])
 
-    def _at_infinity(self, theta: Array) -> list[Array]:
-        """For a fit that has run off. And if clusters are all successes or all failures, infinity explains any fit."""
-        is_far = self._is_far(theta)
-        if not (rows := (is_far | self._is_all_or_nothing) & ~(self.unit * theta[:, -1] > _ENDLESS_SD**2 / 4)).any():
+    def _runs_off(self, theta: Array, loglik: Array) -> Array:
+        return self.loglik(self._at_end_of_ray(theta)) > loglik - 1e-6
+
+    def _at_infinity(self, theta: Array, is_constrained: bool) -> list[Array]:
+        """For a fit that has run off. And if clusters are all successes or all failures, infinity explains any fit.
+
+        Otherwise a constraint may hold back a coefficient that has to grow with the standard deviation.
+        """
+        is_far, is_short = self._is_far(theta), ~(self.unit * theta[:, -1] > _ENDLESS_SD**2 / 4)
+        wanted = self._is_all_or_nothing & is_short
+        if not is_constrained and (rows := np.flatnonzero(is_far & is_short & ~wanted)).size:
+            part = self.take(rows)
+            wanted[rows] = part._runs_off(theta[rows], part.loglik(theta[rows]))
+        if not wanted.any():
             return []
         start = self._at_end_of_ray(np.where(is_far[:, None], theta, np.eye(theta.shape[1])[-1]))
-        return [np.where(rows[:, None], start, np.nan)]
+        return [np.where(wanted[:, None], start, np.nan)]
 
     @property
     def _is_all_or_nothing(self) -> Array:
@@ -149,7 +159,7 @@ class RandomIntercept(Generalised):
         if (rows := np.flatnonzero(self._is_far(theta) & (np.abs(theta[:, -1] * score[:, -1]) < 0.1))).size:
             # The ridge to infinity is a parabola in theta, along which Newton's method would crawl. Once it is nearly
             # level, the variance is shown as a direction with no information, and a restart goes to its end.
-            rows = rows[self.take(rows).loglik(self._at_end_of_ray(theta[rows])) > loglik[rows] - 1e-6]
+            rows = rows[self.take(rows)._runs_off(theta[rows], loglik[rows])]
             information[rows, -1] = information[rows, :, -1] = 0
             score[rows, -1], information[rows, -1, -1] = 1e-32, 1e-30
         return loglik, score, information
