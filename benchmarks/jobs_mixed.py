@@ -1,7 +1,4 @@
-"""Mixed models against lme4, and their growth with the number of clusters.
-
-Run on its own, this file prints how often the default limits miss the truth on some small normal designs.
-"""
+"""Mixed models against lme4 and glmmTMB, and their growth with the number and the size of clusters."""
 
 import time
 import tracemalloc
@@ -42,14 +39,12 @@ CROSSED = "y ~ x + (1 | a) + (1 | b)"
 def clustered(sizes, seed=0):
     rng = np.random.default_rng(seed)
     g = np.repeat(np.arange(len(sizes)), sizes)
-    x, noise, spread = rng.standard_normal((3, len(g)))
+    x, noise = rng.standard_normal((2, len(g)))
     level, slope = rng.standard_normal((2, len(sizes)))[:, g]
     eta = 0.5 * x + level
     return {
         "g": g,
-        "arm": g % 2,
         "x": x,
-        "v": 0.1 * np.exp(spread),
         "y": eta + 0.5 * slope * x + noise,
         "binary": rng.random(len(g)) < 1 / (1 + np.exp(-eta)),
         "count": rng.poisson(np.exp(eta)),
@@ -145,22 +140,3 @@ def jobs():
     yield from large_cluster_jobs()
     yield from growth_jobs()
     yield from crossed_jobs()
-
-
-def print_tail_errors(replicates=4000):
-    uneven, slopes = [2, 3, 4, 5, 8, 3, 2, 6], {"sigma": 1, "sd_g": 1, "sd_g[x]": 0.5, "cor_g[x]": 0.3}
-    for formula, sizes, options, truth, interests in [
-        ("y ~ arm + (1 | g)", uneven, {}, {"sigma": 1, "sd_g": 1}, ["sd_g", "arm"]),
-        ("y ~ x + (x | g)", [5] * 8, {}, slopes, ["sd_g[x]", "x"]),
-        ("y ~ x", [1] * 10, {"variances": "v"}, {"tau": 0.4}, ["tau", "x"]),
-        ("y ~ x", [1] * 20, {"correlation": "ar1"}, {"rho": 0.5}, ["rho", "Intercept"]),
-    ]:
-        fit = rs.fit(formula, clustered(sizes), **options)
-        for interest in interests:
-            table = fit.infer(interest).coverage(("profile", "auto"), at=truth, replicates=replicates).table
-            tails = [f"{name} {row.too_high:.1%} / {row.too_low:.1%}" for name, row in table.iterrows()]
-            print(formula, options, interest, *tails, f"unanswered {table.unanswered.max()}", sep="; ", flush=True)
-
-
-if __name__ == "__main__":
-    print_tail_errors()
