@@ -140,7 +140,7 @@ def test_crossed_counts_take_laplaces_approximation_and_say_so():
         modes, sds = fit.model.random_effects(theta)[1]
     assert modes[:, 0] == pytest.approx(0.4 * z[10:], abs=1e-6)
     assert sds[:, 0] == pytest.approx(0.4 * np.sqrt(np.linalg.inv(information).diagonal()[10:]), abs=1e-6)
-    assert "Laplace" in fit.title
+    assert "Laplace" in fit.notes[-1]
 
 
 def test_fitted_effects_allow_for_autocorrelated_errors():

@@ -104,8 +104,8 @@ class RandomIntercept(Generalised):
         start[(start[:, -1] == 0) & (slope > 0.5 * np.sqrt(np.abs(information[:, -1, -1])))] = np.nan
         return [start] if np.isfinite(start).any() else []
 
-    def _is_far(self, theta: Array) -> Array:
-        return (self.unit * theta[:, -1] > _FAR_SD**2) & (self.family.ceiling == 1)
+    def _is_far(self, theta: Array, sd: float = _FAR_SD) -> Array:
+        return (self.unit * theta[:, -1] > sd**2) & (self.family.ceiling == 1)
 
     def _at_end_of_ray(self, theta: Array) -> Array:
         factor = _ENDLESS_SD / np.sqrt(self.unit * theta[:, -1:])
@@ -119,11 +119,12 @@ class RandomIntercept(Generalised):
 
         Otherwise a constraint may hold back a coefficient that has to grow with the standard deviation.
         """
-        is_far, is_short = self._is_far(theta), ~(self.unit * theta[:, -1] > _ENDLESS_SD**2 / 4)
+        is_far, is_short = self._is_far(theta, _FAR_SD / 6), ~(self.unit * theta[:, -1] > _ENDLESS_SD**2 / 4)
         wanted = self._is_all_or_nothing & is_short
         if not is_constrained and (rows := np.flatnonzero(is_far & is_short & ~wanted)).size:
             part = self.take(rows)
-            wanted[rows] = part._runs_off(theta[rows], part.loglik(theta[rows]))
+            # A maximum well short of that can be a mere bump on the ridge, and the best ray may be another.
+            wanted[rows] = part._runs_off(theta[rows], part.loglik(theta[rows]) - 1)
         if not wanted.any():
             return []
         start = self._at_end_of_ray(np.where(is_far[:, None], theta, np.eye(theta.shape[1])[-1]))
