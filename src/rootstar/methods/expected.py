@@ -97,8 +97,9 @@ def _centre(profile: Profile) -> Array:
     _, deviances, thetas = profile.surveyed(np.arange(len(profile)))
     tails = special.ndtr(-np.sqrt(np.maximum(np.insert(deviances, 0, 0, axis=2), 0)))
     thetas = np.concatenate([np.broadcast_to(estimate[:, None, None], thetas[:, :, :1].shape), thetas], axis=2)
-    weights = np.abs(np.diff(tails))[..., None]
-    centre = np.nansum(weights * (thetas[:, :, 1:] + thetas[:, :, :-1]) / 2, (1, 2)) / np.nansum(weights, (1, 2))
+    middles = (thetas[:, :, 1:] + thetas[:, :, :-1]) / 2
+    weights = np.abs(np.diff(tails))[..., None] * np.isfinite(middles)
+    centre = np.nansum(weights * middles, (1, 2)) / np.nansum(weights, (1, 2))
     return np.where(np.isfinite(centre), centre, estimate)
 
 

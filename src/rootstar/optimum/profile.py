@@ -45,6 +45,7 @@ class Profile:
         self.tolerance = 0.0
         """For constrained fits, if that is looser than the model's own."""
         self._known: tuple[Array, Array] | None = None
+        self._seeds: tuple[Array, Array] | None = None
         self._derived: dict[Callable[[Profile], Any], Any] = {}
         # The rest have a row for each data set of the profile that this one was taken from, and are shared with it.
         self._rows = np.arange(len(estimate))
@@ -68,7 +69,7 @@ class Profile:
     def afresh(self, tolerance: float = 0.0) -> Profile:
         """The same, without the memory of fits, for a verdict that must not depend on what was asked before it."""
         twin = object.__new__(Profile)
-        vars(twin).update(vars(self), _known=None, tolerance=tolerance)
+        vars(twin).update(vars(self), _known=self._seeds, tolerance=tolerance)
         return twin
 
     def for_new_question(self) -> Profile:
@@ -117,14 +118,24 @@ class Profile:
         return numerics.is_rugged and not numerics.is_concave and self.model.nobs <= MANY_ROWS
 
     def survey(self) -> None:
-        """Look for a higher mode, if there may be one."""
-        if self.is_surveyed:
-            self.surveyed(np.arange(len(self)))
+        """Look for a higher mode, if there may be one. Every later fit starts from those that this makes."""
+        if not self.is_surveyed:
+            return
+        positions, _, thetas = self.surveyed(np.arange(len(self)))
+        if self._remembers:
+            sound = np.isfinite(thetas[..., 0])
+            self._seeds = np.append(self.centre, positions[sound]), np.vstack([self.estimate.best.theta, thetas[sound]])
+            self._known = self._seeds
+
+    @property
+    def _remembers(self) -> bool:
+        return len(self) == 1 and self.estimate.finite_start[0] is self.estimate.best.theta and not self.estimate.rivals
 
     def surveyed(self, rows: Array) -> tuple[Array, Array, Array]:
         """At positions that depend on the data and the interest alone: each one, its deviance and its theta.
 
-        They are shaped (rows, side, node), lower side first, and are NaN where no fit was made or found.
+        They are shaped (rows, side, node), lower side first, and are NaN where no fit was made or found. So is a
+        theta that ran to infinity.
         """
         table = self.derived_rows(Profile._surveyed, rows)
         return table[..., 0], table[..., 1], table[..., 2:]
@@ -138,7 +149,8 @@ class Profile:
                 positions = self.at_nodes(rows, sides, nodes)
                 fits = self.take(rows).afresh(_SURVEY_TOLERANCE).at(positions)
                 deviances = 2 * (self.estimate.best.loglik[rows] - fits.loglik)
-                table[rows, sides, nodes] = np.column_stack([positions, deviances, fits.theta])
+                thetas = np.where((fits.status == Status.CONVERGED)[:, None], fits.theta, np.nan)
+                table[rows, sides, nodes] = np.column_stack([positions, deviances, thetas])
             last = table[:, :, stage[-1]]
             wanted = (last[..., 1] < PAST_USUAL_LIMITS**2) & (last[..., 0] != [self.interest.low, self.interest.high])
         return table
@@ -229,7 +241,7 @@ class Profile:
             fits.improve(rows, other)
         if (higher := np.flatnonzero(fits.loglik >= self.estimate.best.loglik + self.slack)).size:
             self._record(higher[np.argsort(fits.loglik[higher])], fits)
-        if len(self) == 1 and finite_start is self.estimate.best.theta and not self.estimate.rivals:
+        if self._remembers:
             known = self._known or (self.centre, finite_start)
             sound = fits.status == Status.CONVERGED
             self._known = np.concatenate([known[0], positions[sound]]), np.concatenate([known[1], fits.theta[sound]])
