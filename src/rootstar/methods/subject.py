@@ -134,7 +134,7 @@ class Subject:
         def with_notes(profile: Profile) -> Result:
             method = continuity_corrected(profile, plain, tail * self.interest.scale.direction) if continuity else plain
             result: Result = question(profile, name, method)
-            notes = [*profile.model.notes, *["A continuity correction is applied."] * continuity]
+            notes: list[str] = [*profile.model.notes, *["A continuity correction is applied."] * continuity]
             if profile.estimate is not self.fitted:
                 value = digits(self.interest.value_at(profile.centre[0]))
                 notes.append(f"The profile led to a higher mode than the fit's, at {value}. This answer uses it.")
