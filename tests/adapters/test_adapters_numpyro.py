@@ -190,5 +190,7 @@ def test_linked_effects_are_sampled_to_within_their_band():
 
     truth = rs.fit("y ~ (1 | g)", {"y": counts, "g": range(12)}, family="poisson").infer("sd_g").likelihood()
     curve = rs.from_numpyro(model, latent="z").infer("sd", draws=1000).likelihood()
+    with pytest.raises(rs.InputError):
+        curve(-1.0)
     values = np.array(list(truth.interval()))
     assert (np.abs(curve(values) - truth(values)) < np.minimum(curve.error(values), 0.03)).all()

@@ -52,6 +52,12 @@ class ProgramFit(Fit):
         natural = self.model.parameters.natural(self.estimate.best.theta[0])
         return dict(zip(self.names, self.layout.values(natural).tolist()))
 
+    @property
+    def title(self) -> str:
+        if not isinstance(self.model, LatentModel):
+            return super().title
+        return f"{self.model.description}, in {self.nobs:,} independent unit{'s' * (self.nobs != 1)}"
+
     def infer(self, interest: Any, name: str | None = None, *, draws: int | None = None) -> Inference:
         """As `Fit.infer`, where a deterministic site serves as a parameter does.
 

@@ -127,6 +127,9 @@ class _Likelihood:
     def widened(self, stated: Bounds) -> tuple[Space, list[str]]:
         """The space in which the likelihood is defined, within any stated bounds, and a note on what that changed."""
         space, function, sites = self.space, self._unit_function(self.space), self._program.sites
+        if isinstance(function, MarginalFunction):
+            # The bias of a one-sided difference would hide a mirror image.
+            function = function.changed(difference=1e-7)
         plain = [name for name in self.layout.keys if sites[name].support == "interval"]
         fixed = space.parameters().flattened(dict.fromkeys(stated, 0))
         free = [name for name in space.parameters().flattened(dict.fromkeys(plain, 0)) if name not in fixed]

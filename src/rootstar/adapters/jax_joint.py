@@ -45,20 +45,14 @@ class JaxJoint:
 
         return jax.jit(batched(at_each, self._is_looped))
 
-    def _run(self, compiled: Any, natural: Array, latents: Array) -> Any:
+    def _run(self, compiled: Any, natural: Array, latents: Array, widest: int) -> Any:
         """Each new shape is compiled afresh, so every batch is padded to one width."""
-        width, parts = (
-            1 if self._is_looped else int(np.clip(_CELLS // (self._cells * latents.shape[1]), 1, _WIDEST)),
-            [],
-        )
-
-        def run_all() -> None:
-            for run in chunks(len(natural), 1, width):
-                count = run.stop - run.start
-                rows = run if count == width else np.minimum(run.start + np.arange(width), run.stop - 1)
-                parts.append([np.asarray(result)[:count] for result in compiled(natural[rows], latents[rows])])
-
-        in_double_precision(run_all)
+        width, parts = int(np.clip(_CELLS // (self._cells * latents.shape[1]), 1, widest)), []
+        for run in chunks(len(natural), 1, width):
+            count = run.stop - run.start
+            rows = run if count == width else np.minimum(run.start + np.arange(width), run.stop - 1)
+            results = in_double_precision(compiled, natural[rows], latents[rows])
+            parts.append([np.asarray(result)[:count] for result in results])
         return tuple(np.concatenate(arrays) for arrays in zip(*parts))
 
     def __call__(self, natural: Array, latents: Array) -> Array:
@@ -67,8 +61,8 @@ class JaxJoint:
         if groups * self._shared > count:
             latents = latents[:, np.minimum(np.arange(groups * self._shared), count - 1)]
         grouped = latents.reshape(rows * groups, self._shared, size)
-        (terms,) = self._run(self._compiled_terms, natural.repeat(groups, 0), grouped)
+        (terms,) = self._run(self._compiled_terms, natural.repeat(groups, 0), grouped, _WIDEST)
         return terms.reshape(rows, groups * self._shared, -1)[:, :count]
 
     def with_gradients(self, natural: Array, latents: Array) -> tuple[Array, Array]:
-        return self._run(self._compiled_gradients, natural, latents)
+        return self._run(self._compiled_gradients, natural, latents, 1 if self._is_looped else _WIDEST)

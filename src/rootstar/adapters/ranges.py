@@ -35,13 +35,13 @@ def _with(point: Array, index: int | Array, values: Iterable[float | Array]) -> 
 
 
 def _agree(logliks: Array) -> bool:
-    """Whether the second row is the first again, although the third shows that the parameter matters."""
-    same, other = np.abs(logliks[1:] - logliks[0]).sum(1)
-    return bool(same < 1e-3 * other < np.inf)
+    """Whether the second row is the first again, although the later ones show that the parameter matters."""
+    same, *others = np.abs(logliks[1:] - logliks[0]).sum(1)
+    return bool(same < min(1e-4 * max(others), 1e-3 + 1e-9 * np.abs(logliks[0]).sum()) < np.inf)
 
 
 def _is_periodic(logliks: Logliks, point: Array, index: int, width: float) -> bool:
-    return width < np.inf and _agree(logliks(_with(point, index, point[index] + np.array([0, 1, 0.3]) * width)))
+    return width < np.inf and _agree(logliks(_with(point, index, point[index] + np.array([0, 1, 0.3, 0.6]) * width)))
 
 
 def _is_end(logliks: Logliks, space: Space, index: int, end: float, start: Array, generic: Array) -> bool:
@@ -54,6 +54,6 @@ def _is_end(logliks: Logliks, space: Space, index: int, end: float, start: Array
     together = np.flatnonzero([name.partition("[")[0] == variable for name in space.names])
     # At the start a correlation or another loading is 0, so a mirror image shows that would need its sign changed too.
     return any(
-        _agree(logliks(_with(point, moved, (end + share * (point[moved] - end) for share in (1, -1, 0.5)))))
+        _agree(logliks(_with(point, moved, (end + share * (point[moved] - end) for share in (1, -1, 0.5, 0.1)))))
         for point, moved in ((generic, index), (start, index), (generic, together))
     )

@@ -21,8 +21,8 @@ from rootstar.posterior.marginal import Marginal
 from rootstar.priors.named import Prior
 
 _TAILS = np.array([0.025, 0.975])
-# Two standard errors of a tail area, and what may lie beyond the draws, must fit within this.
-_TOLERANCE = 0.005
+# So many standard errors of a tail area, and what may lie beyond the draws, must fit within this.
+_STANDARD_ERRORS, _TOLERANCE = 3, 0.005
 _MOST_UNSEEN = 0.02
 _KNOTS, _POINTS = 700, 2**16
 _INSTEAD = "Sample under it, or fit the model itself with rs.from_numpyro, rs.from_pymc or rs.fit_likelihood."
@@ -57,9 +57,9 @@ class Reweighter:
         unseen = 0.0 if is_own else self._unseen(name, weights, terms)
         if (better := self._interpolated(prior, values, weights, error)) is not None:
             values, weights, error = better
-        if not is_own and not 2 * error + unseen <= _TOLERANCE:
+        if not is_own and not _STANDARD_ERRORS * error + unseen <= _TOLERANCE:
             advice = "More draws may be enough" + ", or log-likelihoods stored with them" * (self.loglik is None)
-            raise _too_far(name, f"a 2.5% tail could be off by {100 * (2 * error + unseen):.2g} points. {advice}")
+            raise _too_far(name, f"a 2.5% tail could be off by {100 * (_STANDARD_ERRORS * error + unseen):.2g} points. {advice}")
         order = np.argsort(values)
         order = order[weights[order] > 0]
         return smoothed(values[order], weights[order], float(error))

@@ -29,6 +29,8 @@ class MarginalFunction(UnitFunction):
     has_inner_search = True
     order = 2
     fineness = 0
+    difference = 1e-4
+    """The step for the curvature, in standard deviations. A shorter one has less bias and more rounding error."""
 
     def __init__(self, joint: Joint, parameters: Parameters, trials: Array, start: Array, seed: int) -> None:
         self.joint, self.parameters, self.trials, self.seed = joint, parameters, trials, (seed, 0)
@@ -79,7 +81,7 @@ class MarginalFunction(UnitFunction):
         spreads = np.broadcast_to(self.spreads if spreads is None else spreads, shape)
         # A quadrature hardly depends on where it is centred.
         tolerance = 1e-7 if self.is_sampled or self.fineness < 2 else 3e-5
-        return conditional_modes(self.joint, self.structure, natural, start, spreads, tolerance)
+        return conditional_modes(self.joint, self.structure, natural, start, spreads, tolerance, self.difference)
 
     def __call__(self, natural: Array, data: DataSets | None = None) -> Array:
         offsets, rows, size = natural.shape
