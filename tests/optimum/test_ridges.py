@@ -58,6 +58,13 @@ def test_a_step_has_no_estimate_outside_its_range():
     assert fit.params.get("bottom", 0) < fit.params["top"] == approx(np.mean(y[:8]), abs=1e-4)
 
 
+def test_a_step_through_one_dose_leaves_the_slope_without_a_limit():
+    y = np.array([0.874, 1.075, 1.039, 0.976, 0.994, 0.977, 0.988, 0.981, 0.095, 0.189, -0.063, -0.122])
+    fit = rs.fit("y ~ log_logistic(x)", {"x": DOSES, "y": y})
+    assert fit.loglik - loglik(y, DOSES < 10, DOSES == 10, 1.0 * (DOSES > 10)) < DROP
+    assert edges(fit.infer("slope"))[0] == -np.inf
+
+
 def test_two_time_constants_that_meet():
     x = np.linspace(0.3, 10, 40)
     y = (1 + 2 * x - 0.005 * x**3) * np.exp(-x / 2) + 0.02 * np.cos(9 * x)

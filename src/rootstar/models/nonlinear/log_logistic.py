@@ -123,6 +123,10 @@ def spare_starts(curve: LogLogistic, design: Design, owners: list[str], start: A
     for middle, rise in _SPARES:
         slopes = np.copysign(1, start) * rise / span
         spares.append(np.where(is_middle, low + span * middle, np.where(is_slope, slopes, start)))
+    # A very steep curve can be moved only while one dose lies on its rise, so the two nearest are each put there.
+    doses = np.unique(logs[np.isfinite(logs)])
+    for nearest in doses[np.argsort(np.abs(doses - start[:, None]))[:, :2]].T:
+        spares.append(np.where(is_middle, nearest, np.where(is_slope, 10 * start, start)))
     if design.by:
         # With several curves, the one in trouble is more easily mended if the others stay where they are.
         spares += [np.where(is_slope, start * factor, start) for factor in (0.4, 2.5)]
