@@ -178,7 +178,7 @@ DESIGNS: dict[str, Study] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""])
-    parser.add_argument("--replicates", type=int, default=10_000)
+    parser.add_argument("--replicates", type=int, default=5_000)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     print("| Design | Wald | Profile | Default | Refused |\n|---|---|---|---|---|")
