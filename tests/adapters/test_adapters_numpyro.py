@@ -43,7 +43,7 @@ def test_counts_are_simulated():
 
     fit = rs.from_numpyro(model)
     family = rs.fit("y ~ 1", {"y": COUNTS}, family="poisson").infer("exp(Intercept)")
-    assert list(fit.infer("rate").interval()) == pytest.approx(list(family.interval()), abs=1e-5)
+    assert list(fit.infer("rate").interval()) == pytest.approx(list(family.interval(method="rstar")), abs=1e-5)
     assert fit.infer("rate").posterior(fit.prior).cdf(2) == pytest.approx(stats.gamma(24, scale=1 / 9).cdf(2), abs=1e-3)
 
 

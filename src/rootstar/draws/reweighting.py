@@ -59,7 +59,9 @@ class Reweighter:
             values, weights, error = better
         if not is_own and not _STANDARD_ERRORS * error + unseen <= _TOLERANCE:
             advice = "More draws may be enough" + ", or log-likelihoods stored with them" * (self.loglik is None)
-            raise _too_far(name, f"a 2.5% tail could be off by {100 * (_STANDARD_ERRORS * error + unseen):.2g} points. {advice}")
+            raise _too_far(
+                name, f"a 2.5% tail could be off by {100 * (_STANDARD_ERRORS * error + unseen):.2g} points. {advice}"
+            )
         order = np.argsort(values)
         order = order[weights[order] > 0]
         return smoothed(values[order], weights[order], float(error))

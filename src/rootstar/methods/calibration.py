@@ -59,7 +59,7 @@ def calibrated(point: Point) -> Scores:
 
 
 @dataclass(eq=False)
-class _Nodes:
+class _Corrections:
     """In order of r: the constrained fits and the default's scores."""
 
     roots: Array
@@ -77,7 +77,7 @@ class _Nodes:
         return np.interp(places, nodes, [self.corrections[node] for node in nodes])
 
 
-def _nodes(profile: Profile) -> _Nodes:
+def _nodes(profile: Profile) -> _Corrections:
     axis = axis_of(profile)
     point = Point(profile, np.unique(np.clip(axis.centre + axis.standard_error * _CANDIDATES, *axis.ends)))
     near = np.flatnonzero(np.abs(point.root) < max(np.nanmin(np.abs(point.root)), 4) + 8)
@@ -89,7 +89,7 @@ def _nodes(profile: Profile) -> _Nodes:
     # Of places that do almost equally well, as on a plateau of the likelihood, the one nearest the estimate.
     misses = np.abs(scores[:, None] - (_ENUMERATED_NODES if is_short else _SIMULATED_NODES))
     nodes = np.unique((misses + 1e-3 * np.abs(point.offset).argsort().argsort()[:, None]).argmin(0))
-    return _Nodes(point.root[nodes], point.fits.theta[nodes], scores[nodes])
+    return _Corrections(point.root[nodes], point.fits.theta[nodes], scores[nodes])
 
 
 def _referred(profile: Profile, theta: Array, root: float, score: float) -> float:

@@ -16,7 +16,7 @@ from rootstar.curve.point import Point
 from rootstar.curve.reason import Reason, Scores
 from rootstar.methods.boundary import MOST_PAST_BOUND
 from rootstar.methods.modified import modified_rstar
-from rootstar.methods.smooth import Curves
+from rootstar.methods.smooth import ScoreCurves
 from rootstar.model.base import Model, Tangent, sampling_of
 from rootstar.model.likelihood import Likelihood
 from rootstar.model.parameters import Role
@@ -125,7 +125,7 @@ def _correction_at_estimate(profile: Profile) -> Array:
     return Point(profile, profile.centre).correction
 
 
-def _curves(profile: Profile) -> Curves:
+def _curves(profile: Profile) -> ScoreCurves:
     expected = sampling_of(profile.model).expected_loglik
     assert expected is not None
     model = _Expected(profile.model, *expected(_centre(profile)))
@@ -133,7 +133,7 @@ def _curves(profile: Profile) -> Curves:
     interest = dataclasses.replace(profile.interest, low=-np.inf, high=np.inf)
     expected_profile = Profile(estimate(model), interest)
     if not _is_in_mean(expected_profile):
-        return Curves(expected_profile, modified_rstar)
+        return ScoreCurves(expected_profile, modified_rstar)
     # Student's t lies between the two forms. It is nearer the second as the other coefficients use up the rows.
     share = np.clip(2 * (model.start().shape[1] - 2) / model.nobs, _LEAST_SHARE, 1)
-    return Curves(expected_profile, functools.partial(_towards_root_form, float(share)))
+    return ScoreCurves(expected_profile, functools.partial(_towards_root_form, float(share)))

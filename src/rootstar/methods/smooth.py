@@ -26,11 +26,11 @@ class Smoothed:
 
     method: Callable[[Point], Scores]
 
-    def __call__(self, profile: Profile) -> "Curves":
-        return Curves(profile, self.method)
+    def __call__(self, profile: Profile) -> "ScoreCurves":
+        return ScoreCurves(profile, self.method)
 
 
-class Curves:
+class ScoreCurves:
     """For each data set of a profile. Nodes are worked out when they are first needed.
 
     Arrays are (data sets, side, node). Side 0 has positive r, and the signs of the other are turned to match.
