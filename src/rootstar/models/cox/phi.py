@@ -54,19 +54,20 @@ class OverOrders:
         steps, units, count = self._cohort.steps, self._cohort.units, self._order.shape[2]
         eta = units.eta(theta)
         slotted = eta.take(self._order + count * np.arange(len(theta))[:, None, None]).reshape(-1, count)
+        places = self._order + count * np.arange(len(slotted)).reshape(len(theta), -1, 1)
         logliks, residuals = np.empty(len(slotted)), np.empty(slotted.shape)
         for rows, own in shares(steps, self._entries, slotted):
             logliks[rows], residuals[rows] = -own.log_totals.sum(1), -own.spread(1.0)[:, 0]
         logliks += slotted.take(steps.slots, 1).sum(1)
         residuals[:, steps.slots] += 1
         by_unit = np.empty(slotted.shape)
-        np.put_along_axis(by_unit, self._order.reshape(-1, count), residuals, 1)
+        by_unit.ravel()[places.ravel()] = residuals.ravel()
         return logliks.reshape(len(theta), -1), (by_unit @ units.design[0].T).reshape(len(theta), self._draws, -1)
 
     def __call__(self, theta: Array) -> tuple[Array, Array]:
         if np.array_equal(theta, self._fitted):
             return self._at_fitted
-        if len(theta) == len(self._fitted):
+        if len(theta) == len(self._fitted) or self._entries.queue is None:
             return skovgaard_phi(self._weights, *self._outcomes(theta))
         phi, jacobian = zip(*map(self, theta[:, None]))
         return np.concatenate(phi), np.concatenate(jacobian)
