@@ -164,6 +164,6 @@ class _IntegratedCurve(BandedCurve):
         assert isinstance(model, LatentModel)
         with quietly():
             theta = self._profile.at(np.append(self._peak, self._interest.position_of(values))).theta
-            errors: Array = model.function.errors(model.calculus.natural(theta), level)[1:] + _LEAST_ERROR
+            errors: Array = model.function.errors(model.calculus.natural(theta), level, True)[1:] + _LEAST_ERROR
         # An adjustment rests on derivatives of the same integrals, whose error is allowed as much again.
         return (errors * (1 if self.kind == "profile" else 2)).reshape(np.shape(values))[()]

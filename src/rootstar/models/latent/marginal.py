@@ -20,7 +20,7 @@ from rootstar.numerics import Array, quietly, special
 from rootstar.numerics.batching import chunks
 
 _CELLS = 2**19
-_REFERENCES = 4
+_REFERENCES, _AUDITS = 4, 6
 
 
 class MarginalFunction(UnitFunction):
@@ -123,14 +123,17 @@ class MarginalFunction(UnitFunction):
     def totals(self, natural: Array) -> Array:
         return self(natural[None])[0].sum(1)
 
-    def references(self) -> list[Self]:
-        """Finer rules whose errors are unrelated to this one's, and to each other's."""
-        seed = self.seed[0]
-        return [self.changed(fineness=self.fineness + 1, seed=(seed, 1 + index)) for index in range(_REFERENCES)]
+    def errors(self, natural: Array, level: float = 0.95, is_audit: bool = False) -> Array:
+        """A bound at this level on the error of the log-likelihood at each point, relative to that at the first.
 
-    def errors(self, natural: Array, level: float = 0.95) -> Array:
-        """A bound at this level on the error of the log-likelihood at each point, relative to that at the first."""
-        own, *finer = ((totals := rule.totals(natural)) - totals[0] for rule in (self, *self.references()))
+        It comes from finer rules whose errors are unrelated. A sampled rule was chosen where those happened to agree
+        with it, so an audit takes new ones, and finer still.
+        """
+        is_new = is_audit and self.is_sampled
+        count = _AUDITS if is_new else _REFERENCES
+        seeds = [(self.seed[0], 1 + is_new * _REFERENCES + index) for index in range(count)]
+        rules = [self.changed(fineness=self.fineness + 1 + is_new, seed=seed) for seed in seeds]
+        own, *finer = ((totals := rule.totals(natural)) - totals[0] for rule in (self, *rules))
         # The spread of one finer rule, not of their mean: all of them miss the same rare, heavy weights.
-        doubt = special.stdtrit(_REFERENCES - 1, (1 + level) / 2) * np.std(finer, axis=0, ddof=1)
+        doubt = special.stdtrit(count - 1, (1 + level) / 2) * np.std(finer, axis=0, ddof=1)
         return np.abs(own - np.mean(finer, axis=0)) + doubt
