@@ -17,7 +17,7 @@ import numpy as np
 
 from rootstar.adapters.program import Program
 from rootstar.model.parameters import Parameters, element_names
-from rootstar.models.latent.units import Joint
+from rootstar.models.latent.units import JointDensity
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.models.user.space import read_space
 from rootstar.numerics import Array
@@ -119,7 +119,7 @@ class LaidOut(UnitFunction):
 
 @dataclass(frozen=True, eq=False)
 class LaidOutJoint:
-    inner: Joint
+    inner: JointDensity
     layout: Layout
 
     def __call__(self, natural: Array, latents: Array) -> Array:

@@ -18,7 +18,7 @@ from rootstar.adapters.jax_joint import JaxJoint
 from rootstar.adapters.program import Program, Simulator, Site, Support
 from rootstar.errors import InputError, NotAvailableError
 from rootstar.model.parameters import Parameters
-from rootstar.models.latent.units import Joint
+from rootstar.models.latent.units import JointDensity
 from rootstar.models.user.exact import JaxFunction, in_double_precision, jax_function
 from rootstar.models.user.function import UnitFunction
 from rootstar.models.user.space import split
@@ -235,14 +235,14 @@ class NumPyroProgram(Program):
             return None
         return simulate
 
-    def _joint(self, output: Callable[[Any, Any], Any], latent: Sequence[str]) -> Joint:
+    def _joint(self, output: Callable[[Any, Any], Any], latent: Sequence[str]) -> JointDensity:
         shapes, hidden = self.shapes([name for name in self.sites if name not in latent]), self.shapes(latent, True)
         return JaxJoint(
             lambda natural, latents: output(*self._run(split(natural, shapes), None, split(latents, hidden))),
             *(sum(int(np.prod(shape)) for shape in part.values()) for part in (shapes, hidden)),
         )
 
-    def densities(self, names: Sequence[str], latent: Sequence[str]) -> Joint:
+    def densities(self, names: Sequence[str], latent: Sequence[str]) -> JointDensity:
         def terms(trace: dict[str, Any], unconstrained: dict[str, Any]) -> Any:
             parts = []
             for name in names:
@@ -259,7 +259,7 @@ class NumPyroProgram(Program):
 
         return self._joint(terms, latent)
 
-    def values(self, name: str, latent: Sequence[str]) -> Joint:
+    def values(self, name: str, latent: Sequence[str]) -> JointDensity:
         return self._joint(lambda trace, _: _joined([trace[name]["value"]]), latent)
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from rootstar.model.parameters import Parameters
-from rootstar.models.latent.units import Joint
+from rootstar.models.latent.units import JointDensity
 from rootstar.models.user.function import UnitFunction
 from rootstar.numerics import Array
 
@@ -68,9 +68,9 @@ class Program(ABC):
     def simulator(self) -> Simulator | None: ...
 
     @abstractmethod
-    def densities(self, names: Sequence[str], latent: Sequence[str]) -> Joint:
+    def densities(self, names: Sequence[str], latent: Sequence[str]) -> JointDensity:
         """The terms of these variables and factors, with the Jacobian of any that is on its unconstrained scale."""
 
     @abstractmethod
-    def values(self, name: str, latent: Sequence[str]) -> Joint:
+    def values(self, name: str, latent: Sequence[str]) -> JointDensity:
         """The entries of a deterministic quantity or a variable, in place of terms."""

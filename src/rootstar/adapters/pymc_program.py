@@ -24,7 +24,7 @@ from pytensor.graph.rewriting.basic import in2out
 from rootstar.adapters.program import Program, Simulator, Site, Support
 from rootstar.errors import NotAvailableError
 from rootstar.model.parameters import Parameters
-from rootstar.models.latent.units import Joint
+from rootstar.models.latent.units import JointDensity
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.models.user.space import split
 from rootstar.numerics import Array
@@ -241,11 +241,11 @@ class PyMCProgram(Program):
             return None
         return simulate
 
-    def densities(self, names: Sequence[str], latent: Sequence[str]) -> Joint:
+    def densities(self, names: Sequence[str], latent: Sequence[str]) -> JointDensity:
         symbols, natural, latents = self._symbols(latent)
         return _GraphJoint(self._terms(names, symbols), natural, latents)
 
-    def values(self, name: str, latent: Sequence[str]) -> Joint:
+    def values(self, name: str, latent: Sequence[str]) -> JointDensity:
         symbols, natural, latents = self._symbols(latent)
         return _GraphJoint(_joined(replace_rvs_by_values([self._model[name]], **symbols)), natural, latents)
 

@@ -14,7 +14,7 @@ import numpy as np
 from rootstar.model.parameters import Parameters
 from rootstar.models.latent.modes import ConditionalModes, conditional_modes
 from rootstar.models.latent.rules import MOST_FOR_QUADRATURE, integration_rule, size_of
-from rootstar.models.latent.units import Joint, Units
+from rootstar.models.latent.units import JointDensity, Units
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.numerics import Array, quietly, special
 from rootstar.numerics.batching import chunks
@@ -32,7 +32,7 @@ class MarginalFunction(UnitFunction):
     difference = 1e-4
     """The step for the curvature, in standard deviations. A shorter one has less bias and more rounding error."""
 
-    def __init__(self, joint: Joint, parameters: Parameters, trials: Array, start: Array, seed: int) -> None:
+    def __init__(self, joint: JointDensity, parameters: Parameters, trials: Array, start: Array, seed: int) -> None:
         self.joint, self.parameters, self.trials, self.seed = joint, parameters, trials, (seed, 0)
         self.structure = Units(joint, trials[0], start)
         self.start, self.spreads = start, np.ones(len(start))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rootstar.models.latent.units import Joint, Units
+from rootstar.models.latent.units import JointDensity, Units
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import from_spectrum, outer, spectrum, times
 
@@ -28,7 +28,7 @@ class ConditionalModes(NamedTuple):
 
 
 def conditional_modes(
-    joint: Joint, units: Units, natural: Array, start: Array, spreads: Array, tolerance: float, difference: float
+    joint: JointDensity, units: Units, natural: Array, start: Array, spreads: Array, tolerance: float, difference: float
 ) -> ConditionalModes:
     """By Newton's method from `start` (m, d), whose scale is roughly `spreads`, to `tolerance` times that.
 

@@ -13,7 +13,7 @@ from rootstar.numerics.batching import chunks
 MOST_LINKED = 1000
 
 
-class Joint(Protocol):
+class JointDensity(Protocol):
     """Takes parameters (m, p), and for each of them k values (m, k, d) of the latent variables, on the whole line."""
 
     def __call__(self, natural: Array, latents: Array) -> Array:
@@ -34,7 +34,7 @@ class Block(NamedTuple):
 class Units:
     """Terms are in one unit if latent variables link them. A variable that no term depends on is left out."""
 
-    def __init__(self, joint: Joint, natural: Array, start: Array) -> None:
+    def __init__(self, joint: JointDensity, natural: Array, start: Array) -> None:
         here, there = start + np.random.default_rng(0).uniform(-0.1, 0.1, (2, len(start)))
         links = _links(joint, natural, here, there) + _links(joint, natural, there, here)
         used = np.flatnonzero(links.sum(1))
@@ -63,7 +63,7 @@ class Units:
         return (self._sums @ terms.reshape(-1, self.terms).T).T.reshape(*terms.shape[:-1], self.count)
 
 
-def _links(joint: Joint, natural: Array, here: Array, there: Array) -> csr_array:
+def _links(joint: JointDensity, natural: Array, here: Array, there: Array) -> csr_array:
     """(latent variables, terms): which terms change when each variable alone moves."""
     before, parts = joint(natural[None], here[None, None])[0], []
     for run in chunks(len(here), len(here) + before.size):
