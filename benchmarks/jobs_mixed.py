@@ -48,6 +48,7 @@ def clustered(sizes, seed=0):
         "y": eta + 0.5 * slope * x + noise,
         "binary": rng.random(len(g)) < 1 / (1 + np.exp(-eta)),
         "count": rng.poisson(np.exp(eta)),
+        "varying": rng.poisson(np.exp(eta + 0.5 * slope * x)),
     }
 
 
@@ -90,7 +91,7 @@ def time_and_memory(formula, clusters, options):
 def growth_jobs():
     for name, formula, options in [
         ("Logistic random intercept", "binary ~ x + (1 | g)", {"family": "binomial"}),
-        ("Poisson random slopes", "count ~ x + (x | g)", {"family": "poisson"}),
+        ("Poisson random slopes", "varying ~ x + (x | g)", {"family": "poisson"}),
         ("Normal random slopes", "y ~ x + (x | g)", {}),
     ]:
         small, large = (time_and_memory(formula, clusters, options) for clusters in (500, 5000))
