@@ -14,6 +14,7 @@ from rootstar.curve.point import Point
 from rootstar.curve.reason import Reason, Scores
 from rootstar.numerics import Array
 from rootstar.optimum.profile import NODES, PAST_USUAL_LIMITS, USUAL_NODES, Profile
+from rootstar.optimum.result import Status
 
 # The least and the greatest rate at which a score may rise with r. It is held, all but level, where r* turns round. In
 # a regular model the rate is about 1 or less, so twice that marks a spike where an information vanishes.
@@ -83,6 +84,8 @@ class ScoreCurves:
         profile, signs = self._profile, 1 - 2 * sides
         point = Point(profile.take(rows).afresh(), profile.at_nodes(rows, sides, nodes))
         scores, self._reasons[rows, sides, nodes] = self._method(point)
+        # An information that has vanished at infinity makes r* noise.
+        scores[(point.fits.status == Status.INFINITE) & ~point.profile.estimate.is_infinite] = np.nan
         self._roots[rows, sides, nodes], self._scores[rows, sides, nodes] = signs * point.root, signs * scores
         self._is_known[rows, sides, nodes] = True
 

@@ -14,7 +14,7 @@ from rootstar.models.families.links import Confined
 from rootstar.models.nonlinear.curves import LINEAR, Curves, amplitude_of, linear_names, periodic_names
 from rootstar.models.nonlinear.model import NonlinearRegression, Structure
 from rootstar.models.nonlinear.options import Named, read_named
-from rootstar.models.nonlinear.predictor import Entries, NonlinearPredictor
+from rootstar.models.nonlinear.predictor import CurveInput, NonlinearPredictor
 from rootstar.models.nonlinear.reading import elements
 from rootstar.models.nonlinear.start import (
     Scoring,
@@ -81,10 +81,10 @@ class _Builder:
             limits = np.column_stack([limits, np.outer([-np.inf, np.inf], np.ones(len(dispersion.names)))])
         first = 0 if linear is None else linear.design.shape[1]
         self.given = np.append(np.zeros(first), self.given)
-        blocks = {} if linear is None else {LINEAR: Entries(slice(0, first), linear.design)}
+        blocks = {} if linear is None else {LINEAR: CurveInput(slice(0, first), linear.design)}
         for name, part in designs.items():
             count, matrix = (1, None) if part is None else (len(part.names), part.matrix)
-            blocks[name], first = Entries(slice(first, first + count), matrix), first + count
+            blocks[name], first = CurveInput(slice(first, first + count), matrix), first + count
         curves = Curves(trees, {name: self.given[block.columns].mean() for name, block in blocks.items()}, columns)
         origin, scale = np.zeros(len(names)), np.ones(len(names))
         self.predictor = NonlinearPredictor(

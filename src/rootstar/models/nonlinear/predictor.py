@@ -16,7 +16,7 @@ from rootstar.numerics import Array
 from rootstar.numerics.symbolic import Derivatives
 
 
-class Entries(NamedTuple):
+class CurveInput(NamedTuple):
     """The entries of theta that make one variable of the curves: a single one, or the coefficients of a design."""
 
     columns: slice
@@ -33,7 +33,7 @@ class NonlinearPredictor:
     curves: Sequence[Derivatives]
     """The location, and then any curve for the family's first parameter: all of it if `modelled`, else an addition."""
     columns: Mapping[str, Array]
-    blocks: Mapping[str, Entries]
+    blocks: Mapping[str, CurveInput]
     """For each variable of the curves, in their order."""
     names: Sequence[str]
     linear: LinearPredictors | None
