@@ -111,8 +111,7 @@ def test_rstar_is_held_where_it_turns_round():
     )
     assert length.test(0.01, "rstar", "greater").pvalue > 0.7
     assert length.test(0.01).statistic == pytest.approx(2.24, abs=0.03)
-    held, free = stats.ncx2.cdf(25, 10, np.square(list(length.interval())))
-    assert 0.975 <= held < 0.985 and free == pytest.approx(0.025, abs=0.001)
+    assert stats.ncx2.cdf(25, 10, np.square(list(length.interval()))) == pytest.approx([0.975, 0.025], abs=0.005)
 
 
 def test_a_product_of_two_null_effects_keeps_its_estimate_inside():

@@ -21,6 +21,7 @@ from rootstar.optimum.profile import Profile
 _FEW_DF = 2
 # With this many cells in the design an interval takes a quarter of a second. Past it, the information is steady.
 _MOST_CELLS = 600
+# A location and a scale alone need only a quarter of these, since evenly spread points fill a plane quickly.
 _POINTS = 2**14
 # Of the proposal, whose tails must be heavier than the posterior's.
 _DF = 4
@@ -74,7 +75,9 @@ def _student_points(size: int) -> tuple[Array, Array]:
     ratio = 2.0
     for _ in range(50):
         ratio = (1 + ratio) ** (1 / (size + 2))
-    uniform = (0.5 + np.arange(1, _POINTS // 2 + 1)[:, None] * ratio ** -np.arange(1.0, size + 2)) % 1
+    uniform = (
+        0.5 + np.arange(1, _POINTS // (2 if size > 2 else 8) + 1)[:, None] * ratio ** -np.arange(1.0, size + 2)
+    ) % 1
     points = special.ndtri(uniform[:, 1:]) * np.sqrt(_DF / special.chdtri(_DF, uniform[:, :1]))
     points = np.stack([points, -points], 1).reshape(-1, size)
     return points, -(_DF + size) / 2 * np.log1p(np.vecdot(points, points) / _DF)
@@ -109,7 +112,7 @@ def _sample(model: Model, modes: Array, logliks: Array) -> tuple[Array, Array]:
     covariance += apart.T * np.exp((logliks - logliks[0]) / 2) @ apart
     centre, mean = fitted[:-1], np.append(np.zeros(size - 1), fitted[-1] + np.sqrt(covariance[-1, -1]))
     for stage in range(_ADAPTATIONS + 1):
-        count = _POINTS if stage == _ADAPTATIONS else _POINTS // 8
+        count = len(points) // (1 if stage == _ADAPTATIONS else 8)
         pivots = mean + (signs * points[:count]) @ np.linalg.cholesky(covariance).T
         sigma = np.exp(pivots[:, -1:])
         thetas = np.hstack([centre + sigma * pivots[:, :-1], pivots[:, -1:]])

@@ -13,12 +13,14 @@ import numpy as np
 from rootstar.curve.point import Point
 from rootstar.curve.reason import Reason, Scores
 from rootstar.numerics import Array
-from rootstar.optimum.profile import NODES, PAST_USUAL_LIMITS, USUAL_NODES, Profile
+from rootstar.optimum.profile import NODES, USUAL_NODES, Profile
 from rootstar.optimum.result import Status
 
 # The least and the greatest rate at which a score may rise with r. It is held, all but level, where r* turns round. In
 # a regular model the rate is about 1 or less, so twice that marks a spike where an information vanishes.
 _RATES = 0.01, 2.0
+# The score of 99% limits. Fits further out are dear, so a piece that ends beyond it asks for no node after it.
+_FAR = 2.576
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,8 @@ class ScoreCurves:
         self._reach(rows, sides, size)
         roots, scores = self._rising()
         roots, scores = roots[rows], scores[rows]
-        roots[..., 1:][np.fmax.accumulate(roots, 2)[..., :-1] > np.maximum(size, PAST_USUAL_LIMITS)[:, None, None]] = (
-            np.nan
-        )
+        is_last = (roots > size[:, None, None]) & (scores > _FAR)
+        roots[..., 1:][is_last[..., :-1]] = np.nan
         roots, scores = (np.hstack([-part[:, 1, ::-1], part[:, 0]]) for part in (roots, scores))
         nearest = np.nan_to_num(np.abs(self._roots[rows, sides] - size[:, None]), nan=np.inf).argmin(1)
         values = np.where(np.isfinite(root), monotone_cubic(roots, scores, root), root)
@@ -61,7 +62,7 @@ class ScoreCurves:
         )
 
     def _reach(self, rows: Array, sides: Array, size: Array) -> None:
-        """Until two nodes lie beyond each root, or its side has ended. Far fits are dear, so one serves out there."""
+        """Until two nodes lie beyond each root, or its side has ended. One that is `_FAR` serves alone."""
         is_alone = len(self._profile) == 1
         wanted, furthest = np.zeros_like(self._is_known), np.full(self._is_known.shape[:2], -1.0)
         wanted[..., : USUAL_NODES if is_alone else 2] = True
@@ -71,7 +72,9 @@ class ScoreCurves:
                 self._evaluate(*missing)
             is_alive, count = self._is_alive(), self._is_known.sum(2)
             is_beyond = is_alive & (self._roots > furthest[..., None])
-            is_short = (is_beyond.sum(2) < 2) & ~(is_beyond & (self._roots > PAST_USUAL_LIMITS)).any(2)
+            is_far = self._rising()[1] > _FAR
+            is_far = self._rising()[1] > _FAR
+            is_short = (is_beyond.sum(2) < 2) & ~(is_beyond[..., : is_far.shape[2]] & is_far).any(2)
             is_short &= is_alive.sum(2) == count
             if is_alone and is_short.all():
                 # A node at a time, so that not even its rounding depends on what was asked first.
@@ -129,7 +132,7 @@ def monotone_cubic(x: Array, y: Array, at: Array) -> Array:
     (x0, y0, s0), (x1, y1, s1) = ([part[rows, node] for part in (x, y, slopes)] for node in (left, right))
     share, secant = (at - x0) / (x1 - x0), (y1 - y0) / (x1 - x0)
     # A far piece has no node beyond it, and is a parabola.
-    s1 = np.where((x1 > PAST_USUAL_LIMITS) & (left < right), np.clip(2 * secant - s0, 0, 3 * secant), s1)
-    s0 = np.where((x0 < -PAST_USUAL_LIMITS) & (left < right), np.clip(2 * secant - s1, 0, 3 * secant), s0)
+    s1 = np.where((y1 > _FAR) & (left < right), np.clip(2 * secant - s0, 0, 3 * secant), s1)
+    s0 = np.where((y0 < -_FAR) & (left < right), np.clip(2 * secant - s1, 0, 3 * secant), s0)
     bend = share * (3 * secant - 2 * s0 - s1 + share * (s0 + s1 - 2 * secant))
     return y0 + (at - x0) * np.where(left == right, np.minimum(s0, 1), s0 + bend)

@@ -28,7 +28,7 @@ _FAR_OUT = 100
 NODES = 1.2 * np.sinh(0.25 + 0.4 * np.arange(14))
 # These reach past the usual limits of a parabola. Up to as many again are added, singly, while r is short of them.
 USUAL_NODES = 5
-PAST_USUAL_LIMITS = 3.0
+_PAST_USUAL_LIMITS = 3.0
 # With more rows than this, a profile is close to a parabola for several standard errors.
 MANY_ROWS = 300
 _SURVEY_TOLERANCE = 3e-3
@@ -152,7 +152,7 @@ class Profile:
                 thetas = np.where((fits.status == Status.CONVERGED)[:, None], fits.theta, np.nan)
                 table[rows, sides, nodes] = np.column_stack([positions, deviances, thetas])
             last = table[:, :, stage[-1]]
-            wanted = (last[..., 1] < PAST_USUAL_LIMITS**2) & (last[..., 0] != [self.interest.low, self.interest.high])
+            wanted = (last[..., 1] < _PAST_USUAL_LIMITS**2) & (last[..., 0] != [self.interest.low, self.interest.high])
         return table
 
     def at_nodes(self, rows: Array, sides: Array, nodes: Array) -> Array:
