@@ -127,6 +127,8 @@ def call_text(function: str, *arguments: object, **options: object) -> str:
 
 
 def _literal(value: object) -> str | None:
+    if type(value) is str:
+        return repr(value)
     if hasattr(value, "shape"):
         return None if value.shape else str(value)
     try:
