@@ -220,3 +220,14 @@ def test_a_mode_that_only_the_profile_finds_serves_tests_and_limits_alike():
     )
     slope = rs.fit("y ~ x + g", {"x": x, "y": y, "g": np.arange(20) % 2}, family="cauchy").infer("x")
     assert [slope.test(limit).pvalue for limit in slope.interval()] == pytest.approx([0.05, 0.05], abs=1e-4)
+
+
+def test_nearly_separated_data_mirror_their_limits():
+    x = np.array([-0.170273, -1.466199, 0.289645, 0.554977, 1.630623, 0.390074, -0.96683, -0.53307])
+    data = {"y": [2, 0, 1, 2, 2, 1, 0, 2], "g": list("abcabcab")}
+    plain, negated = (
+        rs.fit("y ~ x + g", data | {"x": sign * x}, family="binomial", trials=2).infer("x").interval()
+        for sign in (1, -1)
+    )
+    assert list(plain) == pytest.approx([-negated.upper, -negated.lower], rel=1e-4)
+    assert plain.method == "modified_rstar"

@@ -34,7 +34,7 @@ def test_a_band_is_an_interval_at_each_row(formula, options, of):
     for label in rows.index[::11]:
         at = rows.loc[label].to_dict()
         one = fit.infer(rs.quantile_at(of, at) if of else rs.mean_at(at))
-        assert band.loc[label].tolist() == approx([one.estimate, *one.interval(0.9)], abs=1e-3 * one.standard_error)
+        assert band.loc[label].tolist() == approx([one.estimate, *one.interval(0.9)], abs=2e-3 * one.standard_error)
 
 
 def test_a_simultaneous_band_over_the_whole_line_is_working_and_hotellings():

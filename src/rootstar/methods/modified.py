@@ -98,6 +98,8 @@ def _rough_maximum(profile: Profile) -> Array:
     falls = logliks < logliks[rows, best, None] - (0.1 if profile.interest.is_flat else 2)
     falls &= np.isfinite(logliks) | profile.interest.is_flat
     is_below = np.arange(len(_SEARCHED)) < best[:, None]
-    has_other = (np.diff(logliks) * np.where(is_below[:, :-1], 1, -1) < 0).any(1)
+    # A value that is lost to rounding, far out, is no sign of another maximum.
+    rises = np.diff(np.where(np.isfinite(logliks), logliks, np.nan))
+    has_other = (rises * np.where(is_below[:, :-1], 1, -1) < 0).any(1)
     is_clear = (falls & is_below).any(1) & (falls & ~is_below).any(1) & ~has_other
     return np.where(is_clear, positions[rows, best], np.nan)
