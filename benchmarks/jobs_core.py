@@ -31,7 +31,7 @@ def urine_jobs():
     complete = frame.dropna()
     X, y = np.column_stack([np.ones(len(complete)), complete.drop(columns="r")]), complete["r"].to_numpy()
     cond, wald = r_seconds(["cond"], URINE_IN_R, COND, 30), None
-    yield Row("Urine: fit and r* interval, from arrays", seconds(lambda: interval(X, y)), "R cond", cond, 20)
+    yield Row("Urine: fit and r* interval, from arrays", seconds(lambda: interval(X, y)), "R cond", cond, 25)
 
     ours = seconds(lambda: rs.fit(URINE, frame, family="binomial").infer("urea").interval())
     if HAS_STATSMODELS:

@@ -34,7 +34,7 @@ def small_jobs():
         ours = seconds(lambda: rs.fit(NUCLEAR, nuclear, family="student_t", df=4).infer("log(N)").interval())
         job = f"summary(cond(rsm({NUCLEAR}, student(4), nuclear), offset = log(N)))"
         theirs = r_seconds(["marg"], "data(nuclear)", job, 20)
-        yield Row("Nuclear plants: t regression, r* interval", ours, "R marg", theirs, 4)
+        yield Row("Nuclear plants: t regression, by integration", ours, "R marg", theirs, 2)
     if (plants := data_of("nlreg", "metsulfuron")) is None:
         print("Skipped metsulfuron, whose data come with R's nlreg.")
     else:

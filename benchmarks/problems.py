@@ -75,7 +75,8 @@ def _regression(kind, rng):
     responses, options = responses_of(kind, eta, rng)
     unit = rng.choice([1, 1, 1e-4, 1e5])
     terms = ["x", "x + g", "x + g + z"][rng.integers(2 if rows < 8 else 3)]
-    data, others = {"x": x * unit, "z": z, "g": g, **responses}, {"z": 0.5, "g": 1}
+    data = {"x": x * unit, "z": z, "g": g, **responses}
+    others = {name: value for name, value in (("z", 0.5), ("g", 1)) if name in terms}
     at = {"x": 2 * unit, **others}
     interests = ["x", "Intercept", f"exp({unit} * x)", "-Intercept / x", "<last>", "Intercept * x"]
     opaque = lambda p: math.atan(p["Intercept"] + unit * p["x"]), lambda p: p["Intercept"] + math.exp(unit * p["x"])
