@@ -39,7 +39,7 @@ def test_counts_are_simulated():
         pm.Poisson("y", pm.Uniform("rate", 0, 50), observed=COUNTS)
     fit = rs.from_pymc(model)
     family = rs.fit("y ~ 1", {"y": COUNTS}, family="poisson").infer("exp(Intercept)")
-    assert list(fit.infer("rate").interval()) == pytest.approx(list(family.interval()), abs=1e-5)
+    assert list(fit.infer("rate").interval()) == pytest.approx(list(family.interval(method="rstar")), abs=1e-5)
     assert "range of the prior" in str(fit)
 
 
