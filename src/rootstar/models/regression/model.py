@@ -30,6 +30,7 @@ from rootstar.models.regression.local import CountedLocal, Local
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, symbol
 from rootstar.numerics.linalg import rows_of
+from rootstar.numerics.spacing import spacing
 
 _BLOCK_CELLS = 2**17
 _MOST_ENUMERATED_ROWS = 2_000
@@ -350,8 +351,4 @@ def _spacing(column: Array) -> float | None:
     gaps = np.unique(column) - column.min()
     if gaps[-1] < 1e-9 * np.abs(column).max():
         return float(abs(column[0]))
-    for count in range(1, 1001):
-        multiples = gaps * count / gaps[-1]
-        if np.abs(multiples - np.rint(multiples)).max() < 1e-5:
-            return float(gaps[-1] / count)
-    return None
+    return spacing(gaps, 1000, tolerance=1e-5)
