@@ -1,5 +1,6 @@
 """A likelihood for the interest alone, chosen by name."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from rootstar.curve import adjusted
 from rootstar.curve.likelihood import LikelihoodCurve
-from rootstar.errors import InputError, check_choice, listed
+from rootstar.errors import InputError, NotAvailableError, check_choice, listed
 from rootstar.formula.design import Design
 from rootstar.methods.subject import Subject
 from rootstar.numerics import Array, differences, quietly
@@ -15,6 +16,17 @@ from rootstar.numerics import Array, differences, quietly
 KINDS = ("profile", "modified", "cox_reid", "integrated")
 
 
+@functools.singledispatch
+def nuisance_names(subject: Subject) -> tuple[str, ...]:
+    return tuple(name for name in subject.fitted.model.parameters.names if name != subject.name)
+
+
+@functools.singledispatch
+def plot_diagnostic(subject: Subject, nuisance: str | None, ax: Any) -> Any:
+    raise NotAvailableError("This plot shows MCMC draws, and a fit has none. Pass the sampler's to rs.from_draws.")
+
+
+@functools.singledispatch
 def likelihood(subject: Subject, design: Design | None, kind: str, nuisance: Any, prior: Any) -> LikelihoodCurve:
     check_choice("kind of likelihood", kind, KINDS)
     for option, value, owner in (("nuisance", nuisance, "cox_reid"), ("prior", prior, "integrated")):
