@@ -119,6 +119,20 @@ def test_terms_are_those_of_r(frame, terms, labels):
     assert [term.label for term in build_design(f"y ~ {terms}", frame).terms] == labels.split()
 
 
+@pytest.mark.parametrize(
+    ("terms", "names"),
+    [
+        ("x:z + b:z", "Intercept x:z b[T.q]:z"),
+        ("b:z + x:z", "Intercept b[p]:z b[q]:z x:z"),
+        ("x:flag + flag:b", "Intercept x:flag[False] x:flag[True] flag[False]:b[T.q] flag[True]:b[T.q]"),
+        ("0 + x:z + b:z", "x:z b[p]:z b[q]:z"),
+        ("0 + flag + x:z + b:z", "flag[False] flag[True] x:z b[T.q]:z"),
+    ],
+)
+def test_a_margin_within_an_earlier_term_counts_as_present_as_in_r(frame, terms, names):
+    assert build_design(f"y ~ {terms}", frame).names == tuple(names.split())
+
+
 def test_pi_and_pairwise_functions():
     design = build_design("~ 0 + sin(pi * x) + pmin(x, 1) + I(arctan(x) / pi)", {"x": [0.5, 1, 2.5]})
     assert_allclose(design.matrix[:2], [[1, 0.5, np.arctan(0.5) / np.pi], [0, 1, 0.25]], atol=1e-15)

@@ -118,7 +118,8 @@ class LinearTerms:
     def learn(cls, terms: Sequence[Term], frame: ModelFrame) -> LinearTerms:
         codings = {variable: _learn_coding(variable, frame) for variable in dict.fromkeys(itertools.chain(*terms))}
         _check_width(terms, codings, frame.size)
-        blocks = full_rank_blocks(terms, {variable for variable in codings if codings[variable].reduced is not None})
+        spanning = {variable for variable in codings if codings[variable].reduced is not None}
+        blocks = full_rank_blocks(terms, spanning, {variable for variable in spanning if codings[variable].levels})
         by_term = [[name for block in own for name in _block_names(block, codings)] for own in blocks]
         names = tuple(itertools.chain(*by_term))
         if repeated := [name for name, count in Counter(names).items() if count > 1]:

@@ -1,5 +1,6 @@
 """The algebra of terms (Wilkinson and Rogers, 1973) as R reads it, and which factors lose a level in each term."""
 
+import collections
 import itertools
 from collections.abc import Collection, Iterable, Sequence
 
@@ -135,15 +136,36 @@ def margins(term: Term, spanning: Collection[Variable]) -> list[Term]:
     return [_product(choice) for choice in itertools.product(*choices)]
 
 
-def full_rank_blocks(terms: Sequence[Term], spanning: Collection[Variable]) -> list[list[Block]]:
-    """Code each term by the margins that no earlier term spans, as patsy does."""
+def full_rank_blocks(
+    terms: Sequence[Term], spanning: Collection[Variable], factors: Collection[Variable]
+) -> list[list[Block]]:
+    """Code each term by the margins that it spans in R, less those that an earlier term spans, as patsy does.
+
+    R gives one of the `factors` contrasts if the rest of its term is within an earlier term, whether or not that term
+    spans it (Chambers and Hastie, 1992). Without an intercept, the first factor keeps all its levels regardless.
+    """
     spanned: set[frozenset[Variable]] = set()
-    coded = []
-    for term in terms:
-        new = [margin for margin in margins(term, spanning) if frozenset(margin) not in spanned]
+    holders: dict[Variable, set[int]] = collections.defaultdict(set)
+    coded, has_constant = [], False
+    for index, term in enumerate(terms):
+        whole = [
+            variable
+            for variable in term
+            if variable in spanning and not (has_constant and variable in factors and _is_held(term, variable, holders))
+        ]
+        new = [margin for margin in margins(term, whole) if frozenset(margin) not in spanned]
         spanned.update(map(frozenset, new))
         coded.append(_merged([tuple((variable, variable in spanning) for variable in margin) for margin in new]))
+        has_constant = has_constant or not term or any(variable in factors for variable in term)
+        for variable in term:
+            holders[variable].add(index)
     return coded
+
+
+def _is_held(term: Term, without: Variable, holders: dict[Variable, set[int]]) -> bool:
+    """Whether one term holds all the other variables of this one. `holders` numbers the terms that hold each."""
+    others = [holders[variable] for variable in term if variable != without]
+    return not others or bool(set.intersection(*others))
 
 
 def _merged(blocks: list[Block]) -> list[Block]:
