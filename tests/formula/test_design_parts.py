@@ -44,6 +44,18 @@ def test_groupings_from_names_and_arrays():
     assert [term.columns for term in design.terms] == [(index,) for index in range(7)]
 
 
+@pytest.mark.parametrize("strata", ["site", "site + week", "I(week > 1)", "week"])
+def test_new_rows_keep_the_codes_of_their_strata(strata):
+    data = {"y": [1, 2, 3, 4], "x": [1, 3, 2, 5], "site": list("baab"), "week": [1, 1, 2, 3]}
+    design = build_design("y ~ x", data, factors={"strata": strata})
+    new, own = design.at({name: column[:1:-1] for name, column in data.items()}).factors["strata"], design.factors
+    assert (new.levels, new.codes.tolist()) == (own["strata"].levels, own["strata"].codes[:1:-1].tolist())
+    assert not design.at({"x": 1}).factors
+    if "I(" not in strata:
+        with pytest.raises(InputError, match="has no level"):
+            design.at({"x": 1, "site": "c", "week": 7})
+
+
 def test_terms_know_their_columns():
     terms = build_design("y ~ C(s) + g * log(x)", DATA).terms
     assert [(term.label, term.factors, term.columns) for term in terms] == [

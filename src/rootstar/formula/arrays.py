@@ -53,8 +53,9 @@ class ArrayDesign(Design):
         matrix = np.column_stack(
             [fixed[name] if name in fixed else column_variable(name).numbers(new) for name in self.names]
         )
-        return type(self)(
-            "", (), matrix, self.names, None, {}, {}, None, {}, (), np.arange(new.size), (), _predictor=None
+        blank: dict[str, Any] = {"responses": (), "offset": None, "extras": {}, "notes": ()}
+        return dataclasses.replace(
+            self, matrix=matrix, rows=np.arange(new.size), factors=self._factors_at(table), **blank
         )
 
     def _constants(self) -> dict[str, float]:

@@ -13,7 +13,7 @@ from rootstar.data.columns import Categories, Values, tidy
 from rootstar.data.table import Table
 from rootstar.formula.frame import ModelFrame
 from rootstar.formula.linear import FixedTerm, LinearTerms
-from rootstar.formula.new_rows import FREE, NewRows, Schema
+from rootstar.formula.new_rows import FREE, NewRows, Schema, coded
 from rootstar.formula.options import (
     columns_in,
     read_expression,
@@ -75,6 +75,7 @@ class Design:
     """For each name in `mean` that differs by level, the levels' indicators and parameters, such as `ec50[A]`."""
     _predictor: PointPredictor = field(kw_only=True)
     _data: dict[str, Values] = field(kw_only=True, default_factory=dict)
+    _groupings: dict[str, tuple[Term, Schema]] = field(kw_only=True, default_factory=dict)
 
     @property
     def nobs(self) -> int:
@@ -97,6 +98,11 @@ class Design:
             name: np.array(values.levels, object)[values.codes] if isinstance(values, Categories) else values
             for name, values in self._data.items()
         }
+
+    @property
+    def factor_columns(self) -> dict[str, tuple[str, ...]]:
+        """The columns from which each of `factors` is made. One that was given as an array goes by its keyword."""
+        return {key: tuple(schema.columns) for key, (_, schema) in self._groupings.items()}
 
     @property
     def dates(self) -> tuple[str, ...]:
@@ -135,9 +141,11 @@ class Design:
     def at(self, rows: Any) -> Self:
         """The same predictors at new rows, from a frame or a dict, whose other columns are ignored.
 
-        There are no responses, extras or factors. Each row is a new group, and an offset given as an array is 0.
+        There are no responses or extras, and only those factors whose columns are given. Each row is a new group of
+        each random term, and an offset given as an array is 0.
         """
-        new = NewRows(rows if isinstance(rows, Table) else Table(rows), schema := self._predictor.schema)
+        table = rows if isinstance(rows, Table) else Table(rows)
+        new = NewRows(table, schema := self._predictor.schema)
         matrix, offset = self._predictor.arrays_at(new)
         others = {key: other._predictor.arrays_at(new) for key, other in self.predictors.items()}
         return replace(
@@ -151,10 +159,19 @@ class Design:
             rows=np.arange(new.size),
             notes=(),
             predictors={key: replace(self.predictors[key], matrix=X, offset=o) for key, (X, o) in others.items()},
-            factors={},
+            factors=self._factors_at(table),
             by={name: replace(by, matrix=by._predictor.arrays_at(new)[0]) for name, by in self.by.items()},
             _data={name: new.labels(name) if name in schema.declared else new[name] for name in schema.columns},
         )
+
+    def _factors_at(self, table: Table) -> dict[str, Categories]:
+        factors = {}
+        for key, (grouping, schema) in self._groupings.items():
+            if all(map(table.match, schema.columns)):
+                found = crossed_groups(grouping, NewRows(table, schema))
+                known = coded(":".join(schema.columns), list(found.levels), self.factors[key].levels)
+                factors[key] = replace(known, codes=known.codes[found.codes])
+        return factors
 
     def take(self, rows: Array) -> Self:
         """The rows at these positions, which may repeat. Levels and groups that lose every row are numbered out."""
@@ -283,7 +300,13 @@ def build_design(
         notes=tuple(frame.notes),
         _predictor=main._predictor,
         _data=_kept_data(frame, schema, main),
+        _groupings={key: (grouping, _schema_of(grouping, frame)) for key, grouping in groupings.items()},
     )
+
+
+def _schema_of(grouping: Term, frame: ModelFrame) -> Schema:
+    names = _columns(list(grouping), "name", "labels")
+    return Schema.of(frame, names, [name for name in names if name in frame.declared])
 
 
 def _columns(variables: list[Variable], *ops: str) -> tuple[str, ...]:

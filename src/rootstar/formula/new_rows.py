@@ -63,7 +63,7 @@ class NewRows(ModelFrame):
         if len(source) != self.size:
             raise InputError(f"{name!r} has {len(source):,} values, but another column has {self.size:,}.")
         if isinstance(like.values, Categories):
-            return _coded(name, list(source), like.values.levels)
+            return coded(name, list(source), like.values.levels)
         given = self._table.read(name, source)
         if isinstance(given.values, Categories) or given.missing.any() or given.is_date > like.is_date:
             kind = "dates, such as 2024-01-31" if like.is_date else "numbers"
@@ -75,7 +75,7 @@ class NewRows(ModelFrame):
         return given.values.astype(bool if like.values.dtype == bool else np.result_type(given.values, int))
 
 
-def _coded(name: str, cells: list[Any], levels: tuple[Any, ...]) -> Categories:
+def coded(name: str, cells: list[Any], levels: tuple[Any, ...]) -> Categories:
     exact = {level: code for code, level in enumerate(levels)}
 
     def code(cell: Any) -> int:
