@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +14,10 @@ from rootstar.model.likelihood import Likelihood
 from rootstar.model.parameters import Parameters
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node
+
+if TYPE_CHECKING:
+    from rootstar.formula.design import Design
+    from rootstar.model.observations import Observations
 
 # From theta (m, p) to phi (m, p) and its Jacobian (m, p, p). Either may have one row that serves for all.
 Canonical = Callable[[Array], tuple[Array, Array]]
@@ -79,6 +84,10 @@ class Model(Likelihood):
     @property
     def extended(self) -> Model | None:
         """The same model without its `bounds`, if the likelihood continues past them."""
+        return None
+
+    def observations(self, design: Design | None, theta: Array) -> Observations | None:
+        """The responses in their fitted laws at theta (p,), for the design that the model was built from."""
         return None
 
 
