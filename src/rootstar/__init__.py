@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rootstar.questions.targets import difference as difference
     from rootstar.questions.targets import effective_dose as effective_dose
     from rootstar.questions.targets import mean_at as mean_at
+    from rootstar.questions.targets import probability_at as probability_at
     from rootstar.questions.targets import quantile_at as quantile_at
     from rootstar.questions.targets import ratio as ratio
     from rootstar.questions.targets import survival_at as survival_at
@@ -60,6 +61,7 @@ _HOMES = {
     "mean_at": "questions.targets",
     "plan": "api.planning",
     "priors": "priors",
+    "probability_at": "questions.targets",
     "quantile_at": "questions.targets",
     "ratio": "questions.targets",
     "survival_at": "questions.targets",

@@ -34,7 +34,7 @@ def test_a_band_is_an_interval_at_each_row(formula, options, of):
     for label in rows.index[::11]:
         at = rows.loc[label].to_dict()
         one = fit.infer(rs.quantile_at(of, at) if of else rs.mean_at(at))
-        assert band.loc[label].tolist() == approx([one.estimate, *one.interval(0.9)], abs=2e-3 * one.standard_error)
+        assert band.loc[label].tolist() == approx([one.estimate, *one.interval(0.9)], abs=1e-3 * one.standard_error)
 
 
 def test_a_simultaneous_band_over_the_whole_line_is_working_and_hotellings():
@@ -120,3 +120,95 @@ def test_a_new_count_from_much_data_has_the_quantiles_of_its_law():
 def test_refusals(call, words):
     with pytest.raises(rs.InputError, match=words):
         call(rs.fit("y ~ x + g", DATA))
+
+
+GRADES = ["none", "mild", "severe"]
+
+
+def graded(counts, **options):
+    y = pd.Categorical(GRADES * (len(counts) // 3), GRADES, ordered=True)
+    data = {"y": y, "x": np.arange(len(counts)) // 3, "n": counts}
+    return rs.fit("y ~ x" if len(counts) > 3 else "y ~ 1", data, "ordinal", frequencies="n", **options)
+
+
+def test_each_category_of_one_group_has_the_limits_of_a_binomial():
+    table = graded([5, 12, 3]).predict({}, method="profile")
+    assert table["category"].tolist() == GRADES
+    for count, limits in zip([5, 12, 3], table.iloc[:, 1:].to_numpy()):
+        alone = rs.fit("y ~ 1", {"y": [count]}, "binomial", trials=20).predict(method="profile")
+        assert limits == approx(alone.iloc[0].to_numpy(), rel=1e-4)
+
+
+def test_a_middle_category_is_no_likelier_than_the_end_beside_it_allows():
+    table = graded([6, 3, 1, 3, 2, 5, 1, 2, 7]).predict({"x": -3}, method="profile").set_index("category")
+    assert table["estimate"].sum() == approx(1)
+    assert table.loc["mild", "lower"] < 1 - table.loc["none", "upper"]
+
+
+def test_a_new_ordinal_response_is_in_a_run_of_categories():
+    fit = graded([900, 95, 5, 100, 800, 100, 5, 95, 900])
+    table = fit.predict({"x": [0, 1, 2]}, "prediction")
+    assert table.to_numpy().tolist() == [["none", "none", "mild"], ["mild", "none", "severe"], ["severe", "mild", "severe"]]
+    assert fit.predict({"x": 1}, of=rs.mean_at())["estimate"].item() == approx(2)
+    with pytest.raises(rs.InputError, match="'none', 'mild', 'severe'"):
+        fit.predict({"x": 1}, of=rs.probability_at("fatal"))
+
+
+@pytest.mark.parametrize("seen", [0, 1, 7])
+def test_a_new_count_has_the_limits_of_the_mid_p_distribution(seen):
+    fit = rs.fit("y ~ offset(log(t))", {"y": [seen], "t": [1]}, "poisson")
+    counts = np.arange(400)
+    cdf = sum(stats.nbinom.cdf(counts, shape, 1 / 6) if shape else 1 for shape in (seen, seen + 1)) / 2
+    limits = fit.predict({"t": 5}, "prediction").iloc[0, 1:]
+    assert limits.tolist() == np.searchsorted(cdf, [0.025, 0.975]).tolist()
+
+
+def test_an_arm_with_no_failures_has_only_a_lower_limit():
+    data = {"t": [9, 9, 9, 2, 5, 4], "arm": list("aaabbb"), "failed": [0, 0, 0, 1, 1, 1]}
+    table = rs.fit("t ~ arm", data, "exponential", event="failed").predict({"arm": ["a", "b"]}, "prediction")
+    assert 0 < table["lower"][0] < table["upper"][0] == np.inf
+    assert table.iloc[1, 1:].tolist() == approx(11 / 3 * stats.f.ppf([0.025, 0.975], 2, 6), rel=0.1)
+
+
+def test_matched_pairs_predict_as_their_discordant_ones_do():
+    exposed = np.array([[1, 0]] * 9 + [[0, 1]] * 4 + [[1, 1]] * 3).ravel()
+    fit = rs.fit("case ~ x", {"case": [1, 0] * 16, "x": exposed, "set": np.arange(32) // 2}, "binomial", strata="set")
+    alone, pair = rs.fit("y ~ 1", {"y": [9]}, "binomial", trials=13), {"x": [1, 0]}
+    assert fit.predict(pair).iloc[0].tolist() == approx(alone.predict().iloc[0].tolist(), rel=1e-4)
+    assert fit.predict().iloc[-1].tolist() == [0.5] * 3
+    assert fit.predict(pair, "prediction", trials=30).iloc[0].tolist() == approx(
+        alone.predict({}, "prediction", trials=30).iloc[0].tolist()
+    )
+    sets = fit.predict({"x": [1, 0, 1, 0, 0], "set": [50, 50, 51, 51, 51]})
+    assert sets["estimate"].tolist() == approx([9 / 13, 4 / 13, 9 / 17, 4 / 17, 4 / 17])
+    with pytest.raises(rs.InputError, match="alone in its stratum"):
+        fit.predict({"x": 1})
+
+
+def lifetimes(p, data):
+    return stats.weibull_min(1 / p["sigma"], scale=np.exp(p["a"] + p["b"] * data["x"]))
+
+
+def test_a_written_distribution_predicts_as_the_built_in_family_does():
+    start, bounds, new = {"a": 0, "b": 0, "sigma": 1}, {"sigma": (0, None)}, {"x": [2, 12, 2]}
+    own = rs.fit_distribution(lifetimes, DATA["life"], start, bounds, data=DATA)
+    built_in = rs.fit("life ~ x", DATA, "weibull")
+    for of in None, rs.quantile_at(0.1), rs.survival_at(3):
+        assert own.predict(new, of=of).to_numpy() == approx(built_in.predict(new, of=of).to_numpy(), rel=1e-3)
+    assert own.predict(new, "prediction").to_numpy() == approx(built_in.predict(new, "prediction").to_numpy(), rel=0.05)
+    with pytest.raises(rs.InputError, match="asked for 'x'"):
+        own.predict({"z": 1})
+
+
+def test_a_likelihood_with_no_simulator_predicts_what_a_function_describes():
+    fit = rs.fit_likelihood(
+        lambda p, y: -p["s"] - ((y - p["a"] - p["b"] * X) * np.exp(-p["s"])) ** 2 / 2,
+        DATA["y"],
+        {"a": 0, "b": 0, "s": 0},
+    )
+    line = fit.predict(lambda p: p["b"] * np.array([0, 2])).to_numpy()
+    assert line == approx(np.outer([0, 2], [fit.params["b"], *fit.infer("b").interval()]))
+    limits = fit.predict(lambda p: stats.norm(p["a"] + 12 * p["b"], np.exp(p["s"])), "prediction").iloc[0, 1:]
+    assert limits.tolist() == approx(students(DATA["y"], X, 12), abs=0.06)
+    with pytest.raises(rs.NotAvailableError, match="function of p"):
+        fit.predict()

@@ -260,11 +260,13 @@ class Fit(Tabular):
 
         Args:
             rows: A frame or a dict of columns, in which a single value stands for every row. By default, the data.
+                Or a function of `p` that returns the SciPy distribution of some new responses, or a number for each.
             interval: `"confidence"` for limits on the mean, or `"prediction"` for limits on a new response. With
                 random effects that is in a new cluster, and in a meta-analysis it is a new study's true effect.
             level: Of the limits.
             method: For confidence limits, as for `Inference.interval`.
-            of: Instead of the mean, `rs.quantile_at(probability)` or `rs.survival_at(time)`.
+            of: Instead of the mean, `rs.quantile_at(probability)` or `rs.survival_at(time)`. An ordinal fit gives the
+                probability of each category, unless this is `rs.mean_at()` or `rs.probability_at(category)`.
             simultaneous: Make the confidence limits hold for all the rows at once.
             trials: For a new binomial response, their number, if the data do not all have the same.
         """

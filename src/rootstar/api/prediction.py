@@ -10,7 +10,9 @@ import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError, check_choice, check_level
 from rootstar.formula.design import Design
-from rootstar.methods.subject import method_named
+from rootstar.interest.base import Interest
+from rootstar.methods.subject import Subject, method_named
+from rootstar.model.base import Prediction
 from rootstar.numerics import Array, quietly
 from rootstar.optimum.estimate import Estimate
 from rootstar.questions.band import Band
@@ -23,18 +25,38 @@ from rootstar.text import Field, Tabular
 class Predictions(Tabular):
     title: str
     labels: Sequence[Any]
-    rows: Design
+    rows: Design | None
     values: Array
-    """The estimate, the lower limit and the upper limit in each row."""
+    """The estimate, the lower limit and the upper limit in each row, or for each of `categories` in each."""
+    categories: Sequence[Any] = ()
     notes: tuple[str, ...] = ()
     has_columns: bool = False
     """Whether the table repeats the columns of the rows."""
 
     def fields(self) -> list[Field]:
-        names = "estimate", "lower", "upper"
-        shown = self.rows.data.items() if self.has_columns else ()
-        given = [Field(f"{name} given" if name in (*names, "row") else name, x.tolist(), name) for name, x in shown]
-        return [Field("row", self.labels, "row"), *given, *map(Field, names, self.values.T.tolist(), names)]
+        names, taken = ("estimate", "lower", "upper"), ("row", "category")
+        shown = self.rows.data.items() if self.has_columns and self.rows else ()
+        given = [Field(f"{name} given" if name in (*names, *taken) else name, x.tolist(), name) for name, x in shown]
+        fields = [Field("row", self.labels, "row"), *given]
+        if self.categories:
+            fields = [own._replace(values=[x for x in own.values for _ in self.categories]) for own in fields]
+            fields.append(Field("category", [*self.categories] * len(self.labels), "category"))
+        return [*fields, *map(Field, names, self.values.T.tolist(), names)]
+
+
+@dataclass(frozen=True)
+class _Asked:
+    fitted: Estimate
+    is_response: bool
+    level: float
+    method: str
+    of: Feature | None
+    simultaneous: bool
+    trials: Any
+
+    def title(self, what: str) -> str:
+        kind = "prediction limits for" if self.is_response else "confidence limits for the"
+        return f"{100 * self.level:g}% {'simultaneous ' * self.simultaneous}{kind} {what}"
 
 
 def predict(
@@ -51,40 +73,113 @@ def predict(
     check_choice("interval", interval, ("confidence", "prediction"))
     check_level(level)
     method_named(method)
-    if design is None:
-        raise NotAvailableError(
-            "A model that you wrote yourself has no columns to predict from. Give summary() a function of p for each "
-            "row, as interests=."
-        )
     if of is not None and not (isinstance(of, Feature) and of.kind != "dose" and not of.values):
-        raise InputError(f"of= takes rs.quantile_at(probability) or rs.survival_at(time), with no values, not {of!r}.")
-    new, feature = design if rows is None else design.at(rows), of or Feature("mean", {})
+        raise InputError(
+            "of= takes rs.mean_at(), rs.quantile_at(probability), rs.survival_at(time) or rs.probability_at(category), "
+            f"with no values, not {of!r}."
+        )
+    if interval == "prediction" and (of is not None or simultaneous or method != "auto"):
+        raise InputError('method=, of= and simultaneous= belong to interval="confidence".')
+    if interval == "confidence" and trials is not None:
+        raise InputError('trials= belongs to interval="prediction". Confidence limits are for a probability.')
+    asked = _Asked(fitted, interval == "prediction", level, method, of, simultaneous, trials)
+    own = fitted.model.prediction or Prediction(lambda row: None)
     with quietly():
-        if interval == "prediction":
-            if of is not None or simultaneous or method != "auto":
-                raise InputError('method=, of= and simultaneous= belong to interval="confidence".')
+        if design is None or callable(rows):
+            values, what = _written(asked, own, rows)
+            return Predictions(asked.title(what), _labels(rows, len(values)), None, values)
+        new, categories = design if rows is None else design.at(rows, new_groups=own.within is not None), []
+        if own.within is not None:
+            values, what = _within(asked, new, own.within)
+        elif asked.is_response:
             values, what = _new_responses(fitted, new, _trials(design, new, trials), level), "a new response"
-        elif trials is not None:
-            raise InputError('trials= belongs to interval="prediction". Confidence limits are for a probability.')
+        elif own.categories and of is None:
+            categories, what = list(own.categories), "probability of each category"
+            values = _bands(asked, new, [Feature("probability", {}, category=each) for each in categories])
         else:
-            values, what = _band(fitted, new, feature, level, method, simultaneous), f"the {feature.name}"
-    labels = design.rows if rows is None else rows.index if hasattr(rows, "iloc") else np.arange(new.nobs)
-    title = f"{100 * level:g}% {'simultaneous ' * simultaneous}{interval} limits for {what}"
-    return Predictions(title, labels.tolist(), new, values)
+            feature = of or Feature("mean", {})
+            values, what = _bands(asked, new, [feature]), feature.name
+    labels = design.rows.tolist() if rows is None else _labels(rows, new.nobs)
+    return Predictions(asked.title(what), labels, new, values, categories)
 
 
-def _band(fitted: Estimate, rows: Design, feature: Feature, level: float, method: str, simultaneous: bool) -> Array:
-    firsts, kinds = distinct_rows(rows)
+def _labels(rows: Any, count: int) -> list[Any]:
+    return rows.index.tolist() if hasattr(rows, "iloc") else list(range(count))
+
+
+def _bands(asked: _Asked, rows: Design, features: Sequence[Feature]) -> Array:
+    """Each row's features come together."""
+    (firsts, kinds), fitted, level = distinct_rows(rows), asked.fitted, asked.level
     distinct = rows.take(firsts)
-    band = Band(f"the {feature.name}", feature.in_any_row(distinct, fitted), distinct, fitted, method)
-    if simultaneous and len(free := np.flatnonzero(~band.is_known)) > 1:
-        from rootstar.methods.joint_limits import Largest, shared_df
+    bands = [Band(f"the {x.name}", x.in_any_row(distinct, fitted), distinct, fitted, asked.method) for x in features]
+    if asked.simultaneous:
+        free = [(band, row) for band in bands for row in np.flatnonzero(~band.is_known).tolist()]
+        if len(free) > 1:
+            from rootstar.methods.joint_limits import Largest, shared_df
 
-        # The rows share one variance, so a few of them show its degrees of freedom.
-        few = np.unique(free[[0, len(free) // 2, -1]])
-        df = shared_df([band.subject(row) for row in few.tolist()], fitted, band.gradients[few], method)
-        level = Largest.of(fitted, band.gradients[free], df).single_level(level)
-    return band.limits(level)[kinds]
+            # The rows share one variance, so a few of them show its degrees of freedom.
+            gradients, few = (
+                np.array([band.gradients[row] for band, row in free]),
+                [*{0, len(free) // 2, len(free) - 1}],
+            )
+            subjects = [band.subject(row) for band, row in map(free.__getitem__, few)]
+            df = shared_df(subjects, fitted, gradients[few], asked.method)
+            level = Largest.of(fitted, gradients, df).single_level(level)
+    return np.stack([band.limits(level)[kinds] for band in bands], 1).reshape(-1, 3)
+
+
+def _each(asked: _Asked, interests: Sequence[Interest]) -> Array:
+    """The estimate and the limits of each. One that no parameter moves is known."""
+    start, level = asked.fitted.finite_start[0], asked.level
+    table = np.array([each.value_at(each.position(start)) for each in interests]).repeat(3, 1)
+    free = {row: Subject(asked.fitted, each) for row, each in enumerate(interests) if each.core(start)[1].any()}
+    if asked.simultaneous and len(free) > 1:
+        from rootstar.methods.joint_limits import largest_of
+
+        level = largest_of([*free.values()], asked.method).single_level(level)
+    for row, subject in free.items():
+        table[row] = subject.estimate_and_error()[0], *subject.interval(level, asked.method)
+    return table
+
+
+def _written(asked: _Asked, own: Prediction, rows: Any) -> tuple[Array, str]:
+    from rootstar.questions.new_response import limits_of
+    from rootstar.questions.written import Written
+
+    if not callable(rows) and own.distribution is None:
+        raise NotAvailableError(
+            "A likelihood does not say what its response or its covariates are. Give predict a function of p that "
+            'returns the distribution of the new responses, as in lambda p: stats.poisson(p["rate"] * hours), or for '
+            "confidence limits a number for each row."
+        )
+    law = Written(asked.fitted, rows if callable(rows) or own.distribution is None else own.distribution(rows))
+    if not law.is_distribution and (asked.is_response or asked.of is not None):
+        raise InputError('For interval="prediction" or of=, the function must return a SciPy distribution.')
+    if asked.trials is not None or (asked.of is not None and asked.of.kind == "probability"):
+        raise InputError("trials= and rs.probability_at are for built-in families. Put them in your function of p.")
+    if asked.is_response:
+        return np.column_stack([law.centres(), limits_of([law], asked.level)]), "a new response"
+    feature = asked.of or Feature("mean", {})
+    interests, kinds = law.interests(feature.kind, feature.number)
+    return _each(asked, interests)[kinds], feature.name if law.is_distribution else "function"
+
+
+def _within(asked: _Asked, rows: Design, key: str) -> tuple[Array, str]:
+    from rootstar.questions.new_response import limits_of
+    from rootstar.questions.shares import InStratum, shares
+
+    if asked.of is not None:
+        raise NotAvailableError(
+            f"{key}= leaves the level of each stratum unknown, so there is no {asked.of.name}. Leave out of=, for "
+            "each row's share of its stratum, or write the strata as a factor or a random term."
+        )
+    interests = list(shares(asked.fitted, rows, key))
+    if not asked.is_response:
+        return _each(asked, interests), "chance that a stratum's one event is in this row"
+    events = _checked_trials(1 if asked.trials is None else asked.trials, rows.nobs)
+    estimates = [each.value_at(each.position(asked.fitted.best.theta))[0] for each in interests]
+    limits = limits_of((InStratum(asked.fitted, *pair) for pair in zip(interests, events)), asked.level)
+    return np.column_stack([events * estimates, limits]), "how many of a stratum's events are in this row"
 
 
 def _trials(design: Design, new: Design, trials: Any) -> Array:
@@ -93,8 +188,12 @@ def _trials(design: Design, new: Design, trials: Any) -> Array:
         raise InputError("The rows of the data have different numbers of trials. Give that of the new ones as trials=.")
     if trials is None:
         return own if new is design else np.full(new.nobs, own[0])
+    return _checked_trials(trials, new.nobs)
+
+
+def _checked_trials(trials: Any, rows: int) -> Array:
     try:
-        counts = np.broadcast_to(np.asarray(trials, dtype=float), new.nobs)
+        counts = np.broadcast_to(np.asarray(trials, dtype=float), rows)
     except (TypeError, ValueError):
         counts = np.zeros(1)
     if not ((counts >= 1) & (counts % 1 == 0)).all():
@@ -103,19 +202,26 @@ def _trials(design: Design, new: Design, trials: Any) -> Array:
 
 
 def _new_responses(fitted: Estimate, rows: Design, trials: Array, level: float) -> Array:
-    """The estimate is the mean, or the median where the tails are too heavy for one."""
+    """The estimate is the mean, or the median of categories and where the tails are too heavy for a mean."""
+    from rootstar.questions.laws import InRow
     from rootstar.questions.new_response import check_predictable, prediction_limits
 
     check_predictable(fitted)
     _, firsts, kinds = np.unique(distinct_rows(rows)[1] + 1j * trials, return_index=True, return_inverse=True)
-    distinct, trials = rows.take(firsts), trials[firsts]
+    distinct, trials, own = rows.take(firsts), trials[firsts], fitted.model.prediction
     try:
         centre = mean = Feature("mean", {}).in_any_row(distinct, fitted)
     except NotAvailableError:
         centre, mean = Feature("quantile", {}, 0.5).in_any_row(distinct, fitted), None
-    estimates, _ = OverRows(centre, distinct, fitted.model.parameters).each(fitted.best.theta[0])
-    if fitted.model.parameters.aliases is not None:
+    estimates = OverRows(centre, distinct, fitted.model.parameters).each(fitted.best.theta[0])[0]
+    if fitted.model.parameters.aliases is not None or fitted.is_infinite[0]:
+        # This also refuses a row that the data do not identify.
         band = Band("the mean", centre, distinct, fitted, "auto")
-        for row in range(distinct.nobs):
-            band.subject(row)  # to refuse a row that the data do not identify
-    return np.column_stack([estimates * trials, prediction_limits(fitted, distinct, mean, trials, level)])[kinds]
+        estimates = np.array([band.subject(row).estimate_and_error()[0] for row in range(distinct.nobs)], float)
+    limits = prediction_limits(fitted, distinct, mean, trials, level)
+    if own is None or not own.categories:
+        return np.column_stack([estimates * trials, limits])[kinds]
+    ranks = np.arange(len(own.categories))[:, None, None]
+    laws = (InRow(fitted, distinct, own, row, 1).at(fitted.best.theta) for row in range(distinct.nobs))
+    medians = [np.count_nonzero(cdf(ranks) < 0.5) for cdf in laws]
+    return np.array([*own.categories], object)[np.column_stack([medians, limits]).astype(int)][kinds]

@@ -8,10 +8,11 @@ import numpy as np
 from rootstar.api.fit import Fit
 from rootstar.models.user.base import UserModel
 from rootstar.models.user.build import Bounds, distribution_model, likelihood_model
+from rootstar.models.user.covariates import WithColumns
 
 
 def fit_distribution(
-    build: Callable[[dict[str, Any]], Any], y: Any, start: Mapping[str, Any], bounds: Bounds | None = None
+    build: Callable[..., Any], y: Any, start: Mapping[str, Any], bounds: Bounds | None = None, *, data: Any = None
 ) -> Fit:
     """Fit a model whose responses are independent draws from a SciPy distribution.
 
@@ -21,8 +22,10 @@ def fit_distribution(
         y: The responses.
         start: A rough value, or an array of them, for each parameter.
         bounds: `(low, high)` for any parameter or entry, with None for no bound. An estimate may lie on a bound.
+        data: The covariates, as a frame or a dict. `build` then takes them too, as a dict of arrays, and `predict`
+            takes new rows.
     """
-    return _fitted(distribution_model(build, y, start, bounds))
+    return _fitted(distribution_model(build if data is None else WithColumns.of(build, data), y, start, bounds))
 
 
 def fit_likelihood(

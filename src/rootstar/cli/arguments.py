@@ -140,8 +140,10 @@ def _add_where(group: Any, meaning: str) -> None:
 
 def _add_features(group: Any) -> None:
     asked: dict[str, Any] = {"action": _InOrder, "dest": "asked"}
+    group.add_argument("--mean", nargs=0, help="the mean response", **asked)
     group.add_argument("--quantile", type=float, metavar="P", help="a quantile: 0.1 for the B10 life", **asked)
     group.add_argument("--survival", type=float, metavar="TIME", help="the chance of lasting that long", **asked)
+    group.add_argument("--probability", metavar="CATEGORY", help="the chance of one ordinal category", **asked)
 
 
 def _add_interest(parser: argparse.ArgumentParser) -> None:
@@ -149,7 +151,6 @@ def _add_interest(parser: argparse.ArgumentParser) -> None:
     asked: dict[str, Any] = {"action": _InOrder, "dest": "asked"}
     meaning = 'a parameter, or an expression such as "-Intercept / dose"'
     group.add_argument("--interest", metavar="EXPRESSION", help=meaning, **asked)
-    group.add_argument("--mean", nargs=0, help="the mean response", **asked)
     _add_features(group)
     group.add_argument("--effective-dose", nargs=2, metavar=("MEAN", "COLUMN"), help="0.5 dose, for the ED50", **asked)
     group.add_argument(

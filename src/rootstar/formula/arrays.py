@@ -41,7 +41,7 @@ class ArrayDesign(Design):
     def levels(self) -> dict[str, tuple[Any, ...]]:
         return {}
 
-    def at(self, rows: Any) -> Self:
+    def at(self, rows: Any, new_groups: bool = False) -> Self:
         """`rows` has the columns by name, or is a matrix like X."""
         if not (isinstance(rows, Mapping) or hasattr(rows, "columns") or getattr(rows, "dtype", np.dtype(float)).names):
             if (matrix := _matrix(rows)).shape[1] != len(self.names):
@@ -55,7 +55,7 @@ class ArrayDesign(Design):
         )
         blank: dict[str, Any] = {"responses": (), "offset": None, "extras": {}, "notes": ()}
         return dataclasses.replace(
-            self, matrix=matrix, rows=np.arange(new.size), factors=self._factors_at(table), **blank
+            self, matrix=matrix, rows=np.arange(new.size), factors=self._factors_at(table, new_groups), **blank
         )
 
     def _constants(self) -> dict[str, float]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from rootstar.data.columns import Categories, Values, tidy
 from rootstar.data.table import Table
+from rootstar.errors import InputError
 from rootstar.formula.frame import ModelFrame
 from rootstar.formula.linear import FixedTerm, LinearTerms
 from rootstar.formula.new_rows import FREE, NewRows, Schema, coded
@@ -138,11 +139,11 @@ class Design:
         split = {name: by._predictor.linear_at(values, None) for name, by in self.by.items() if name in self.mean.names}
         return self._predictor.expression_at(self.mean.substitute(split), values, free)
 
-    def at(self, rows: Any) -> Self:
+    def at(self, rows: Any, new_groups: bool = False) -> Self:
         """The same predictors at new rows, from a frame or a dict, whose other columns are ignored.
 
-        There are no responses or extras, and only those factors whose columns are given. Each row is a new group of
-        each random term, and an offset given as an array is 0.
+        There are no responses or extras, and only those factors whose columns are given, with the levels that they
+        had unless `new_groups`. Each row is a new group of each random term, and an offset given as an array is 0.
         """
         table = rows if isinstance(rows, Table) else Table(rows)
         new = NewRows(table, schema := self._predictor.schema)
@@ -159,15 +160,22 @@ class Design:
             rows=np.arange(new.size),
             notes=(),
             predictors={key: replace(self.predictors[key], matrix=X, offset=o) for key, (X, o) in others.items()},
-            factors=self._factors_at(table),
+            factors=self._factors_at(table, new_groups),
             by={name: replace(by, matrix=by._predictor.arrays_at(new)[0]) for name, by in self.by.items()},
             _data={name: new.labels(name) if name in schema.declared else new[name] for name in schema.columns},
         )
 
-    def _factors_at(self, table: Table) -> dict[str, Categories]:
+    def _factors_at(self, table: Table, new_groups: bool) -> dict[str, Categories]:
         factors = {}
         for key, (grouping, schema) in self._groupings.items():
-            if all(map(table.match, schema.columns)):
+            if not all(map(table.match, schema.columns)):
+                continue
+            if new_groups:
+                frame = ModelFrame(table, (), schema.columns, schema.declared, {})
+                if gaps := [name for name, column in frame.columns.items() if column.missing.any()]:
+                    raise InputError(f"{gaps[0]!r} is missing in some of the new rows. Give it for all or for none.")
+                factors[key] = crossed_groups(grouping, frame)
+            else:
                 found = crossed_groups(grouping, NewRows(table, schema))
                 known = coded(":".join(schema.columns), list(found.levels), self.factors[key].levels)
                 factors[key] = replace(known, codes=known.codes[found.codes])

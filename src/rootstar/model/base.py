@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -193,6 +193,12 @@ class Prediction:
     """Of a new cluster or study about the mean predictor, given one row of each random term's matrix.
 
     With no `cdf` the response is normal, and this includes any residual variance."""
+    categories: Mapping[Any, float] = field(default_factory=dict)
+    """Those of an ordered response, each with what it counts as in `mean` and `survival`."""
+    within: str | None = None
+    """The factor of the design, if the likelihood is given the total of each of its levels."""
+    distribution: Callable[[Any], Callable[[dict[str, Any]], Any]] | None = None
+    """For a model with no design: from new rows, or None for its own, to their distribution as a function of p."""
 
 
 def sampling_of(model: Model) -> Sampling:

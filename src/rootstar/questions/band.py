@@ -91,6 +91,7 @@ class Band:
         places = np.concatenate([[0], np.cumsum(turns + 1e-9)])
         places = 2 * places / places[-1] - 1
         count, foretold = _FIRST_NODES, np.full((len(line), 2), np.nan)
+        errors = np.diff(self._from_offsets(line, np.array([[-1e-3, 1e-3]]))[:, 1:]) / 2e-3
         while 2 * count < len(line):
             ideal = -np.cos(np.linspace(0, np.pi, count))
             nodes = np.unique(np.rint(np.interp(ideal, places, np.arange(len(line)))).astype(int))
@@ -98,9 +99,12 @@ class Band:
             cores = self._scale.inverse(table[rows, 1:])[:, :: self._scale.direction]
             if not np.isfinite(offsets := (cores - self._cores[rows, None]) / self._errors[rows, None]).all():
                 return
-            is_close = np.abs(offsets - foretold[nodes]).max() < _TOLERANCE and len(nodes) > count * 2 / 3
             series = np.linalg.lstsq(np.polynomial.chebyshev.chebvander(places[nodes], len(nodes) - 1), offsets)[0]
-            foretold, count = np.polynomial.chebyshev.chebval(places, series).T, 2 * count - 1
+            last, foretold = foretold, np.polynomial.chebyshev.chebval(places, series).T
+            # On the scale of the answer, which can stretch far more at a limit than at the estimate.
+            changes = self._from_offsets(line, foretold) - self._from_offsets(line, last)
+            is_close = (np.abs(changes) <= _TOLERANCE * errors).all() and len(nodes) > count * 2 / 3
+            count = 2 * count - 1
             if is_close:
                 rest = np.isnan(table[line, 1])
                 filled = self._from_offsets(line[rest], foretold[rest])

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from rootstar.curve.point import Point
 from rootstar.errors import NotAvailableError
 from rootstar.formula.design import Design
+from rootstar.interest.base import Interest
 from rootstar.interest.build import build_interest
 from rootstar.methods.joint import residual_df
 from rootstar.methods.joint_simulation import no_interest
@@ -19,35 +20,31 @@ from rootstar.model.base import Prediction, sampling_of
 from rootstar.model.parameters import Role
 from rootstar.numerics import Array, special
 from rootstar.numerics.bisection import bisect
-from rootstar.numerics.expression import Node, number, symbol
+from rootstar.numerics.expression import Node
 from rootstar.numerics.linalg import positive_inverse
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.profile import Profile
 from rootstar.optimum.result import Status
-from rootstar.questions.rows import OverRows, any_row, at_row
+from rootstar.questions.laws import Cdf, InRow, Law, variance_in
+from rootstar.questions.rows import OverRows
 from rootstar.simulation.samples import Samples
 from rootstar.simulation.workers import run
 
 # As many refits as take about a second, within these limits.
 _FEWEST, _MOST, _EVALUATIONS = 500, 8_000, 10
 _SEED = 0
-_VARIANCES = 48
-_EFFECTS = 21
-_EFFECT = "`effect`"
-Cdf = Callable[[Array], Array]
+_VALUES = 48
+# On the scale of a log odds or a log rate, a chance that is this far from another is 0 or 1 beside it.
+_FAR = 15.0
+_LARGEST_COUNT = 1e15
 
 
 def check_predictable(fitted: Estimate) -> None:
-    model, prediction = fitted.model, fitted.model.prediction
-    if prediction is None or not (prediction.cdf or prediction.variance or (model.exact and model.exact.residual_df)):
+    model, own = fitted.model, fitted.model.prediction
+    if own is None or not (own.cdf or own.variance or own.categories or (model.exact and model.exact.residual_df)):
         raise NotAvailableError(
-            f"This model ({model.description}) does not give the distribution of a new response. "
-            'Use interval="confidence".'
-        )
-    if fitted.is_infinite[0]:
-        raise NotAvailableError(
-            "The estimate is infinite (separation, or no events), so there is no fitted distribution to predict from. "
-            'Use interval="confidence", or a simpler model.'
+            f"This model ({model.description}) does not give the distribution of a new response. Give predict a "
+            'function of p that returns it, or use interval="confidence".'
         )
 
 
@@ -55,7 +52,7 @@ def prediction_limits(fitted: Estimate, rows: Design, mean: Node | None, trials:
     """(rows, 2). `mean` is made from `any_row`."""
     model, prediction, tails = fitted.model, fitted.model.prediction, np.array([1 - level, 1 + level]) / 2
     assert prediction is not None
-    if mean is not None:
+    if mean is not None and not model.is_discrete:
         over_rows = OverRows(mean, rows, model.parameters)
         centres, gradients = over_rows.each(fitted.best.theta[0])
         if (df := residual_df(model, gradients)) is not None:
@@ -65,16 +62,20 @@ def prediction_limits(fitted: Estimate, rows: Design, mean: Node | None, trials:
             return centres[:, None] + np.sqrt(variances)[:, None] * special.stdtrit(df, tails)
         if prediction.cdf is None:
             return _normal(fitted, rows, prediction, over_rows, tails)
-    refits = _refits(fitted)
-    laws = (_Law(fitted, rows, prediction, row, trials[row]) for row in range(rows.nobs))
-    return np.array(
-        [(_counts if model.is_discrete else _calibrated)(law, fitted.best.theta, refits, tails) for law in laws]
-    )
+    return limits_of((InRow(fitted, rows, prediction, row, trials[row]) for row in range(rows.nobs)), level)
 
 
-def _variance(prediction: Prediction, rows: Design, row: int) -> Node:
-    assert prediction.variance is not None
-    return prediction.variance([term.matrix[row] for term in rows.random])
+def limits_of(laws: Iterable[Law], level: float) -> Array:
+    """For each row of some laws of one fit. Refits serve all rows at once, so they are used where they can be."""
+    tails, limits, refits = np.array([[1 - level], [1 + level]]) / 2, [], None
+    for law in laws:
+        if refits is None and not law.has_one_index:
+            refits = _refits(law.fitted)
+        if refits is None or not len(refits):
+            limits.append(_by_confidence(law, tails))
+        else:
+            limits.append((_averaged if law.is_discrete else _calibrated)(law, refits, tails))
+    return np.hstack(limits).T
 
 
 def _normal(fitted: Estimate, rows: Design, prediction: Prediction, mean: OverRows, tails: Array) -> Array:
@@ -83,7 +84,7 @@ def _normal(fitted: Estimate, rows: Design, prediction: Prediction, mean: OverRo
     mixtures: dict[Node, tuple[Array, Array, Array]] = {}
     limits = np.empty((rows.nobs, 2))
     for row in range(rows.nobs):
-        if (node := _variance(prediction, rows, row)) not in mixtures:
+        if (node := variance_in(prediction, rows, row)) not in mixtures:
             variances, weights, thetas = _variances(fitted, node, float(tails[0]))
             covariances = positive_inverse(sampling_of(fitted.model).expected_information(thetas))
             centres, gradients = map(np.array, zip(*map(mean.each, thetas)))
@@ -111,17 +112,23 @@ def _variances(fitted: Estimate, node: Node, tail: float) -> tuple[Array, Array,
         )
     # Even steps in the logarithm, except where the variance is small beside its own uncertainty.
     floor = subject.interval(0.7).upper / 10
-    values = np.geomspace(low + floor, high + floor, _VARIANCES) - floor
+    values = np.geomspace(low + floor, high + floor, _VALUES) - floor
     values[0] = low
+    found, weights, thetas = _confidence(subject, np.fmax(interest.position_of(values), interest.low))
+    return values[found], weights, thetas
+
+
+def _confidence(subject: Subject, positions: Array) -> tuple[Array, Array, Array]:
+    """Which of some positions, in order, have a score, with the probabilities nearest to those, and their fits."""
 
     def question(profile: Profile) -> tuple[Array, Array]:
-        point = Point(profile, np.fmax(interest.position_of(values), interest.low))
+        point = Point(profile, positions)
         return method_named("auto")(point).values, point.fits.theta
 
     scores, thetas = subject.answer(question)
-    found = np.isfinite(scores)
-    below = np.maximum.accumulate(special.ndtr(-interest.scale.direction * scores[found]))
-    return values[found], np.diff([0, *(below[1:] + below[:-1]) / 2, 1]), thetas[found]
+    found = ~np.isnan(scores) & np.isfinite(thetas).all(1)
+    rising = np.maximum.accumulate(np.clip(scores[found], -_FAR, _FAR) * (-1 if positions[0] < positions[-1] else 1))
+    return found, np.diff([0, *special.ndtr((rising[1:] + rising[:-1]) / 2), 1]), thetas[found]
 
 
 def _quantiles(
@@ -134,18 +141,15 @@ def _quantiles(
 
 
 def _refits(fitted: Estimate) -> Array:
-    """The finite estimates from data sets that are simulated at this one."""
+    """The finite estimates from data sets that are simulated at this one. There are none if most are infinite."""
     model, theta = fitted.model, fitted.best.theta[0]
+    if model.sampling is None or fitted.is_infinite[0]:
+        return np.empty(0)
     count = int(round(np.clip(1 / (_EVALUATIONS * model.numerics.cost + 1e-9), _FEWEST, _MOST), -2))
     samples = Samples.of(model, no_interest("", len(theta)), theta, count, _SEED, exact=False)
     with contextlib.closing(run(samples.tasks(functools.partial(_fitted, samples)), count, None, "Prediction")) as done:
         refits = np.concatenate([thetas for _, thetas in done])
-    if len(refits) < count / 2:
-        raise NotAvailableError(
-            "Most data sets simulated from this fit have no finite estimate, so its prediction limits cannot be "
-            'calibrated. Use interval="confidence", or a simpler model.'
-        )
-    return refits
+    return refits if len(refits) >= count / 2 else np.empty(0)
 
 
 def _fitted(samples: Samples, rows: range) -> Array:
@@ -153,54 +157,22 @@ def _fitted(samples: Samples, rows: range) -> Array:
     return best.theta[best.status == Status.CONVERGED]
 
 
-class _Law:
-    """The distribution of a new response in one row."""
-
-    def __init__(self, fitted: Estimate, rows: Design, prediction: Prediction, row: int, trials: float) -> None:
-        self._parameters, self._rows, self._row, self._trials = fitted.model.parameters, rows, row, trials
-        self._prediction = prediction
-        self._variance = _variance(prediction, rows, row) if prediction.variance else None
-        self._predictors: dict[str, Node] = {}
-
-    def _predictor(self, key: str) -> Node:
-        if key not in self._predictors:
-            node = at_row(any_row(self._rows, self._parameters)(key), self._rows, self._parameters, self._row)
-            self._predictors[key] = node + symbol(_EFFECT) if key == "mean" and self._variance else node
-        return self._predictors[key]
-
-    def at(self, theta: Array, mean: float | None = None) -> Cdf:
-        """For each row of theta (m, p), at values (..., m). `mean` takes the place of that predictor."""
-        cdf, natural = self._prediction.cdf, self._parameters.natural(theta)
-        assert cdf is not None
-        values: dict[str, Array] = dict(zip(self._parameters.names, natural.T[..., None]))
-        values["trials"], weights = np.array(self._trials), np.ones(1)
-        if self._variance is not None:
-            nodes, weights = np.polynomial.hermite_e.hermegauss(_EFFECTS)
-            values[_EFFECT], weights = np.sqrt(self._variance.evaluate(values)) * nodes, weights / weights.sum()
-
-        def row(key: str) -> Node:
-            return number(mean) if key == "mean" and mean is not None else self._predictor(key)
-
-        return lambda y: (cdf(row, values, np.expand_dims(y, -1)) * weights).sum(-1)
-
-    def to_response(self, theta: Array) -> Callable[[Array], Array]:
-        """From the whole line onto the support, which shows in the tails when the predictor is 0 and 1."""
-        if 0 < self.at(theta, 0.0)(np.zeros(1))[0] < 1:
-            return np.asarray
-        return special.expit if self.at(theta, 1.0)(np.ones(1))[0] > 1 - 1e-12 else np.exp
+def _rough(law: Law, theta: Array, probabilities: Array) -> tuple[Array, Array]:
+    """The median and a spread of each row's fitted law, on the whole line."""
+    cdf, response = law.at(theta), law.to_response()
+    rough = _quantiles(lambda y: cdf(response(y)), probabilities, np.zeros(law.rows), 1e-8)
+    return rough[1], (rough[2] - rough[0]) / 4 + 1e-6 * np.abs(rough[1])
 
 
-def _calibrated(law: _Law, theta: Array, refits: Array, tails: Array) -> Array:
+def _calibrated(law: Law, refits: Array, tails: Array) -> Array:
     """The fitted quantile, moved away from the fitted median by the factor that gives the right coverage among the
     refits. That is exact in a location-scale model, whether of the response or of its logarithm."""
-    response, probabilities = law.to_response(theta), np.array([[tails[0]], [0.5], [tails[1]]])
-    fitted, refitted = law.at(theta), law.at(refits)
-    rough = _quantiles(lambda y: fitted(response(y)), probabilities, 0.0, 1e-8)
-    centre, spread = rough[1], (rough[2] - rough[0]) / 4 + 1e-6 * np.abs(rough[1])
+    response, theta, probabilities = law.to_response(), law.fitted.best.theta, np.insert(tails, 1, 0.5, 0)[:, None]
+    fitted, refitted, (centre, spread) = law.at(theta), law.at(refits), _rough(law, theta, probabilities)
     own = _quantiles(lambda y: fitted(response(y)), probabilities, centre, spread)[:, 0]
     # The errors of these average out.
-    others = _quantiles(lambda y: refitted(response(y)), probabilities, centre.repeat(len(refits)), spread, 1e-2)
-    signs = np.array([-1.0, 1.0])
+    others = _quantiles(lambda y: refitted(response(y)), probabilities, centre.repeat(len(refits), 0), spread, 1e-2)
+    signs = np.array([[-1.0], [1.0]]).repeat(law.rows, 1)
 
     def coverage(steps: Array) -> Array:
         return fitted(response(others[1] + (signs * steps)[:, None] * (others[::2] - others[1]))).mean(1)
@@ -208,14 +180,74 @@ def _calibrated(law: _Law, theta: Array, refits: Array, tails: Array) -> Array:
     return response(own[1] + signs * _quantiles(coverage, tails, signs, 1.0, 2e-4) * (own[::2] - own[1]))
 
 
-def _counts(law: _Law, theta: Array, refits: Array, tails: Array) -> Array:
-    """The quantiles of the fitted distribution, averaged over the refits. Being whole, they hold more than asked."""
+def _averaged(law: Law, refits: Array, tails: Array) -> Array:
+    """The quantiles of the fitted law of a count, averaged over the refits."""
     refitted = law.at(refits)
+    return _counts(lambda y: refitted(y[:, None]).mean(1), tails.repeat(law.rows, 1))
+
+
+def _counts(cdf: Cdf, probabilities: Array) -> Array:
+    """The quantiles of a count. Being whole, they hold more than was asked."""
 
     def is_short(counts: Array) -> Array:
-        return refitted(np.floor(counts)[:, None]).mean(1) < tails
+        return cdf(np.floor(counts)) < probabilities
 
-    high = np.ones(2)
-    while (short := is_short(high) & (high < 1e15)).any():
-        high[short] *= 2
-    return np.floor(bisect(is_short, np.full(2, -1.0), high, 0.5)[1])
+    low, high = np.full(probabilities.shape, -1.0), np.ones(probabilities.shape)
+    while (is_open := ~is_short(low) & (low > -_LARGEST_COUNT)).any():
+        low[is_open] *= 2
+    while (is_open := is_short(high) & (high < _LARGEST_COUNT)).any():
+        high[is_open] *= 2
+    counts = np.floor(bisect(is_short, low, high, 0.5)[1])
+    return np.where(high < _LARGEST_COUNT, counts, np.inf)
+
+
+def _by_confidence(law: Law, tails: Array) -> Array:
+    """The chance of each value is averaged over its own confidence distribution, which needs neither a simulator nor
+    a finite estimate. In a location-scale model that is the law of the pivot, so it is as accurate as the default."""
+    fitted, start = law.fitted, law.fitted.finite_start[0]
+
+    @functools.cache
+    def mixture(index: Interest | None) -> tuple[Cdf, Array]:
+        weights, thetas = (np.ones(1), start) if index is None else _spanned(Subject(fitted, index), tails.min())
+        return law.at(thetas), weights
+
+    @functools.cache
+    def chance(row: int, y: float) -> float:
+        cdf, weights = mixture(law.index(row, y))
+        return float(weights @ cdf(np.full((len(weights), law.rows), y))[:, row])
+
+    if law.is_discrete:
+        each = np.vectorize(chance)
+        return _counts(lambda y: each(np.arange(law.rows), y), tails.repeat(law.rows, 1))
+    response, theta = law.to_response(), start if fitted.is_infinite[0] else fitted.best.theta
+    (centres,), (spreads,) = _rough(law, theta, np.insert(tails, 1, 0.5, 0)[:, None])
+
+    def limit(row: int, tail: float) -> float:
+        def at(step: float) -> Array:
+            return response(centres[row] + spreads[row] * step)
+
+        return float(at(_root(lambda step: special.ndtri(chance(row, float(at(step)))) - special.ndtri(tail), tail)))
+
+    return np.vectorize(limit, otypes=[float])(np.arange(law.rows), tails)
+
+
+def _root(rising: Callable[[float], float], tail: float) -> float:
+    """Searched for outwards from the normal quantile, in standard deviations."""
+    from scipy.optimize import brentq
+
+    near = float(special.ndtri(tail))
+    step = -np.sign(rising(near)) / 2
+    while rising(near + step) * step < 0:
+        if abs(step) > _FAR:
+            return step * np.inf
+        near, step = near + step, 2 * step
+    return brentq(lambda at: np.clip(rising(at), -_FAR, _FAR), near, near + step, xtol=2e-3)
+
+
+def _spanned(subject: Subject, tail: float) -> tuple[Array, Array]:
+    """Probabilities and constrained fits that span the confidence distribution of a log odds, or its like."""
+    interest = subject.interest
+    low, high = np.sort(interest.scale.inverse(np.array([*subject.interval(1 - tail / 25)])))
+    even = np.nan_to_num(interest.scale.inverse(np.array(0.5)))
+    low, high = low if low > -np.inf else min(high, even) - _FAR, high if high < np.inf else max(low, even) + _FAR
+    return _confidence(subject, interest.position_at(np.linspace(low, high, _VALUES)))[1:]

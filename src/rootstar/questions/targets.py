@@ -11,6 +11,7 @@ import numpy as np
 
 from rootstar.data.columns import tidy
 from rootstar.errors import InputError, NotAvailableError, listed
+from rootstar.formula.new_rows import coded
 from rootstar.interest import dose
 from rootstar.model.base import Prediction, Row
 from rootstar.numerics import quietly
@@ -86,6 +87,7 @@ class Feature(Target):
     number: float = 0.0
     column: str = ""
     relative: bool = False
+    category: Any = None
 
     def __post_init__(self) -> None:
         try:
@@ -106,7 +108,8 @@ class Feature(Target):
             return call_text(
                 "rs.effective_dose", self.number, self.column, at=self.values or None, relative=self.relative or None
             )
-        return call_text(f"rs.{self.kind}_at", *[self.number] * (self.kind != "mean"), self.values)
+        first = {"mean": [], "probability": [self.category]}.get(self.kind, [self.number])
+        return call_text(f"rs.{self.kind}_at", *first, self.values)
 
     @property
     def name(self) -> str:
@@ -114,6 +117,7 @@ class Feature(Target):
             "mean": "mean",
             "quantile": f"{self.number:g} quantile",
             "survival": f"survival past {self.number:g}",
+            "probability": f"probability of {self.category}",
             "dose": f"ED{100 * self.number:g} of {self.column}"
             if 0 < self.number < 1
             else f"{self.column} for a mean of {self.number:g}",
@@ -150,6 +154,8 @@ class Feature(Target):
 
     def _feature(self, row: Row, fitted: Estimate) -> Node:
         prediction = fitted.model.prediction or Prediction(lambda row: None)
+        if self.kind == "probability":
+            return _probability(prediction, row, self.category, fitted.is_infinite[0])
         has_number = self.kind in ("quantile", "survival")
         feature = getattr(prediction, self.kind)(row, self.number) if has_number else prediction.mean(row)
         if feature is None:
@@ -163,6 +169,21 @@ class Feature(Target):
         parameters, doses = setting.fitted.model.parameters, setting.design.data[tidy(self.column)]
         estimates = dict(zip(parameters.names, parameters.natural(setting.fitted.best.theta[0]).tolist()))
         return dose.effective_dose(mean, self.number, self.relative, estimates, doses)
+
+
+def _probability(prediction: Prediction, row: Row, category: Any, is_separated: bool) -> Node:
+    if not prediction.categories:
+        raise NotAvailableError('rs.probability_at is for family="ordinal". For a binomial, rs.mean_at is the chance.')
+    rank, scores = coded("the response", [category], (*prediction.categories,)).codes[0], prediction.categories.values()
+    above = [prediction.survival(row, score) or number(0) for score in [*scores][:-1]]
+    if rank in (0, len(above)):
+        return above[-1] if rank else number(1) - above[0]
+    some, fewer = above[rank - 1 : rank + 1]
+    if is_separated:
+        return some - fewer
+    # By way of its log odds, which are near to linear in either tail and have no end for a search to overshoot.
+    logs = some.apply("log") + (number(1) - fewer / some).apply("log") - (number(1) - some + fewer).apply("log")
+    return logs.apply("expit")
 
 
 def _at_ordinary_mean(row: Row) -> Row:
@@ -196,6 +217,11 @@ def quantile_at(probability: float, values: Mapping[str, Any] | None = None) -> 
 def survival_at(time: float, values: Mapping[str, Any] | None = None) -> Target:
     """The probability that the response exceeds `time` where the data's columns take these values."""
     return Feature("survival", {} if values is None else values, time)
+
+
+def probability_at(category: Any, values: Mapping[str, Any] | None = None) -> Target:
+    """The probability of one category of an ordinal response where the data's columns take these values."""
+    return Feature("probability", {} if values is None else values, category=category)
 
 
 def effective_dose(mean: float, column: str, at: Mapping[str, Any] | None = None, *, relative: bool = False) -> Target:

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from rootstar.model.base import Counts, Exact, Lattice, Model, Sampling, Tangent
+from rootstar.model.base import Counts, Exact, Lattice, Model, Prediction, Sampling, Tangent
 from rootstar.model.likelihood import Numerics
 from rootstar.model.parameters import Parameters
 from rootstar.models.conditional.strata import Hypergeometric, Moments, Multinomial
@@ -153,6 +153,10 @@ class Conditional(Model):
     @property
     def lattice(self) -> Lattice:
         return Lattice(self._events, self._half_steps)
+
+    @property
+    def prediction(self) -> Prediction:
+        return Prediction(lambda row: None, within="strata")
 
     @property
     def exact(self) -> Exact:

@@ -120,6 +120,11 @@ class Family(ABC):
         return None
 
     @property
+    def categories(self) -> Mapping[Any, float]:
+        """As `Prediction.categories`."""
+        return {}
+
+    @property
     def roles(self) -> dict[str, Role]:
         return {name: Role.SCALE if name == "sigma" else Role.SHAPE for name in self.parameters}
 

@@ -132,6 +132,10 @@ class Ordinal(Family):
         is_numeric = all(isinstance(level, numbers.Real) for level in levels) and list(levels) == sorted(levels)
         return [float(score) for score in (levels if is_numeric else range(1, len(levels) + 1))]
 
+    @property
+    def categories(self) -> Mapping[Any, float]:
+        return dict(zip(self.levels, self.scores))
+
     def mean(self, location: Node, parameters: Sequence[Node]) -> Node:
         steps = (
             self.survival(location, parameters, low) * (high - low) for low, high in itertools.pairwise(self.scores)

@@ -4,7 +4,7 @@ import copy
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
@@ -31,6 +31,10 @@ from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, symbol
 from rootstar.numerics.linalg import rows_of
 from rootstar.numerics.spacing import spacing
+
+if TYPE_CHECKING:
+    from rootstar.formula.design import Design
+    from rootstar.model.observations import Observations
 
 _BLOCK_CELLS = 2**17
 _MOST_ENUMERATED_ROWS = 2_000
@@ -150,6 +154,11 @@ class Regression(Model):
             return self._counted(loglik, rows).sum(1), local.gradient(first), information
 
         return _total(itertools.starmap(block, self._blocks(len(theta))))
+
+    def observations(self, design: "Design | None", theta: Array) -> "Observations | None":
+        from rootstar.models.regression.observations import observations
+
+        return observations(self, design, theta)
 
     @property
     def tangent(self) -> Tangent:
@@ -296,6 +305,7 @@ class Regression(Model):
             lambda row, value: self._feature(row, family.survival, self._symbols_in(row), value),
             family.predictor_unit(self.response),
             None if type(family).cdf is Family.cdf else self._cdf,
+            categories=family.categories,
         )
 
     def _cdf(self, row: Row, values: Mapping[str, Array], y: Array) -> Array:

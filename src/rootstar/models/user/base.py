@@ -20,6 +20,8 @@ from rootstar.theory.skovgaard import score_covariance, skovgaard_phi, weighted_
 
 # Distances from an estimate, in units of theta, at which each axis is searched for another mode.
 _SCAN = np.sinh(np.arange(-20, 21) * 0.35) / 2
+# For each unit, a fall in its log-density that leaves it below the rounding error of the fitted one.
+_IMPOSSIBLE = -np.log(np.finfo(float).eps)
 
 
 class PhiWeights(NamedTuple):
@@ -150,6 +152,9 @@ class UserModel(Model):
         each = self.take(np.arange(count).repeat(size * len(_SCAN)))
         logliks = each.loglik(lines.reshape(-1, size)).reshape(lines.shape[:-1])
         is_peak = (logliks[..., 1:-1] > np.maximum(logliks[..., :-2], logliks[..., 2:]) + 1e-6) & (_SCAN[1:-1] != 0)
+        # A line along which a scale collapses has a peak where the data are as good as impossible. No mode is near it.
+        depths = logliks[:, :1, len(_SCAN) // 2, None] - logliks[..., 1:-1]
+        is_peak &= ~(depths > _IMPOSSIBLE * max(self.nobs, 30))
         peaks = np.where(is_peak, logliks[..., 1:-1], -np.inf).reshape(count, -1)
         points, rows = lines[:, :, 1:-1].reshape(count, -1, size), np.arange(count)
         for best in np.argsort(-peaks, axis=1).T[:3]:

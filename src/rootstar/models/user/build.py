@@ -10,7 +10,8 @@ import numpy as np
 from rootstar.errors import InputError, RootstarError, listed
 from rootstar.limits import check_size
 from rootstar.models.user.base import UserModel
-from rootstar.models.user.distribution import Continuous, Discrete, is_discrete, log_density
+from rootstar.models.user.covariates import WithColumns
+from rootstar.models.user.distribution import Continuous, Discrete, checked_is_discrete, log_density
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.models.user.likelihood import Empirical, Simulated
 from rootstar.models.user.masks import Unmasked, on_unmasked
@@ -33,8 +34,10 @@ def distribution_model(build: Callable[..., Any], y: Any, start: Any, bounds: Bo
     y = _responses(y, unmasked)
     space, natural = read_start(start, bounds)
     with quietly():
-        discrete = _at(space, natural, "The function that builds the distribution", lambda p: is_discrete(build(p)))
-        portable = Portable(build)
+        discrete = _at(
+            space, natural, "The function that builds the distribution", lambda p: checked_is_discrete(build(p))
+        )
+        portable = build if isinstance(build, WithColumns) else Portable(build)
         density = on_unmasked(functools.partial(log_density, portable, discrete), unmasked)
         function = _unit_function(density, y, space, natural, y.shape)
         return _settled(

@@ -4,55 +4,47 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError, RootstarError
-from rootstar.model.base import Lattice, Sampling
+from rootstar.model.base import Lattice, Prediction, Sampling
 from rootstar.models.user.base import PhiWeights, UserModel, centred, event_steps, expected_information
+from rootstar.models.user.covariates import at_rows
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.models.user.masks import Unmasked, on_unmasked
 from rootstar.numerics import Array
+from rootstar.numerics.distributions import call, is_discrete, is_distribution, log_odds
 
-_NEW_STYLE = {"ppf": "icdf", "sf": "ccdf", "isf": "iccdf"}
+if TYPE_CHECKING:
+    from rootstar.formula.design import Design
+    from rootstar.model.observations import Observations
+
 _NEGLECTED_TAIL = 1e-10
 _MOST_OUTCOMES = 1000
 _NODES = 24
 
 
-def _call(distribution: Any, method: str, *arguments: Any) -> Any:
-    """A method of a frozen distribution, or its counterpart in a new-style one."""
-    return getattr(distribution, method if hasattr(distribution, method) else _NEW_STYLE[method])(*arguments)
-
-
-def is_discrete(distribution: Any) -> bool:
-    if hasattr(distribution, "dist"):
-        return hasattr(distribution.dist, "logpmf")
-    if not hasattr(distribution, "icdf"):
+def checked_is_discrete(distribution: Any) -> bool:
+    if not is_distribution(distribution):
         raise InputError(
             "The function must return a univariate SciPy distribution with its parameters filled in, such as "
             f'stats.norm(p["mu"], p["sigma"]), not {distribution!r}. For any other model use fit_likelihood.'
         )
-    # SciPy does not export the class, and calling pmf on a transformed distribution recurses without end.
-    return any(kind.__name__ == "DiscreteDistribution" for kind in type(distribution).__mro__)
+    return is_discrete(distribution)
 
 
 def log_density(build: Callable[..., Any], discrete: bool, p: Any, y: Any) -> Any:
-    return _call(build(p), "logpmf" if discrete else "logpdf", y)
+    return call(build(p), "logpmf" if discrete else "logpdf", y)
 
 
 def _log_odds(build: Callable[..., Any], p: Any, y: Any) -> Any:
-    """The pivot, on a scale that keeps its digits in both tails."""
-    distribution = build(p)
-    odds = np.log(distribution.cdf(y)) - np.log(_call(distribution, "sf", y))
-    if np.isinf(odds).any():
-        return distribution.logcdf(y) - getattr(distribution, "logsf" if hasattr(distribution, "sf") else "logccdf")(y)
-    return odds
+    return log_odds(build(p), y)
 
 
 def _quantile(build: Callable[..., Any], p: Any, probability: Any) -> Any:
-    return _call(build(p), "ppf", probability)
+    return call(build(p), "ppf", probability)
 
 
 def _end(build: Callable[..., Any], side: int, p: Any, y: Any) -> Any:
@@ -87,9 +79,23 @@ class _Distribution(UserModel):
     def sampling(self) -> Sampling:
         return Sampling(self._simulate, self._expected_information)
 
+    @property
+    def prediction(self) -> Prediction:
+        return Prediction(lambda row: None, distribution=functools.partial(at_rows, self._build))
+
+    def observations(self, design: Design | None, theta: Array) -> Observations | None:
+        from rootstar.models.user.observations import observations
+
+        return observations(self, design, theta)
+
+    @property
+    def _all_shape(self) -> tuple[int, ...]:
+        """Of y, with any masked entries."""
+        return self._shape if self._unmasked is None else self._unmasked.is_kept.shape
+
     def _simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
         distribution = self._build(self.parameters.grouped(self.calculus.natural(theta)))
-        shape = (size, *(self._shape if self._unmasked is None else self._unmasked.is_kept.shape))
+        shape = (size, *self._all_shape)
         if hasattr(distribution, "rvs"):
             draws = distribution.rvs(size=shape, random_state=rng).astype(float)
         else:

@@ -236,4 +236,4 @@ class Generalised(Model):
         variance = functools.partial(self.covariance.of_new_row, self.parameters.names)
         own = self.fixed.prediction
         # Without a cdf, a response with a variance would be taken as normal.
-        return own if own is None or own.cdf is None else dataclasses.replace(own, variance=variance)
+        return dataclasses.replace(own, variance=variance) if own and (own.cdf or own.categories) else own
