@@ -148,7 +148,11 @@ def test_a_middle_category_is_no_likelier_than_the_end_beside_it_allows():
 def test_a_new_ordinal_response_is_in_a_run_of_categories():
     fit = graded([900, 95, 5, 100, 800, 100, 5, 95, 900])
     table = fit.predict({"x": [0, 1, 2]}, "prediction")
-    assert table.to_numpy().tolist() == [["none", "none", "mild"], ["mild", "none", "severe"], ["severe", "mild", "severe"]]
+    assert table.to_numpy().tolist() == [
+        ["none", "none", "mild"],
+        ["mild", "none", "severe"],
+        ["severe", "mild", "severe"],
+    ]
     assert fit.predict({"x": 1}, of=rs.mean_at())["estimate"].item() == approx(2)
     with pytest.raises(rs.InputError, match="'none', 'mild', 'severe'"):
         fit.predict({"x": 1}, of=rs.probability_at("fatal"))
