@@ -45,6 +45,15 @@ def mid_p(point: Point, share: float = 0.5) -> Scores | None:
     return Scores(values, reasons)
 
 
+def score_step(profile: Profile) -> float:
+    """About how far one step of T moves the score of the only data set. It is 0 where the mid-p rule does not apply."""
+    if (statistic := profile.derived(_statistic)) is None:
+        return 0.0
+    centre, error = profile.interest.position(profile.estimate.finite_start[0]), profile.standard_error
+    ends = statistic.natural(Point(profile, centre + error * np.array([-0.1, 0.1])))
+    return float(np.nan_to_num(5 * abs(ends[1] - ends[0])))
+
+
 def _statistic(profile: Profile) -> _Statistic | None:
     model, interest = profile.model, profile.interest
     if (counts := profile.exact.counts) is None or interest.circular:
