@@ -318,7 +318,6 @@ def test_return_level_is_smooth_where_the_shape_is_zero():
 @pytest.mark.parametrize(
     ("y", "options", "message"),
     [
-        (stats.genextreme(0.8).ppf(np.arange(0.5, 30) / 30), {"family": "gev"}, "xi is estimated"),
         ([1, 1, 1, 1, 2, 5], {"family": "cauchy"}, "4 of the 6 rows"),
         ([1, 2, 4], {"family": "student_t"}, "df=4"),
         ([1, 2, 4], {"family": "huber", "tuning": -1}, "above 0"),

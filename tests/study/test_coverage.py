@@ -12,10 +12,10 @@ from rootstar.curve.point import Point
 from rootstar.curve.reason import Reason
 from rootstar.methods.named import profile
 from rootstar.numerics import quietly
-from rootstar.optimum.estimate import Estimate
+from rootstar.optimum.estimate import Estimate, estimate
 from rootstar.optimum.profile import Profile
 from rootstar.optimum.solver import maximise
-from rootstar.simulation.samples import Samples, irregular_rows, scored
+from rootstar.simulation.samples import irregular_rows, scored
 
 RATES = ["too_low", "coverage", "too_high"]
 DOSES = [0.6, 0.67, 0.74, 0.81, 0.88, 0.96, 1.03, 1.1, 1.17, 1.24, 1.31, 1.38, 1.46, 1.53, 1.6]
@@ -114,13 +114,10 @@ def test_a_replicate_on_a_lower_hill_is_refitted():
 
 
 def test_fits_that_a_user_would_be_refused_are_counted():
-    fit = rs.fit("y ~ 1", {"y": stats.genextreme(0.3).ppf(np.linspace(0.03, 0.97, 20))}, family="gev")
+    responses = np.array([[1.0, 2, 3, 4, 6, 9], [1, 1, 1, 2, 5, 7], [1, 1, 2, 3, 5, 8]])
+    model = rs.fit("y ~ 1", {"y": responses[0]}, family="cauchy").model
     with quietly():
-        samples = Samples(fit.model, fit.infer("xi").interest, fit.estimate.best.theta[0], 60, 0)
-        fitted = samples.point(range(60)).profile.estimate
-        expected = fitted.best.found & (fit.model.parameters.natural(fitted.best.theta)[:, -1] <= -0.5)
-        assert expected.any()
-        assert list(irregular_rows(fitted)) == list(np.flatnonzero(expected))
+        assert list(irregular_rows(estimate(model.with_response((responses, *model.response[1:]))))) == [1]
 
 
 @pytest.mark.parametrize(

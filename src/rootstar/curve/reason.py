@@ -31,6 +31,7 @@ class Reason(IntEnum):
     CONDITIONAL = 19
     EXTREME_MID_P = 20
     PROFILE_T = 40
+    PINNED = 41
     # The rest come with a score of NaN.
     NO_ESTIMATE = 100
     NO_CONSTRAINED_FIT = 101
@@ -96,6 +97,11 @@ _METHODS = {
     Reason.INTEGRATED: (
         "integrated",
         "In a location-scale model, integrating out the other parameters gives the exact conditional answer.",
+    ),
+    Reason.PINNED: (
+        "integrated",
+        "The tail is so short that the largest values pin the end of the support, where r* does not hold. The other "
+        "parameters are integrated out instead.",
     ),
     Reason.PROFILE_T: (
         "profile_t",

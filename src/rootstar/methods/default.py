@@ -18,6 +18,7 @@ from rootstar.methods.extended import extended_rstar
 from rootstar.methods.integrated import integrated
 from rootstar.methods.mid_p import mid_p
 from rootstar.methods.observed import observed_rstar
+from rootstar.methods.pinned import pinned
 from rootstar.methods.separation import separation
 from rootstar.methods.student import profile_t
 
@@ -53,6 +54,7 @@ RULES: tuple[Rule, ...] = (
     mid_p,
     conditional,
     integrated,
+    pinned,
     profile_t,
     separation,
     extended_rstar,

@@ -6,6 +6,7 @@ mode, and is smooth in the data.
 """
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -34,7 +35,13 @@ def integrated(point: Point) -> Scores | None:
     profile = point.profile
     if profile.exact.location_scale_df is None or not profile.derived(_applies):
         return None
-    quantiles = profile.derived_rows(_quantiles, np.arange(len(point)))
+    return Scores.of(among_quantiles(point, _quantiles), Reason.INTEGRATED)
+
+
+def among_quantiles(point: Point, of: Callable[[Profile], Array]) -> Array:
+    """The scores, from a function that gives `quantiles_of` each data set's posterior."""
+    profile = point.profile
+    quantiles = profile.derived_rows(of, np.arange(len(point)))
     above = np.clip((quantiles < point.positions[:, None]).sum(1), 1, len(_SCORES) - 1)
     left, right = (quantiles[np.arange(len(point)), node] for node in (above - 1, above))
     share = (point.positions - left) / (right - left)
@@ -43,7 +50,12 @@ def integrated(point: Point) -> Scores | None:
         # Beyond the sample, the score goes on in proportion to r.
         end = Point(profile.take(rows), np.where(share < 0, left, right)[rows])
         values[rows] *= np.fmax(point.take(rows).root / end.root, 1)
-    return Scores.of(values, Reason.INTEGRATED)
+    return values
+
+
+def quantiles_of(positions: Array, weights: Array) -> Array:
+    order = np.argsort(positions)
+    return np.interp(special.ndtr(_SCORES), np.cumsum(weights[order]) - weights[order] / 2, positions[order])
 
 
 def _applies(profile: Profile) -> bool:
@@ -70,14 +82,12 @@ def _is_planar(interest: Interest, size: int) -> bool:
 
 
 @functools.lru_cache(maxsize=8)
-def _student_points(size: int) -> tuple[Array, Array]:
+def student_points(size: int, count: int = _POINTS) -> tuple[Array, Array]:
     """Evenly spread points of a multivariate t, in opposite pairs, and its log density. The first few serve too."""
     ratio = 2.0
     for _ in range(50):
         ratio = (1 + ratio) ** (1 / (size + 2))
-    uniform = (
-        0.5 + np.arange(1, _POINTS // (2 if size > 2 else 8) + 1)[:, None] * ratio ** -np.arange(1.0, size + 2)
-    ) % 1
+    uniform = (0.5 + np.arange(1, count // 2 + 1)[:, None] * ratio ** -np.arange(1.0, size + 2)) % 1
     points = special.ndtri(uniform[:, 1:]) * np.sqrt(_DF / special.chdtri(_DF, uniform[:, :1]))
     points = np.stack([points, -points], 1).reshape(-1, size)
     return points, -(_DF + size) / 2 * np.log1p(np.vecdot(points, points) / _DF)
@@ -90,10 +100,7 @@ def _quantiles(profile: Profile) -> Array:
         model = profile.model.take(np.array([row]))
         modes = [(mode.theta[row], mode.loglik[row]) for mode in (estimate.best, *estimate.rivals) if mode.found[row]]
         thetas, weights = _sample(model, *map(np.array, zip(*modes)))
-        positions = profile.interest.position(thetas)
-        order = np.argsort(positions)
-        below = np.cumsum(weights[order]) - weights[order] / 2
-        quantiles[row] = np.interp(special.ndtr(_SCORES), below, positions[order])
+        quantiles[row] = quantiles_of(profile.interest.position(thetas), weights)
     return quantiles
 
 
@@ -101,7 +108,7 @@ def _sample(model: Model, modes: Array, logliks: Array) -> tuple[Array, Array]:
     """Weighted points of theta. They are drawn in the pivots, (coefficients - centre) / sigma and log sigma."""
     # A mode can be a spike through a few rows, with a sigma far below the posterior's.
     fitted = np.append(modes[0, :-1], max(modes[0, -1], model.start()[0, -1]))
-    size, (points, log_proposal) = len(fitted), _student_points(len(fitted))
+    size, (points, log_proposal) = len(fitted), student_points(len(fitted), _POINTS // (1 if len(fitted) > 2 else 4))
     assert model.sampling is not None
     scales = np.append(np.full(size - 1, np.exp(-fitted[-1])), 1)
     covariance = positive_inverse(model.sampling.expected_information(fitted[None]))[0] * np.outer(scales, scales)

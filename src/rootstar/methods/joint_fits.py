@@ -107,6 +107,9 @@ def _constrained(fitted: Estimate, hypothesis: Hypothesis) -> Optimum:
             reached = solve(rows, theta, (1 - share) * origins + share * targets[rows])
             theta = np.where(reached.found[:, None], reached.theta, theta)
         fits.improve(rows, reached)
+    if (rows := np.flatnonzero(fitted.best.found & ~fits.found)).size:
+        # At an estimate that pins the end of the support, no stage is short enough.
+        fits.improve(rows, solve(rows, model.take(rows).start(), targets[rows]))
     # A hypothesis can move the fit far, into the reach of a mode that the estimate never saw. A model with bounds has
     # its other modes on them, and knows which of those matter to a constrained fit.
     others = model.restarts(np.where(fits.found[:, None], fits.theta, start), model.bounds is not None)

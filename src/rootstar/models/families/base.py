@@ -203,6 +203,9 @@ class Family(ABC):
         """As `Model.irregular`."""
         return {}
 
+    pinned: ClassVar[Callable[[Array], Array] | None] = None
+    """As `Exact.pinned`."""
+
     def predictor_unit(self, response: Response) -> float:
         """As `Prediction.unit`."""
         return float(np.std(self.rough_location(response))) if self.link.has_units and not self.is_discrete else 1.0

@@ -41,20 +41,9 @@ def _closed_information(xi: Array) -> Array:
     )
 
 
-def _irregular_shapes(shapes: Array, simpler: str, highest: float) -> dict[int, RootstarError]:
-    def error(xi: float) -> FitError:
-        if xi < 0:
-            return FitError(
-                f"The shape xi is estimated at {xi:.2g}. From -0.5 down, the largest values pin the end of the support "
-                f'and likelihood theory does not apply. Add data, or use family="{simpler}", which fixes xi at 0.'
-            )
-        return FitError(
-            f"The shape xi has run to {xi:.2g}, where the likelihood grows without bound around the smallest "
-            f'values. Add data, model the logarithm, or use family="{simpler}", which fixes xi at 0.'
-        )
-
-    xi = shapes.max(1)
-    return {row: error(xi[row]) for row in np.flatnonzero((xi <= -0.5) | (xi > highest)).tolist()}
+def _pinned(fitted: Array) -> Array:
+    """The information is infinite from xi = -1/2 down (Smith, 1985), and the score's third moment from -1/3."""
+    return np.clip(-2 - 6 * fitted[:, -1], 0, 1)
 
 
 def _reduced(z: Array, xi: Array) -> tuple[Array, Array, Array]:
@@ -90,6 +79,7 @@ class GeneralisedExtremeValue(Family):
     parameters: ClassVar = {"sigma": POSITIVE, "xi": WORKING}
     # From -1 down, the likelihood is unbounded at the end of the support.
     floors: ClassVar = {"xi": -0.99}
+    pinned = _pinned
 
     @property
     def description(self) -> str:
@@ -148,7 +138,14 @@ class GeneralisedExtremeValue(Family):
         return [log_scale, np.zeros_like(log_scale)]
 
     def irregular(self, response: Response, predictors: Predictors) -> dict[int, RootstarError]:
-        return _irregular_shapes(predictors[2], "gumbel", 4)
+        xi = predictors[2].max(1)
+        return {
+            row: FitError(
+                f"The shape xi has run to {xi[row]:.2g}, where the likelihood grows without bound around the smallest "
+                'values. Add data, model the logarithm, or use family="gumbel", which fixes xi at 0.'
+            )
+            for row in np.flatnonzero(xi > 4).tolist()
+        }
 
     def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
         return np.exp(-np.exp(-_reduced_anywhere((y - location) / parameters[0], parameters[1])))
@@ -176,6 +173,7 @@ class GeneralisedPareto(Family):
     links = links("log", "identity")
     parameters: ClassVar = {"xi": WORKING}
     floors = GeneralisedExtremeValue.floors
+    pinned = _pinned
 
     @classmethod
     def submodels(cls) -> dict[str, Submodel]:
@@ -244,9 +242,6 @@ class GeneralisedPareto(Family):
 
     def unit(self, response: Response, residuals: Array) -> float:
         return 1.0 if self.link.name == "log" else float(np.median(response[0]))
-
-    def irregular(self, response: Response, predictors: Predictors) -> dict[int, RootstarError]:
-        return _irregular_shapes(predictors[1], "exponential", np.inf)
 
     def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
         return -np.expm1(-_reduced_anywhere(np.maximum(y, 0) / self.link.inverse(location)[0], parameters[0]))

@@ -184,7 +184,7 @@ class Regression(Model):
             counts = Counts(self.response[0], sizes, family.ceiling == 1, self._natural)
         if self.predictor.is_linear and (observed := family.exact_responses(self.response)) is not None:
             df = int(self._counted(observed).sum()) - (self._size - 1)
-        return Exact(counts=counts, location_scale_df=df)
+        return Exact(counts=counts, location_scale_df=df, pinned=type(family).pinned)
 
     def _natural(self, theta: Array) -> tuple[Array, Array]:
         local = self.predictor.at(theta, slice(None))
