@@ -182,6 +182,18 @@ class Exact:
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """A hazard over time that the likelihood leaves out, one for each stratum."""
+
+    curve: Callable[[Array, int], tuple[Array, Array, float]]
+    """At theta (p,), in a stratum: the times of events, the log cumulative hazard by each where the mean predictor is
+    0, and the last time at which a unit was at risk."""
+    joined: Callable[[Array, Sequence[tuple[int, float]]], tuple[Model, Array]]
+    """From the estimate (p,): the model with a parameter for the hazard up to each (stratum, time), and a start beside
+    its estimate. It predicts survival at those times, in the stratum that a row gives as its predictor "stratum"."""
+
+
+@dataclass(frozen=True)
 class Prediction:
     """Features of the response in one row, in the named parameters. Each is None if it has no closed form."""
 
@@ -202,6 +214,7 @@ class Prediction:
     """The factor of the design, if the likelihood is given the total of each of its levels."""
     distribution: Callable[[Any], Callable[[dict[str, Any]], Any]] | None = None
     """For a model with no design: from new rows, or None for its own, to their distribution as a function of p."""
+    baseline: Baseline | None = None
 
 
 def sampling_of(model: Model) -> Sampling:
