@@ -94,9 +94,10 @@ def _nodes(profile: Profile) -> _Corrections:
 
 def _referred(profile: Profile, theta: Array, root: float, score: float) -> float:
     interest = profile.interest
-    samples = Samples.of(profile.model, interest, theta, REPLICATES, _SEED)
-    tasks = samples.tasks(functools.partial(_count, samples, root))
-    with contextlib.closing(run(tasks, REPLICATES, None, "Calibration")) as results:
+    signs = np.array([1, -1] if _is_symmetric(profile) else [1])
+    samples = Samples.of(profile.model, interest, theta, REPLICATES // len(signs), _SEED)
+    tasks = samples.tasks(functools.partial(_count, samples, root, signs))
+    with contextlib.closing(run(tasks, samples.replicates, None, "Calibration")) as results:
         beyond, tied, unanswered, total = sum((counts for _, counts in results), np.zeros(4))
     if unanswered > _MOST_UNANSWERED * total:
         value = interest.value_at(interest.position(theta[None])[0])
@@ -110,8 +111,15 @@ def _referred(profile: Profile, theta: Array, root: float, score: float) -> floa
     return float(np.copysign(1, root) * (max(size, abs(score)) if tail < least else size))
 
 
-def _count(samples: Samples, observed: float, rows: range) -> Array:
+def _is_symmetric(profile: Profile) -> bool:
+    """Reflecting normal errors changes only the sign of r for a linear mean, so each data set serves twice."""
+    size, is_linear = profile.exact.normal_mean, sampling_of(profile.model).expected_loglik is not None
+    is_plane = profile.interest.is_flat and not profile.interest.circular
+    return bool(size) and is_linear and is_plane and not profile.gradient[:, size:].any()
+
+
+def _count(samples: Samples, observed: float, signs: Array, rows: range) -> Array:
     """The weight of the replicates beyond the observed root, tied with it, with no root, and in all."""
-    excess = np.copysign(1, observed) * (samples.roots(rows) - observed)
-    kinds = excess > _TIE, np.abs(excess) <= _TIE, np.isnan(excess), np.ones(len(rows))
-    return np.array(kinds) @ samples.weights(rows)
+    excess = np.copysign(1, observed) * (signs[:, None] * samples.roots(rows) - observed)
+    kinds = excess > _TIE, np.abs(excess) <= _TIE, np.isnan(excess), np.ones_like(excess)
+    return np.sum(kinds, 1) @ samples.weights(rows)

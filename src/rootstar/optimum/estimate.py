@@ -121,9 +121,9 @@ class Estimate:
         return theta, covariance
 
 
-def estimate(model: Model, start: Array | None = None) -> Estimate:
+def estimate(model: Model, start: Array | None = None, tolerance: float = 0.0) -> Estimate:
     """Fit every data set of a model, from its own start unless one is given. Call it under `quietly`."""
-    best = maximise(model, model.start() if start is None else start)
+    best = maximise(model, model.start() if start is None else start, tolerance=tolerance)
     if start is not None and not best.found.all():
         rows = np.flatnonzero(~best.found)
         again = model.take(rows)
@@ -133,7 +133,9 @@ def estimate(model: Model, start: Array | None = None) -> Estimate:
     if not others:
         return Estimate(model, best)
     count = len(best)
-    candidates = maximise(model.take(np.tile(np.arange(count), len(others))), np.concatenate(others))
+    candidates = maximise(
+        model.take(np.tile(np.arange(count), len(others))), np.concatenate(others), tolerance=tolerance
+    )
     return Estimate(model, *_ranked(_stacked([best, candidates]), count))
 
 

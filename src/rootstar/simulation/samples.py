@@ -75,20 +75,20 @@ class Samples:
         """1 for a data set that was drawn, and its probability for one that was enumerated."""
         return np.ones(len(rows)) if self.probabilities is None else self.probabilities[rows.start : rows.stop]
 
-    def point(self, rows: range) -> Point:
+    def point(self, rows: range, tolerance: float = 0.0) -> Point:
         """The data sets of one chunk, fitted and ready to test the true value."""
         if self.is_exact:
-            return self._fitted(self.model.take(np.array(rows)), len(rows))
+            return self._fitted(self.model.take(np.array(rows)), len(rows), tolerance)
         index, offset = divmod(rows.start, self.block)
         size = min(self.block, len(self) - index * self.block)
         rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[index]))
         drawn = sampling_of(self.model).simulate(self.theta, size, rng)
-        return self._fitted(drawn if len(rows) == size else drawn.take(offset + np.arange(len(rows))), len(rows))
+        drawn = drawn if len(rows) == size else drawn.take(offset + np.arange(len(rows)))
+        return self._fitted(drawn, len(rows), tolerance)
 
     def roots(self, rows: range) -> Array:
         """r at the true value. A constrained fit that beats its estimate is as near to 0 as makes no difference."""
-        point = self.point(rows)
-        point.profile.tolerance = _ROUGH
+        point = self.point(rows, _ROUGH)
         return np.where(point.fits.loglik > point.profile.estimate.best.loglik, 0, point.root)
 
     def pilot(self, size: int) -> Point:
@@ -96,9 +96,9 @@ class Samples:
         size = min(size, len(self) // 2, 16 * self.block)
         return self._fitted(sampling_of(self.model).simulate(self.theta, size, np.random.default_rng(self.seed)), size)
 
-    def _fitted(self, model: Model, size: int) -> Point:
-        fitted = estimate(model, np.tile(self.theta, (size, 1)))
-        return Point(Profile(fitted, self.interest), np.repeat(self.interest.position(self.theta[None]), size))
+    def _fitted(self, model: Model, size: int, tolerance: float = 0.0) -> Point:
+        profile = Profile(estimate(model, np.tile(self.theta, (size, 1)), tolerance), self.interest).afresh(tolerance)
+        return Point(profile, np.repeat(self.interest.position(self.theta[None]), size))
 
 
 def _power_of_two(size: float) -> int:
