@@ -165,8 +165,14 @@ class _Search:
         earlier = [position for position, distance in zip(run, distances) if 2 * distance <= distances[-1]]
         if not earlier or distances[-1] < self.far:
             return False
-        score = self.known[run[-1]]
-        return 30 * abs(score - self.known[earlier[-1]]) < abs(score - self.targets[-1 if side > 0 else 0])
+        score, before = self.known[run[-1]], self.known[earlier[-1]]
+        rise, span = abs(score - before), distances[-1] / max(distances[len(earlier) - 1], 1e-300)
+        # A score that is gathering pace, against the log of the distance, is on a shoulder.
+        nearer = [
+            position for position, distance in zip(run, distances) if span * distance <= distances[len(earlier) - 1]
+        ]
+        is_slowing = not nearer or rise <= abs(before - self.known[nearer[-1]]) + self.axis.tolerance * 100
+        return is_slowing and 30 * rise < abs(score - self.targets[-1 if side > 0 else 0])
 
     def _around_antipode(self) -> list[float]:
         """The lowest point of a ratio's profile shows as a rise in the score, and may hide a narrow gap in the set."""

@@ -161,6 +161,10 @@ class Profile:
         if self.interest.circular:
             # They stop short of half way round, where the two sides meet.
             offsets = np.arctan(offsets) * 2 / 3
+        elif not self.interest.is_flat:
+            # A curved level set shrinks to a point at the end of the range, so they close in on it by degrees.
+            room = np.abs(np.where(sides, self.interest.high, self.interest.low) - self.centre[rows])
+            offsets = np.where((room > 0) & (room < np.inf), room * np.tanh(offsets / room), offsets)
         return np.clip(self.centre[rows] + (2 * sides - 1) * offsets, self.interest.low, self.interest.high)
 
     @functools.cached_property
@@ -292,14 +296,17 @@ class Profile:
             return finite_start, None
         known, thetas = self._known
         # Seen from the estimate, a point beyond the target may lie on another branch, so nearer ones are preferred.
+        # A curved level set often has several, and then only nearer ones are used.
         gaps = self.interest.offset(positions[:, None], known)
         beyond = gaps * self.interest.offset(positions, self.centre)[:, None] < 0
-        nearest = np.argsort(np.abs(gaps) * np.where(beyond, 3, 1), axis=1)[:, :3]
+        distances = np.abs(gaps) * np.where(beyond, 3 if self.interest.is_flat else np.inf, 1)
+        nearest = np.argsort(distances, axis=1)[:, :3]
+        is_usable = np.isfinite(np.take_along_axis(distances, nearest[:, -1:], 1))
         gaps = np.take_along_axis(gaps, nearest, 1)
         # Lagrange's weights. Large ones mean a wild extrapolation, and then the nearest point is the better guess.
         ratios = gaps[:, None] / (gaps[:, None] - gaps[:, :, None])
         weights = np.where(np.eye(gaps.shape[1], dtype=bool), 1, ratios).prod(2)
-        start, tame = thetas[nearest[:, 0]], np.abs(weights).sum(1, keepdims=True) < 30
+        start, tame = thetas[nearest[:, 0]], is_usable & (np.abs(weights).sum(1, keepdims=True) < 30)
         return start, np.where(tame, (weights[:, None] @ thetas[nearest])[:, 0], start)
 
     def _walk(self, targets: Array, theta: Array, guess: Array | None, metric: Array) -> Optimum:
@@ -335,7 +342,7 @@ class Profile:
             # A fit that ran to infinity is a poor start: the likelihood is flat all around it. It serves only
             # if the level set cannot be reached from anywhere else.
             latest[success] = found.theta[success]
-            theta = np.where((sound | np.isnan(found.theta[:, 0]))[:, None], latest, theta)
+            theta = np.where((sound | ~success)[:, None], latest, theta)
             smooth = sound & ~found.on_boundary
             metric[smooth] = positive_inverse(found.information[smooth])
             stride = np.where(success, 2 * stride, np.minimum(stride, np.abs(remaining)) / 4)
