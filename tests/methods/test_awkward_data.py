@@ -110,7 +110,7 @@ def test_rstar_is_held_where_it_turns_round():
         lambda p: (p["mu"] ** 2).sum() ** 0.5
     )
     assert length.test(0.01, "rstar", "greater").pvalue > 0.7
-    assert length.test(0.01).statistic == pytest.approx(2.24, abs=0.03)
+    assert 2.24 < length.test(0.01).statistic < stats.norm.isf(stats.chi2.sf(25, 10))
     assert stats.ncx2.cdf(25, 10, np.square(list(length.interval()))) == pytest.approx([0.975, 0.025], abs=0.005)
 
 
@@ -230,4 +230,4 @@ def test_nearly_separated_data_mirror_their_limits():
         for sign in (1, -1)
     )
     assert list(plain) == pytest.approx([-negated.upper, -negated.lower], rel=1e-4)
-    assert plain.method == "modified_rstar"
+    assert plain.method == "separation"

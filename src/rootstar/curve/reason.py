@@ -30,8 +30,9 @@ class Reason(IntEnum):
     MID_P = 18
     CONDITIONAL = 19
     EXTREME_MID_P = 20
-    PROFILE_T = 40
-    PINNED = 41
+    PROFILE_T = 21
+    NEARLY_SEPARATED = 22
+    PINNED = 23
     # The rest come with a score of NaN.
     NO_ESTIMATE = 100
     NO_CONSTRAINED_FIT = 101
@@ -83,14 +84,19 @@ _METHODS = {
         "Some outcomes are fitted perfectly (separation, or no events in some rows), so r* does not exist. The tail "
         "area is half the conditional probability of so extreme an outcome, close to the exact mid-p value.",
     ),
+    Reason.NEARLY_SEPARATED: (
+        "separation",
+        "The outcomes barely overlap, so r* is unreliable. The tail area is taken wholly or partly from the rule for "
+        "separated data.",
+    ),
     Reason.EXTENDED: (
         "extended_rstar",
         "A variance is on the boundary of its range. The design is balanced, so r* is computed with that lifted.",
     ),
     Reason.EDGE: (
         "boundary_rstar",
-        "A parameter is on the boundary of its range. r* uses the expected information there, and the slope of the "
-        "likelihood shows how far past it the data lie.",
+        "A parameter is on or near the boundary of its range. r* uses the expected information there, and the slope "
+        "of the likelihood shows how far past it the data lie.",
     ),
     Reason.BOUNDARY: ("profile", "A parameter is on the boundary of its range, where r* does not hold."),
     Reason.SEVERAL_MODES: ("profile", "The likelihood has several modes, and r* would describe only one of them."),

@@ -28,13 +28,35 @@ def _at_estimate(profile: Profile) -> tuple[Canonical, Array, Array, Array, Arra
     return canonical, *canonical(theta), model.derivatives(theta)[1], sampling_of(model).expected_information(theta)
 
 
+def nearness_to_bound(profile: Profile) -> Array:
+    """For each coordinate of each estimate: 1 on a bound, and 0 from a quarter of a standard error inside it.
+
+    The observed information fades before the bound is reached, so this rule takes over by degrees. It does so only for
+    nuisance parameters: for an interest on its bound it begins where r* leaves off.
+    """
+    estimate, model = profile.estimate, profile.model
+    if model.bounds is None or model.sampling is None or profile.interest.circular:
+        return 1.0 * estimate.best.on_boundary[:, None]
+    gaps = np.minimum(estimate.best.theta - model.bounds[0], model.bounds[1] - estimate.best.theta)
+    nearness = np.nan_to_num(np.clip(1 - 4 * gaps / np.sqrt(estimate.covariance.diagonal(0, 1, 2)), 0, 1))
+    nearness *= (profile.gradient == 0) & ~estimate.is_infinite[:, None]
+    return np.maximum(
+        nearness, np.where(estimate.at_bound.any(1)[:, None], estimate.at_bound, estimate.best.on_boundary[:, None])
+    )
+
+
 def at_bound(point: Point) -> Scores:
     """With no likelihood past the bound to confirm it, the correction may weaken r but never strengthen it."""
     profile, size = point.profile, np.abs(point.root)
     if profile.model.bounds is None or profile.model.sampling is None or profile.interest.circular:
         return Scores.of(point.root, Reason.BOUNDARY)
-    values = _score(point, profile.estimate.at_bound, point.each(profile.is_at_bound))
-    return Scores.of(np.clip(np.where(np.isnan(values), point.root, values), -size, size), Reason.EDGE)
+    values = _score(
+        point, profile.estimate.at_bound | (profile.derived(nearness_to_bound) > 0), point.each(profile.is_at_bound)
+    )
+    # The formula runs off to infinity just before it ceases to exist, so from there it fades into r.
+    trust = np.clip(2.5 - np.abs(values - point.root), 0, 1)
+    weakened = point.root + np.where(trust > 0, trust * (np.clip(values, -size, size) - point.root), 0)
+    return Scores.of(weakened, Reason.EDGE)
 
 
 def _score(point: Point, at_bound: Array, involved: Array) -> Array:

@@ -22,7 +22,7 @@ from rootstar.model.likelihood import Likelihood
 from rootstar.model.parameters import Role
 from rootstar.numerics import Array, special
 from rootstar.numerics.linalg import positive_inverse, times
-from rootstar.optimum.estimate import estimate
+from rootstar.optimum.estimate import Estimate, estimate
 from rootstar.optimum.profile import Profile
 
 # Rows say nothing of how few the clusters are. With this share, two clusters to spare leave r* out by half a point.
@@ -42,7 +42,14 @@ def expected_rstar(point: Point) -> Scores | None:
         # Responses that vary less than their model allows never make a set narrower than the likelihood's own.
         reach = np.maximum(np.abs(values), np.abs(root) + MOST_PAST_BOUND * profile.is_at_bound)
         values = np.clip(curves(lifted).values, -reach, reach)
-    return Scores.of(np.where(profile.estimate.is_infinite, np.nan, values), Reason.EXPECTED)
+    return Scores.of(np.where(_is_endless(profile.estimate), np.nan, values), Reason.EXPECTED)
+
+
+def _is_endless(fitted: Estimate) -> Array:
+    """A correlation that is undetermined, because its variances are 0, has not run to infinity."""
+    if fitted.recession is None or fitted.model.bounds is None:
+        return fitted.is_infinite
+    return (fitted.recession.diagonal(0, 1, 2) * np.isinf(np.subtract(*fitted.model.bounds))).sum(1) > 0.5
 
 
 def _lifted(point: Point, root: Array) -> Array:

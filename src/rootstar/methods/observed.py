@@ -4,9 +4,9 @@ import numpy as np
 
 from rootstar.curve.point import Point
 from rootstar.curve.reason import Reason, Scores
-from rootstar.methods.boundary import at_bound
+from rootstar.methods.boundary import at_bound, nearness_to_bound
 from rootstar.methods.modified import modified_rstar
-from rootstar.methods.separation import with_perfect_units
+from rootstar.methods.separation import near_separation, with_perfect_units
 from rootstar.methods.smooth import Smoothed
 from rootstar.model.base import is_full_exponential
 from rootstar.numerics import Array
@@ -31,7 +31,7 @@ def observed_rstar(point: Point) -> Scores | None:
     is_extreme |= profile.model.inequalities is not None
     if is_extreme.any() and (rows := np.flatnonzero(is_extreme & np.isfinite(point.root))).size:
         scores.put(rows, *with_perfect_units(point.take(rows), Scores(scores.values[rows], scores.reasons[rows])))
-    return scores
+    return near_separation(point, scores)
 
 
 def _may_be_uneven(profile: Profile) -> bool:
@@ -52,12 +52,14 @@ def _smoothed(point: Point) -> Scores:
 
 
 def _pointwise(point: Point) -> Scores:
-    if not (on_boundary := point.profile.estimate.best.on_boundary).any():
+    if not (nearness := point.profile.derived(nearness_to_bound)).any():
         return _inside(point)
-    scores = Scores.of(np.full(len(point), np.nan), Reason.BOUNDARY)
-    for rule, applies in ((at_bound, on_boundary), (_inside, ~on_boundary)):
-        if (rows := np.flatnonzero(point.each(applies))).size:
-            scores.put(rows, *rule(point.take(rows)))
+    weight, scores = point.each(nearness.max(1)), Scores.of(np.zeros(len(point)), Reason.BOUNDARY)
+    if (rows := np.flatnonzero(weight < 1)).size:
+        scores.put(rows, *_inside(point.take(rows)))
+    rows = np.flatnonzero(weight > 0)
+    (values, reasons), inside = at_bound(point.take(rows)), scores.values[rows]
+    scores.put(rows, np.where(np.isnan(inside), values, inside + weight[rows] * (values - inside)), reasons)
     return scores
 
 

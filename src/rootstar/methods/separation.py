@@ -25,6 +25,8 @@ _FIRTH_TOLERANCE = 1e-3
 # The chance of the nuisance statistics is a normal density over one cell, whose error multiplies with each of them.
 # With more than this it can be far too bold, and Firth's root stands guard.
 _FEW_STATISTICS = 3
+# With a smaller correction than this the data are nowhere near separation, and need not be examined.
+_SMALL_PART = 0.2
 
 
 def separation(point: Point) -> Scores | None:
@@ -33,13 +35,44 @@ def separation(point: Point) -> Scores | None:
     if profile.is_determined.all():
         return None
     scores = Scores.of(np.full(len(point), np.nan), Reason.SEPARATED)
-    part = point.take(rows := np.flatnonzero(point.each(~profile.is_determined)))
-    values = np.where(np.isfinite(part.root), _extreme_outcome(part), part.root)
-    if profile.estimate.best.theta.shape[1] - 1 > _FEW_STATISTICS and profile.model.numerics.is_concave:
-        guard = np.maximum(part.side * _penalised_root(part), 0)
-        values = np.where(guard < np.abs(values), part.side * guard, values)
-    scores.values[rows] = values
+    rows = np.flatnonzero(point.each(~profile.is_determined))
+    scores.values[rows] = _as_if_separated(point.take(rows))
     return scores
+
+
+def near_separation(point: Point, scores: Scores) -> Scores:
+    """r* runs wild as the last overlap of the outcomes closes, so the rule for separation takes over by degrees.
+
+    The skewness of the interest's score is that of a Poisson count with some mean. The rule begins where the normal
+    density that r* rests on would give that count a chance above 1, and is whole at half that mean.
+    """
+    profile, model = point.profile, point.profile.model
+    if not (model.is_discrete and model.numerics.is_concave) or model.inequalities or profile.interest.circular:
+        return scores
+    if (np.abs(point.correction) < _SMALL_PART).all():
+        return scores
+    if (rows := np.flatnonzero(~(np.abs(point.correction - point.nuisance_part) < _SMALL_PART))).size:
+        weight = np.clip(2 - 4 * np.pi / profile.derived_rows(_skewness, rows) ** 2, 0, 1)
+        is_near = (weight > 0) & np.isfinite(point.root[rows])
+        if (rows := rows[is_near]).size:
+            limiting, own = _as_if_separated(point.take(rows)), scores.values[rows]
+            blend = own + weight[is_near] * (limiting - own)
+            scores.put(rows, np.where(np.isnan(own), limiting, blend), Reason.NEARLY_SEPARATED)
+    return scores
+
+
+def _skewness(profile: Profile) -> Array:
+    """Six times the information part of r* - r at the estimate."""
+    centre = Point(profile, profile.centre)
+    return 6 * np.nan_to_num(centre.correction - centre.nuisance_part, nan=np.inf)
+
+
+def _as_if_separated(point: Point) -> Array:
+    values = np.where(np.isfinite(point.root), _extreme_outcome(point), point.root)
+    if point.profile.estimate.best.theta.shape[1] - 1 > _FEW_STATISTICS and point.profile.model.numerics.is_concave:
+        guard = np.maximum(point.side * _penalised_root(point), 0)
+        values = np.where(guard < np.abs(values), point.side * guard, values)
+    return values
 
 
 def with_perfect_units(point: Point, scores: Scores) -> Scores:
@@ -52,7 +85,7 @@ def with_perfect_units(point: Point, scores: Scores) -> Scores:
     is_apart = (profile.interest.is_flat & profile.estimate.is_infinite) | (profile.model.bounds is not None)
     kept = (1 - share) * (1 - perfect.max(1) * ~is_apart)
     if (rows := kept < 1).any():
-        rest = point.root + np.where(kept > 0, kept * (scores.values - point.root), 0)
+        rest = point.root + kept * np.nan_to_num(scores.values - point.root, posinf=0, neginf=0)
         blend = np.where(share > 0, share * _extreme_outcome(point), 0) + (1 - share) * rest
         scores.put(rows, blend[rows], Reason.SEPARATED)
     if profile.model.lattice is not None and (rows := point.each(profile.model.lattice.is_empty())).any():

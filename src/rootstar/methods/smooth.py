@@ -18,7 +18,7 @@ from rootstar.optimum.result import Status
 
 # The least and the greatest rate at which a score may rise with r. It is held, all but level, where r* turns round. In
 # a regular model the rate is about 1 or less, so twice that marks a spike where an information vanishes.
-_RATES = 0.01, 2.0
+_RATES = 0.1, 2.0
 # The score of 99% limits. Fits further out are dear, so a piece that ends beyond it asks for no node after it.
 _FAR = 2.576
 
@@ -73,9 +73,8 @@ class ScoreCurves:
             is_alive, count = self._is_alive(), self._is_known.sum(2)
             is_beyond = is_alive & (self._roots > furthest[..., None])
             is_far = self._rising()[1] > _FAR
-            is_far = self._rising()[1] > _FAR
             is_short = (is_beyond.sum(2) < 2) & ~(is_beyond[..., : is_far.shape[2]] & is_far).any(2)
-            is_short &= is_alive.sum(2) == count
+            is_short &= (is_alive.sum(2) == count) & (count < len(NODES))
             if is_alone and is_short.all():
                 # A node at a time, so that not even its rounding depends on what was asked first.
                 is_short[:, 1] = False
@@ -97,7 +96,11 @@ class ScoreCurves:
         return np.logical_and.accumulate((np.diff(self._roots, prepend=0) > 0.02) & (self._roots < np.inf), axis=2)
 
     def _rising(self) -> tuple[Array, Array]:
-        """The nodes, with each score held within `_RATES` of the one before it. A missing one keeps pace with r."""
+        """The nodes, with each score held within `_RATES` of the one before it.
+
+        A missing one keeps pace with r. So, by degrees, does one far above those rates: r* runs off to infinity just
+        before it ceases to exist, and the limits must not jump there.
+        """
         count = int(self._is_known.sum(2).max())
         roots = np.where(self._is_alive(), self._roots, np.nan)[..., :count]
         scores = self._scores[..., :count].copy()
@@ -108,7 +111,9 @@ class ScoreCurves:
         last, last_root = shift[:, None] * [1, -1], np.zeros(roots.shape[:2])
         for node in range(count):
             rise, own = roots[..., node] - last_root, scores[..., node]
-            gain = np.clip(np.where(np.isfinite(own), own - last, rise), _RATES[0] * rise, _RATES[1] * rise)
+            wanted = np.where(np.isfinite(own), own - last, rise)
+            gain = np.clip(wanted, _RATES[0] * rise, _RATES[1] * rise)
+            gain += (rise - gain) * np.clip(wanted - gain - 0.5, 0, 1)
             last, last_root = last + gain, roots[..., node]
             scores[..., node] = last
         return roots, scores
