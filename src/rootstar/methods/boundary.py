@@ -40,9 +40,8 @@ def nearness_to_bound(profile: Profile) -> Array:
     gaps = np.minimum(estimate.best.theta - model.bounds[0], model.bounds[1] - estimate.best.theta)
     nearness = np.nan_to_num(np.clip(1 - 4 * gaps / np.sqrt(estimate.covariance.diagonal(0, 1, 2)), 0, 1))
     nearness *= (profile.gradient == 0) & ~estimate.is_infinite[:, None]
-    return np.maximum(
-        nearness, np.where(estimate.at_bound.any(1)[:, None], estimate.at_bound, estimate.best.on_boundary[:, None])
-    )
+    at_bound = estimate.at_bound
+    return np.maximum(nearness, np.where(at_bound.any(1, keepdims=True), at_bound, estimate.best.on_boundary[:, None]))
 
 
 def at_bound(point: Point) -> Scores:
