@@ -24,12 +24,19 @@ def rows(count: int, slopes: int = 1) -> dict[str, Any]:
     return {"arm": 1.0 * (np.arange(count) % 2), "entry": rng.uniform(0, 1.5, count), **covariates}
 
 
-def cox(count: int, slopes: int, effect: float, follow: float, step: float = 0.0, **options: str) -> Study:
-    """Exponential lives, censored uniformly up to `follow`, and rounded up to any `step`."""
+def cox(
+    count: int, slopes: int, effect: float, follow: float, step: float = 0.0, by: float = 0.0, **options: str
+) -> Study:
+    """Exponential lives, censored uniformly up to `follow`, and rounded up to any `step`.
+
+    The interest is the effect of the arm or, with `by`, the survival past that time in a treated row.
+    """
     data = rows(count, slopes) | {"centre": np.arange(count) // 6}
     names = [f"x{index}" for index in range(slopes)]
     hazard = np.exp(effect * data["arm"] + 0.3 * sum(data[name] for name in names))
     hazard = hazard * (1 + data["centre"] % 3 * ("strata" in options))
+    row = dict.fromkeys(names, 0.5) | {"arm": 1}
+    interest, truth = (rs.survival_at(by, row), np.exp(-by * np.exp(effect + 0.15 * slopes))) if by else ("arm", effect)
 
     def study(replicates: int, seed: int) -> tuple[list[float], float]:
         rng, scores = np.random.default_rng(seed), []
@@ -38,10 +45,9 @@ def cox(count: int, slopes: int, effect: float, follow: float, step: float = 0.0
             time = np.minimum(life, stop) + data["entry"] * ("entry" in options)
             seen = data | {"time": np.ceil(time / step) if step else time, "event": life < stop}
             try:
-                arm = rs.fit(f"time ~ {' + '.join(['arm', *names])}", seen, "cox", event="event", **options).infer(
-                    "arm"
-                )
-                scores.append([score(arm, effect, method) for method in METHODS])
+                fit = rs.fit(f"time ~ {' + '.join(['arm', *names])}", seen, "cox", event="event", **options)
+                inference = fit.infer(interest)
+                scores.append([score(inference, truth, method) for method in METHODS])
             except rs.RootstarError:
                 continue
         tails = [100 * np.mean(sign * own > 1.959964) for own in np.transpose(scores) for sign in (1, -1)]
@@ -52,7 +58,8 @@ def cox(count: int, slopes: int, effect: float, follow: float, step: float = 0.0
 
 def score(inference: Any, value: float, method: str) -> float:
     """Wald's limits are the whole line at an infinite estimate."""
-    return 0.0 if method == "wald" and not np.isfinite(inference.estimate) else inference.test(value, method).statistic
+    is_infinite = inference.estimate_and_error()[1] is None
+    return 0.0 if method == "wald" and is_infinite else inference.test(value, method).statistic
 
 
 def planned(formula: str, data: Any, family: str, interest: Any, at: dict[str, float], **options: Any) -> Study:
@@ -80,6 +87,10 @@ DESIGNS: dict[str, Study] = {
     "Cox: 16 rows, 1 coefficient, 8 events": cox(16, 0, 0.7, 1.2),
     "Cox: 30 rows, 3 coefficients, tied times": cox(30, 2, 0.7, 4, step=0.2),
     "Cox: 5 strata of 6, late entry": cox(30, 2, 0.7, 4, strata="centre", entry="entry"),
+    "Cox survival: 20 rows, 2 coefficients, 50%": cox(20, 1, 0.5, 4, by=0.36),
+    "Cox survival: 30 rows, 5 coefficients, 20%": cox(30, 4, 0.5, 3, by=0.54),
+    "Cox survival: 24 rows, 1 coefficient, 85%": cox(24, 0, 0.7, 2, by=0.08),
+    "Cox survival: 40 rows, late in follow-up, 55%": cox(40, 1, -0.5, 1.2, by=0.85),
     "Ordinal: 20 rows, 4 levels": planned("~ arm", rows(20), "ordinal", "arm", {"arm": 1, **cuts(-1, 0.3, 1.5)}),
     "Ordinal: 30 rows, 5 levels, 5 slopes": planned(
         "~ arm + x0 + x1 + x2 + x3", rows(30, 4), "ordinal", "arm", {"arm": 1.5, **slopes(4, 0.5), **cuts(-1, 0, 1, 2)}

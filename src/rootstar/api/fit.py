@@ -124,12 +124,22 @@ class Fit(Tabular):
 
         `name` is what tables, plots and reports call it.
         """
-        with quietly():
-            built = self._interest(interest)
         asked = "interest" if callable(interest) else repr(interest)
+        fit, interest = self._answering(interest)
+        with quietly():
+            built = fit._interest(interest)
         if name is None:
-            return Inference(self, built, asked)
-        return Inference(self, dataclasses.replace(built, name=str(name)), f"{asked}, name={name!r}")
+            return Inference(fit, built, asked)
+        return Inference(fit, dataclasses.replace(built, name=str(name)), f"{asked}, name={name!r}")
+
+    def _answering(self, interests: Any) -> tuple[Fit, Any]:
+        """This fit, with any baseline hazard that the interests need, and the interests in terms of it."""
+        if isinstance(interests, str) or not ((own := self.model.prediction) and own.baseline and self.design):
+            return self, interests
+        from rootstar.api.baseline import with_baseline
+
+        fitted, restated = with_baseline(self.estimate, self.design, interests)
+        return (self, interests) if fitted is self.estimate else (dataclasses.replace(self, estimate=fitted), restated)
 
     def _interest(self, interest: Any) -> Interest:
         if isinstance(interest, Target):
@@ -155,7 +165,8 @@ class Fit(Tabular):
         """
         from rootstar.api import joint
 
-        return joint.test(self.estimate, self.hypothesis(hypothesis, method, against), method)
+        fit, hypothesis = self._answering(hypothesis)
+        return joint.test(fit.estimate, fit.hypothesis(hypothesis, method, against), method)
 
     def hypothesis(self, stated: Any, method: str = "auto", against: Fit | None = None) -> Hypothesis:
         """The arguments of `test`, as constraints on the parameters."""
@@ -198,7 +209,8 @@ class Fit(Tabular):
             subjects, label = list(self._identified()), "parameter"
             raised = self.model.parameters.with_role(Role.COEFFICIENT, Role.LEVEL)
         else:
-            subjects, label = named_subjects(interests, lambda x, name: self.infer(x, name).subject), "interest"
+            fit, interests = self._answering(interests) if simultaneous else (self, interests)
+            subjects, label = named_subjects(interests, lambda x, name: fit.infer(x, name).subject), "interest"
             raised = [subject.name for subject in subjects]
         notes = self.notes
         if exponentiate:

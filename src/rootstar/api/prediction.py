@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -91,6 +91,8 @@ def predict(
         new, categories = design if rows is None else design.at(rows, new_groups=own.within is not None), []
         if own.within is not None:
             values, what = _within(asked, new, own.within)
+        elif own.baseline is not None:
+            values, what = _from_baseline(asked, design, new)
         elif asked.is_response:
             values, what = _new_responses(fitted, new, _trials(design, new, trials), level), "a new response"
         elif own.categories and of is None:
@@ -162,6 +164,17 @@ def _written(asked: _Asked, own: Prediction, rows: Any) -> tuple[Array, str]:
     feature = asked.of or Feature("mean", {})
     interests, kinds = law.interests(feature.kind, feature.number)
     return _each(asked, interests)[kinds], feature.name if law.is_distribution else "function"
+
+
+def _from_baseline(asked: _Asked, design: Design, rows: Design) -> tuple[Array, str]:
+    from rootstar.api.baseline import predicted
+
+    def band(fitted: Estimate, rows: Design, feature: Feature, level: float) -> Array:
+        return _bands(replace(asked, fitted=fitted, level=level), rows, [feature])
+
+    feature = None if asked.is_response else asked.of or Feature("quantile", {}, 0.5)
+    values = predicted(asked.fitted, design, rows, feature, asked.level, asked.method, asked.simultaneous, band)
+    return values, feature.name if feature else "a new response"
 
 
 def _within(asked: _Asked, rows: Design, key: str) -> tuple[Array, str]:

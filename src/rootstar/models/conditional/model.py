@@ -9,8 +9,14 @@ from typing import Self
 
 import numpy as np
 
+<<<<<<< HEAD
 from rootstar.model.base import Counts, Exact, Lattice, Model, Prediction, Sampling, Tangent
+=======
+from rootstar.formula.design import Design
+from rootstar.model.base import Counts, Exact, Lattice, Model, Sampling, Tangent
+>>>>>>> 4a06c70 (Predict survival from Cox's model, weight its failures and simulate it by heaps)
 from rootstar.model.likelihood import Numerics
+from rootstar.model.observations import Observations
 from rootstar.model.parameters import Parameters
 from rootstar.models.conditional.strata import Hypergeometric, Moments, Multinomial
 from rootstar.numerics import Array
@@ -126,6 +132,11 @@ class Conditional(Model):
             score[rows] -= stack.statistics(moments.means)
             information[rows] += stack.information(moments)
         return loglik, score, information
+
+    def observations(self, design: Design | None, theta: Array) -> Observations | None:
+        from rootstar.models.conditional.observations import observations
+
+        return observations(self, design, theta)
 
     @property
     def tangent(self) -> Tangent:

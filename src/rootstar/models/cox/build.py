@@ -13,7 +13,8 @@ from rootstar.formula.design import Design, Response
 from rootstar.limits import check_size
 from rootstar.model.parameters import Parameters
 from rootstar.models.builder import Builder, Built, Options, Stop
-from rootstar.models.cox.cohort import Cohort, Members
+from rootstar.models.cox import ties
+from rootstar.models.cox.cohort import Centres, Cohort, Members
 from rootstar.models.cox.model import Cox
 from rootstar.models.cox.risk import Entries, Steps
 from rootstar.models.families.times import check_entry, read_events
@@ -85,6 +86,8 @@ class _Layout(NamedTuple):
     entries: Array
     strata: Array
     arrivals: Array
+    counts: Array
+    times: Array
 
 
 def _ranks(times: Array) -> Array:
@@ -112,18 +115,20 @@ def _layout(design: Design) -> _Layout:
     bases = span * (design.factors["strata"].codes.astype(int) + 1 if design.factors else np.ones(count, int))
     keys, entered = bases - 2 - ranks[:count], bases - (1 if entry is None else 2 + ranks[count:])
     rows = np.argsort(2 * keys + failed)
+    counts = np.ones(count)
     if observed.frequencies is not None:
-        # Efron's rule has a term for each failure.
-        copies = np.where(failed, observed.frequencies, 1)[rows]
+        counts = observed.frequencies[rows]
+        copies = ties.copies(keys[rows], counts * failed[rows])
         check_size(int(copies.sum()), max(len(design.names), 10))
-        rows = rows.repeat(copies.astype(int))
+        rows, counts = rows.repeat(copies), (counts / copies).repeat(copies)
     keys, entered, slots = keys[rows], entered[rows], np.flatnonzero(failed[rows])
     moments = keys[slots]
     entries = np.searchsorted(moments, entered)
-    ties = np.searchsorted(moments, moments), np.searchsorted(moments, moments, side="right")
-    steps = Steps(slots, *ties, np.searchsorted(moments, keys), bool((entries == len(slots)).all()))
+    runs = np.searchsorted(moments, moments), np.searchsorted(moments, moments, side="right")
+    is_nested = bool((entries == len(slots)).all())
+    steps = Steps(slots, *runs, np.searchsorted(moments, keys), is_nested, *ties.efron(*runs, counts[slots]))
     strata = np.flatnonzero(np.diff(bases[rows], prepend=0, append=0))
-    return _Layout(rows, steps, entries, strata, np.searchsorted(keys, entered) - 1)
+    return _Layout(rows, steps, entries, strata, np.searchsorted(keys, entered) - 1, counts, times[rows])
 
 
 def _centred(columns: Array, groups: Array) -> Array:
@@ -148,7 +153,7 @@ def _contrasts(columns: Array, steps: Steps, entries: Array) -> Array:
 
 
 def cox_model(design: Design, parameters: Parameters | None = None) -> Cox:
-    kept, (rows, steps, entries, strata, arrivals) = _columns(design), _layout(design)
+    kept, (rows, steps, entries, strata, arrivals, counts, times) = _columns(design), _layout(design)
     names, columns = tuple(design.names[index] for index in kept), design.matrix.T[kept].take(rows, 1)
     if parameters is None:
         if not (contrasts := _contrasts(columns, steps, entries)).any():
@@ -159,17 +164,22 @@ def cox_model(design: Design, parameters: Parameters | None = None) -> Cox:
         basis, aliases = orthogonalise(contrasts.T)
         parameters = Parameters(names, basis, np.zeros(len(names)), aliases=aliases)
     offset = np.zeros((1, len(rows))) if design.offset is None else _centred(design.offset[None, rows], strata[:-1])
-    counts, whole = np.ones(len(rows)), None
-    if "frequencies" in design.extras:
-        counts = design.extras["frequencies"][rows]
-        counts[steps.slots], whole = 1, functools.partial(_repeated_model, design, parameters)
+    whole = functools.partial(_repeated_model, design, parameters) if "frequencies" in design.extras else None
     queue = np.argsort(entries, kind="stable")[None] if "entry" in design.extras and not steps.is_nested else None
     absent = np.bincount(entries, minlength=len(steps.slots) + 1).cumsum()[:-1]
-    matrix = (parameters.basis.T @ _centred(columns, strata[:-1]))[None]
-    units = Members(matrix, offset + np.log(counts), Entries(entries[None], queue, absent))
-    description = f"Cox's model, {len(steps.slots):,} event{'s' * (len(steps.slots) > 1)}"
+    centred = _centred(columns, strata[:-1])
+    units = Members(
+        (parameters.basis.T @ centred)[None], offset + np.log(counts), Entries(entries[None], queue, absent)
+    )
+    events = round(steps.weights.sum())
+    description = f"Cox's model, {events:,} event{'s' * (events > 1)}"
     description += f" in {len(strata) - 1:,} strata" * (len(strata) > 2)
-    return Cox(Cohort(steps, units, strata, arrivals, counts), parameters, description, whole)
+    first, entered = strata[:-1], design.extras["entry"][rows] if "entry" in design.extras else times - np.inf
+    shifts = (0 if design.offset is None else design.offset[rows[first]]) - offset[0, first]
+    centres = Centres((columns[:, first] - centred[:, first]).T, shifts)
+    return Cox(
+        Cohort(steps, units, strata, arrivals, counts, rows, times, entered), centres, parameters, description, whole
+    )
 
 
 def _repeated_model(design: Design, parameters: Parameters) -> Cox:

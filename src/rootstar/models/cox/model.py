@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Iterator
-from typing import NoReturn, Self
+from typing import Self
 
 import numpy as np
 
-from rootstar.errors import NotAvailableError
-from rootstar.model.base import Canonical, Lattice, Model, Prediction, Sampling, Tangent
+from rootstar.formula.design import Design
+from rootstar.model.base import Baseline, Canonical, Lattice, Model, Prediction, Sampling, Tangent
 from rootstar.model.likelihood import Numerics
+from rootstar.model.observations import Observations
 from rootstar.model.parameters import Parameters
-from rootstar.models.cox.cohort import Cohort, Members
+from rootstar.models.cox import risk
+from rootstar.models.cox.cohort import Centres, Cohort, Members
 from rootstar.models.cox.phi import Linearised, OverOrders, draws_for
-from rootstar.models.cox.risk import Shares, shares
 from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
 
@@ -23,11 +25,17 @@ class Cox(Model):
     """If some slot stands for several units, `repeated` gives the same model with a slot for each."""
 
     def __init__(
-        self, cohort: Cohort, parameters: Parameters, description: str, repeated: Callable[[], Cox] | None = None
+        self,
+        cohort: Cohort,
+        centres: Centres,
+        parameters: Parameters,
+        description: str,
+        repeated: Callable[[], Cox] | None = None,
     ) -> None:
         self.cohort, self.parameters, self.description, self._repeated = cohort, parameters, description, repeated
+        self.centres = centres
         (_, size, count), self._failures = cohort.units.design.shape, cohort.steps.slots
-        self.nobs, self._cells, self._draws = int(cohort.counts.sum()), count * (size + 2), draws_for(cohort)
+        self.nobs, self._cells, self._draws = round(cohort.counts.sum()), count * (size + 2), draws_for(cohort)
         self.numerics = Numerics(
             # Simulating phi takes longer than all of a fit's steps, so it is shared out among them.
             cost=1e-8 * self._cells * (1 + size / 50) + 5e-9 * self._draws * count,
@@ -41,7 +49,8 @@ class Cox(Model):
         self._observe(cohort.units)
 
     def _observe(self, units: Members) -> None:
-        self.units, self._failed = units, units.design @ np.bincount(self._failures, minlength=units.offset.shape[1])
+        failed = np.bincount(self._failures, self.cohort.counts[self._failures], units.offset.shape[1])
+        self.units, self._failed = units, units.design @ failed
 
     def _with_units(self, units: Members) -> Self:
         twin = copy.copy(self)
@@ -54,32 +63,43 @@ class Cox(Model):
     def start(self) -> Array:
         return np.zeros_like(self._failed)
 
-    def _shares(self, theta: Array) -> Iterator[tuple[Array, Array, Array, Shares]]:
+    def shares(self, theta: Array) -> Iterator[tuple[Array, Array, Array, risk.Shares]]:
         """Rows of the batch, which may come again, with their design, their failures' log-likelihoods and shares."""
+        weights, counts = self.cohort.steps.weights, self.cohort.counts[self._failures]
         for run in chunks(len(theta), self._cells):
             units, whole = self.units.take(run), np.arange(run.start, run.stop)
             eta = units.eta(theta[run])
-            for rows, own in shares(self.cohort.steps, units.entries, eta):
-                yield whole[rows], units.take(rows).design, eta[rows].take(self._failures, 1) - own.log_totals, own
+            for rows, own in risk.shares(self.cohort.steps, units.entries, eta):
+                logliks = counts * (eta[rows].take(self._failures, 1) - np.log(counts)) - weights * own.log_totals
+                yield whole[rows], units.take(rows).design, logliks, own
+
+    def shares_at(self, theta: Array) -> risk.Shares:
+        """At one theta (p,)."""
+        return [own for *_, own in self.shares(theta[None])][-1]
 
     def unit_logliks(self, theta: Array) -> Array:
-        """One for each failure."""
+        """One for each step."""
         logliks = np.empty((len(theta), len(self._failures)))
-        for rows, _, own, _ in self._shares(theta):
+        for rows, _, own, _ in self.shares(theta):
             logliks[rows] = own
         return logliks
 
     def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
         loglik, expected = np.empty(len(theta)), np.empty_like(theta)
         information = np.empty(theta.shape + theta.shape[1:])
-        for rows, design, logliks, own in self._shares(theta):
+        for rows, design, logliks, own in self.shares(theta):
             means = own.mean(design)
             loglik[rows], expected[rows], information[rows] = (
                 logliks.sum(1),
-                means.sum(2),
+                means @ self.cohort.steps.weights,
                 own.information(design, means),
             )
         return loglik, self._failed - expected, information
+
+    def observations(self, design: Design | None, theta: Array) -> Observations | None:
+        from rootstar.models.cox.observations import observations
+
+        return observations(self, design, theta)
 
     @property
     def tangent(self) -> Tangent:
@@ -120,18 +140,14 @@ class Cox(Model):
         """A failure can only pass to another unit at risk, so its step is measured from the mean of its risk sets."""
         variances = np.empty((len(theta), self.units.offset.shape[1]))
         steps = np.empty(variances.shape + theta.shape[1:])
-        for rows, design, _, own in self._shares(theta):
+        for rows, design, _, own in self.shares(theta):
             expected = np.maximum(own.spread(1.0), 1e-300)
             variances[rows], steps[rows] = expected[:, 0], (design - own.spread(own.mean(design)) / expected).mT
         return variances, steps
 
     @property
     def prediction(self) -> Prediction:
-        return Prediction(_needs_baseline, _needs_baseline, _needs_baseline)
+        from rootstar.models.cox import baseline
 
-
-def _needs_baseline(*arguments: object) -> NoReturn:
-    raise NotAvailableError(
-        "Cox's model leaves the baseline hazard unknown, so it gives hazard ratios, and no mean, quantile or survival "
-        'probability. Ask about exp() of a coefficient, or fit family="weibull" for those.'
-    )
+        curve, joined = functools.partial(baseline.curve, self), functools.partial(baseline.joined, self)
+        return Prediction(baseline.no_mean, baseline.no_quantile, baseline=Baseline(curve, joined))

@@ -14,7 +14,7 @@ from rootstar.theory.skovgaard import skovgaard_phi, weighted_scores
 
 # In standard errors of a limit: about the noise that simulation leaves.
 _NEGLIGIBLE = 0.01
-# Drawing an order takes a time that grows with the square of the slots.
+# Past this, the orders would take more than a second.
 _MOST_SIMULATED_SLOTS = 3_000
 
 
@@ -28,7 +28,7 @@ def draws_for(cohort: Cohort) -> int:
     if cohort.counts.sum() > _MOST_SIMULATED_SLOTS:
         return 0
     at_risk = Running(steps, cohort.units.entries, np.log(cohort.counts)[None]).log_totals
-    error = size**2 * np.exp(-at_risk).mean() / np.sqrt(len(steps.slots))
+    error = size**2 * (np.exp(-at_risk[0]) @ steps.weights) / steps.weights.sum() ** 1.5
     return max(128, 8 * size) if error > _NEGLIGIBLE else 0
 
 
@@ -88,8 +88,11 @@ class Linearised:
         own = Running(steps, entries, units.eta(fitted))
         means = own.mean(design)
         # a_ik = hazard_i (x_i baseline_k - drift_k) - unexposed_i, where the last is for the steps before entry.
-        running = onwards(np.concatenate([1 / own.totals, means / own.totals], 1))
-        earlier, self._hazards, self._unexposed = running[..., 1:].copy(), own.hazards / cohort.counts, None
+        each = np.concatenate([1 / own.totals, means / own.totals], 1)
+        running = onwards(each * steps.weights)
+        # On average, half of the others that a step stands for come before a failure.
+        earlier = running[..., 1:] + each * (steps.weights - 1) / 2
+        self._hazards, self._unexposed = own.hazards / cohort.counts, None
         self._weighted = self._hazards * design
         if entries.queue is not None:
             unseen = at(running, entries.stops)
@@ -109,7 +112,8 @@ class Linearised:
         if self._unexposed is not None:
             by_step -= now.mean(self._unexposed)
             by_slot -= self._unexposed * now.spread(1.0)
-        return by_step.sum(2), by_slot @ self._units.design.mT - self._drift @ weighted.mT - by_step @ means.mT
+        by_step, drift = by_step * self._steps.weights, self._drift * self._steps.weights
+        return by_step.sum(2), by_slot @ self._units.design.mT - drift @ weighted.mT - by_step @ means.mT
 
     def __call__(self, theta: Array) -> tuple[Array, Array]:
         if np.array_equal(theta, self._fitted):

@@ -1,7 +1,8 @@
 """Who is at risk at each failure, and each one's share of the hazard then.
 
 Units fill *slots*, in order of stratum and then of falling exit time, with the failures last among equal times. Each
-failure is a *step*, in the same order, so a unit is at risk over one run of steps.
+failure is a *step*, in the same order, so a unit is at risk over one run of steps. Where rows are counted, a slot
+stands for several units and a step for several failures.
 """
 
 from __future__ import annotations
@@ -36,15 +37,14 @@ class Steps:
     """For each slot, the first step at which it is at risk."""
     is_nested: bool
     """Whether every unit is at risk from the last step on, as with one stratum and no late entry."""
+    spent: Array
+    """Efron's rule: the share of the tied failures that have gone by each step."""
+    weights: Array
+    """How many failures each step stands for."""
 
     @functools.cached_property
     def has_ties(self) -> bool:
         return bool((self.tie_stops - self.tie_starts > 1).any())
-
-    @functools.cached_property
-    def spent(self) -> Array:
-        """Efron's rule: the share of the tied failures that have gone by each step."""
-        return (self.tie_stops - 1 - np.arange(len(self.slots))) / (self.tie_stops - self.tie_starts)
 
     @functools.cached_property
     def tied_slots(self) -> tuple[Array, Array]:
@@ -98,6 +98,7 @@ def onwards(values: Array) -> Array:
 class Shares(ABC):
     """The chance that each slot is the one to fail at each step. Arrays are (data sets, columns, slots or steps)."""
 
+    steps: Steps
     log_totals: Array
     """Of the hazards at risk, (data sets, steps)."""
 
@@ -107,29 +108,29 @@ class Shares(ABC):
 
     @abstractmethod
     def spread(self, by_step: Array | float) -> Array:
-        """For each slot, the sum over steps of its share of these."""
+        """For each slot, the sum over failures of its share of these."""
 
     def information(self, design: Array, means: Array) -> Array:
-        """The sum over steps of the covariance of the design, whose `mean` is given."""
-        return (design * self.spread(1.0)) @ design.mT - means @ means.mT
+        """The sum over failures of the covariance of the design, whose `mean` is given."""
+        return (design * self.spread(1.0)) @ design.mT - (means * self.steps.weights) @ means.mT
 
 
 class Running(Shares):
     """By running sums, in a time proportional to the slots."""
 
     def __init__(self, steps: Steps, entries: Entries, eta: Array) -> None:
-        self._steps, self._entries, top = steps, entries, eta.max(1, keepdims=True)
+        self.steps, self._entries, top = steps, entries, eta.max(1, keepdims=True)
         self.hazards = np.exp(eta - top)[:, None]
         self.totals = self._sums(self.hazards)
         self.log_totals = np.log(self.totals[:, 0]) + top
 
     @property
     def is_inaccurate(self) -> Array:
-        least = _UNDERFLOWS if self._steps.is_nested else _CANCELS * self.hazards.mean(2)
+        least = _UNDERFLOWS if self.steps.is_nested else _CANCELS * self.hazards.mean(2)
         return (self.totals[:, 0] - least).min(1) < 0
 
     def _sums(self, values: Array) -> Array:
-        steps, entries, running = self._steps, self._entries, before(values)
+        steps, entries, running = self.steps, self._entries, before(values)
         first, last = steps.tied_slots
         sums = running.take(last, -1)
         if steps.has_ties:
@@ -144,7 +145,7 @@ class Running(Shares):
         return sums
 
     def spread(self, by_step: Array | float) -> Array:
-        steps, rates = self._steps, by_step / self.totals
+        steps, rates = self.steps, by_step * self.steps.weights / self.totals
         running = onwards(rates)
         sums = running.take(steps.exits, -1)
         if steps.has_ties:
@@ -166,13 +167,13 @@ class Dense(Shares):
         top = logs.max(2, keepdims=True)
         hazards = np.exp(logs - top) * (1 - steps.spent[:, None] * ((first <= slot) & (slot < last)))
         totals = hazards.sum(2, keepdims=True)
-        self.matrix, self.log_totals = hazards / totals, (np.log(totals) + top)[..., 0]
+        self.steps, self.matrix, self.log_totals = steps, hazards / totals, (np.log(totals) + top)[..., 0]
 
     def mean(self, by_slot: Array) -> Array:
         return by_slot @ self.matrix.mT
 
     def spread(self, by_step: Array | float) -> Array:
-        return by_step @ self.matrix if isinstance(by_step, np.ndarray) else by_step * self.matrix.sum(1, keepdims=True)
+        return np.atleast_2d(by_step * self.steps.weights) @ self.matrix
 
 
 def shares(steps: Steps, entries: Entries, eta: Array) -> Iterator[tuple[Array | slice, Shares]]:

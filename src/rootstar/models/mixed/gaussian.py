@@ -10,8 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from rootstar.formula.design import Design
 from rootstar.model.base import Exact, Model, Prediction, Sampling, Tangent
 from rootstar.model.likelihood import Bounds, Likelihood, Numerics
+from rootstar.model.observations import Observations
 from rootstar.model.parameters import Parameters, Role
 from rootstar.models.mixed.blocks import Blocks
 from rootstar.models.mixed.covariance import Covariance, Kind
@@ -115,6 +117,11 @@ class Gaussian(Model):
 
     def loglik_constant(self) -> float:
         return self._constant
+
+    def observations(self, design: Design | None, theta: Array) -> Observations | None:
+        from rootstar.models.mixed.observations import observations
+
+        return observations(self, design, theta)
 
     @property
     def tangent(self) -> Tangent:

@@ -12,8 +12,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from rootstar.formula.design import Design
 from rootstar.model.base import Canonical, Lattice, Model, Prediction, Sampling, Tangent
 from rootstar.model.likelihood import Numerics
+from rootstar.model.observations import Observations
 from rootstar.models.families.ordinal import Ordinal
 from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array
@@ -135,6 +137,11 @@ class Cumulative(Model):
         parts = [part._derivatives(theta[rows]) for part, rows in self._parts(theta)]
         loglik, score, information = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts))
         return loglik, score, information
+
+    def observations(self, design: Design | None, theta: Array) -> Observations | None:
+        from rootstar.models.ordinal.observations import observations
+
+        return observations(self, design, theta)
 
     @property
     def tangent(self) -> Tangent:

@@ -11,9 +11,11 @@ from typing import Any, Self
 import numpy as np
 
 from rootstar.errors import FitError, RootstarError
+from rootstar.formula.design import Design
 from rootstar.formula.random_terms import RandomTerm
 from rootstar.model.base import Lattice, Model, Prediction, Sampling, Tangent
 from rootstar.model.likelihood import Numerics
+from rootstar.model.observations import Observations
 from rootstar.models.mixed.covariance import Kind, effect_scales
 from rootstar.models.mixed.generalised.axes import Axes, EffectsCovariance, as_matrix, to_entries
 from rootstar.models.mixed.generalised.effects import fitted_effects
@@ -184,6 +186,11 @@ class Generalised(Model):
     def _mode_at(self, theta: Array) -> tuple[JointMode, Axes]:
         axes, (candidate,) = self._candidates(theta, _NOTHING)
         return JointMode(self.layout, candidate, 1e-11), axes
+
+    def observations(self, design: Design | None, theta: Array) -> Observations | None:
+        from rootstar.models.mixed.generalised.observations import observations
+
+        return observations(self, design, theta)
 
     @property
     def tangent(self) -> Tangent:
