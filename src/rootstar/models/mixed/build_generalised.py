@@ -6,12 +6,14 @@ import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.formula.design import Design
+from rootstar.formula.random_terms import RandomTerm
 from rootstar.models.families.base import Family, Response
 from rootstar.models.mixed.clusters import distinct_rows
 from rootstar.models.mixed.generalised.laplace import Laplace
 from rootstar.models.mixed.generalised.model import Generalised
 from rootstar.models.mixed.intercept import RandomIntercept
 from rootstar.models.mixed.variances import check_components, check_groups
+from rootstar.models.regression.build import counted_model
 from rootstar.models.regression.linear import linear_predictors
 from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array
@@ -27,15 +29,18 @@ def generalised_model(design: Design, family: Family, response: Response) -> Gen
         raise NotAvailableError(f"A {family.name} mixed model needs a fixed coefficient. Keep the intercept.")
     offset = np.zeros(design.nobs) if design.offset is None else design.offset
     kinds = distinct_rows(np.column_stack([design.matrix, offset]))[1]
-    rows, merged = _merged(design, family, response, kinds)
+    rows, owners, merged = _merged(design, family, response, kinds)
     terms = [replace(term, codes=term.codes[rows], matrix=term.matrix[rows]) for term in design.random]
-    predictor, parameters = linear_predictors(
-        family, merged, design.matrix[rows], design.names, offset[rows], design.predictors
-    )
+    if "frequencies" in design.extras:
+        whole = fixed = counted_model(design, family, response)
+    else:
+        predictor, parameters = linear_predictors(
+            family, merged, design.matrix[rows], design.names, offset[rows], design.predictors
+        )
+        fixed, whole = (Regression(family, predictor, own, parameters) for own in (merged, response))
     for term in terms:
-        _check_room(family, merged, term.group, term.codes, len(term.names))
-        check_groups(term, predictor.design)
-    fixed = Regression(family, predictor, merged, parameters)
+        _check_room(family, merged, term, design.extras.get("frequencies"))
+        check_groups(term, np.linalg.qr(fixed.predictor.design)[0])  # type: ignore[attr-defined]
     model: Generalised
     if family.is_plain_count and len(terms) == 1 and terms[0].matrix.shape[1] == 1 and (terms[0].matrix == 1).all():
         model = RandomIntercept(fixed, terms[0], distinct_rows(np.column_stack([kinds[rows], merged[1][0]]))[1])
@@ -43,7 +48,7 @@ def generalised_model(design: Design, family: Family, response: Response) -> Gen
         model = Generalised(fixed, terms)
         check_components(model, len(model.covariance.components), 1e-4)
         _settle_integrator(model)
-    model.nobs, model.constant = design.nobs, Regression(family, predictor, response, parameters).loglik_constant
+    model.nobs, model.constant, model.owners = whole.nobs, whole.loglik_constant, owners
     return model
 
 
@@ -58,22 +63,23 @@ def _check_link(family: Family) -> None:
         )
 
 
-def _merged(design: Design, family: Family, response: Response, kinds: Array) -> tuple[Array, Response]:
+def _merged(design: Design, family: Family, response: Response, kinds: Array) -> tuple[Array, Array, Response]:
     """Binomial and Poisson counts add, so rows with the same groups and covariates become one."""
     if not family.is_plain_count:
-        return np.arange(design.nobs), response
+        return np.arange(design.nobs), np.arange(design.nobs), response
     columns = [part for term in design.random for part in (term.codes, term.matrix)]
     rows, owners = distinct_rows(np.column_stack([*columns, kinds]))
-    return rows, tuple(np.bincount(owners, np.broadcast_to(part[0], design.nobs))[None] for part in response)
+    return rows, owners, tuple(np.bincount(owners, np.broadcast_to(part[0], design.nobs))[None] for part in response)
 
 
-def _check_room(family: Family, response: Response, group: str, codes: Array, effects: int) -> None:
+def _check_room(family: Family, response: Response, term: RandomTerm, counts: Array | None) -> None:
+    group, codes, effects = term.group, term.codes, len(term.names)
     if family.is_plain_count:
         if family.ceiling == 1 and np.bincount(codes, response[1][0]).max() <= 1:
             raise InputError(
                 f"Each {group!r} has a single trial, which cannot show how groups vary. Drop the random term."
             )
-    elif np.bincount(codes).max() <= (
+    elif np.bincount(codes, counts).max() <= (
         family.name == "ordinal" if family.is_discrete else effects * bool(family.parameters)
     ):
         raise InputError(

@@ -1,6 +1,5 @@
 """From a design with a normal response to its Gaussian model, or to a refusal."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from rootstar.formula.design import Design
 from rootstar.limits import check_size
 from rootstar.model.parameters import Parameters, intercept_role
 from rootstar.models.families.base import Observed, Response
-from rootstar.models.mixed.covariance import Covariance, Kind
+from rootstar.models.mixed.covariance import Covariance, Kind, PooledTerm
 from rootstar.models.mixed.gaussian import Gaussian
 from rootstar.models.mixed.generalised.effects import NormalEffects
 from rootstar.models.mixed.reduction import Rows, reduce_to_blocks
@@ -25,23 +24,25 @@ def normal_model(design: Design, response: Response, correlation: Any) -> Gaussi
     check_size(design.nobs, len(design.names))
     known = _known_variances(design, correlation)
     design, values, times = _in_steps(design, response[0][0], correlation)
-    roots = np.sqrt(design.extras.get("weights", np.ones(design.nobs)))
+    weights, counts = (design.extras.get(key, np.ones(design.nobs)) for key in ("weights", "frequencies"))
+    roots, nobs = np.sqrt(weights * counts), round(counts.sum())
     target = (values - (0 if design.offset is None else design.offset)) * roots
     weighted = design.matrix * roots[:, None]
     basis, aliases = orthogonalise(weighted)
+    basis = basis * np.sqrt(nobs / design.nobs)
     orthogonal = weighted @ basis
-    terms = [replace(term, matrix=term.matrix * roots[:, None]) for term in design.random]
+    terms = [PooledTerm(**vars(term) | {"matrix": term.matrix * roots[:, None]}, nobs=nobs) for term in design.random]
     for term in terms:
         check_groups(term, orthogonal)
     # Measuring from the least-squares fit keeps the digits of a response that has a large mean.
-    centre = target @ orthogonal / design.nobs
+    centre = target @ orthogonal / nobs
     residual = target - orthogonal @ centre
-    unit = float(np.sqrt(np.mean(residual**2) + (0 if known is None else np.median(known))))
+    unit = float(np.sqrt(residual @ residual / nobs + (0 if known is None else np.median(known))))
     lags = None if times is None else np.diff(times)
     covariance = Covariance(terms, unit or 1.0, known is not None, lags)
-    _check_room(design, covariance, basis.shape[1], unit > 3e-14 * np.abs(target).max())
+    _check_room(nobs, covariance, basis.shape[1], unit > 3e-14 * np.abs(target).max())
     rows = Rows(
-        residual / unit, orthogonal, terms, None if known is None else known / unit**2, times, series_of(design)
+        residual / unit, orthogonal, terms, None if known is None else known / unit**2, times, series_of(design), counts
     )
     chain = None if lags is None or terms else [chain_blocks(rows.response, orthogonal, lags)]
     # In a meta-analysis the intercept is itself an effect.
@@ -50,9 +51,9 @@ def normal_model(design: Design, response: Response, correlation: Any) -> Gaussi
         chain or reduce_to_blocks(rows, covariance.matrix_names),
         covariance,
         Parameters(design.names, basis * unit, basis @ centre, aliases=aliases, roles=levels),
-        float(np.log(roots / (unit * np.sqrt(2 * np.pi))).sum()),
+        float(counts @ np.log(weights / (2 * np.pi * unit**2)) / 2),
         _description(design, known is not None, times is not None),
-        float(np.std(response[0])),
+        float(np.sqrt(np.average((values - np.average(values, weights=counts)) ** 2, weights=counts))),
     )
     if known is None and times is None:
         _check_noise(model)
@@ -91,11 +92,11 @@ def _in_steps(design: Design, target: Array, correlation: Any) -> tuple[Design, 
     return design.take(order), target[order], steps[order]
 
 
-def _check_room(design: Design, covariance: Covariance, rank: int, varies: bool) -> None:
+def _check_room(nobs: int, covariance: Covariance, rank: int, varies: bool) -> None:
     names = [component.name for component in covariance.components]
-    if design.nobs < rank + len(names) or design.nobs < 3 * bool(covariance.indices(Kind.SERIAL)):
+    if nobs < rank + len(names) or nobs < 3 * bool(covariance.indices(Kind.SERIAL)):
         raise InputError(
-            f"There are too few rows ({design.nobs}) for {rank} coefficient{'s' * (rank != 1)} and {listed(names)}. "
+            f"There are too few rows ({nobs}) for {rank} coefficient{'s' * (rank != 1)} and {listed(names)}. "
             "Drop terms or add data."
         )
     if not varies:

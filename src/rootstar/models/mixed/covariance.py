@@ -54,8 +54,15 @@ def effect_key(term: int, first: int, second: int) -> str:
     return f"effects {term} {first} {second}"
 
 
+@dataclass(frozen=True, eq=False)
+class PooledTerm(RandomTerm):
+    """Each row of `matrix` has been multiplied by the root of its count. The counts add up to `nobs`."""
+
+    nobs: float = 0.0
+
+
 def effect_scales(term: RandomTerm) -> Array:
-    return np.sqrt((term.matrix**2).mean(0))
+    return np.sqrt((term.matrix**2).sum(0) / (term.nobs if isinstance(term, PooledTerm) else len(term.matrix)))
 
 
 def gap_key(lag: int) -> str:

@@ -36,6 +36,8 @@ class Rows:
     times: Array | None
     """For AR(1) errors, each row's step in its series."""
     series: Array
+    counts: Array
+    """How many identical rows each stands for. They count among the weights."""
 
 
 def reduce_to_blocks(rows: Rows, matrix_names: Sequence[str]) -> list[Blocks]:
@@ -129,7 +131,7 @@ def _rotated(rows: Rows, members: Array, effects: Sequence[Array], units: Array)
     turned, used = axes.mT @ data, np.arange(axes.shape[2]) < more[:, None]
     yield _plain(turned[used][:, None], np.ones(more.sum()), units.repeat(more), {})
 
-    degrees = members.shape[1] - ranks - more
+    degrees = rows.counts[members].sum(1) - ranks - more
     sets = degrees > 0
     noise = np.zeros((sets.sum(), 1, data.shape[2]))
     noise[:, 0, 0] = np.linalg.norm((data[..., :1] - axes @ turned[..., :1])[sets, :, 0], axis=1) / np.sqrt(

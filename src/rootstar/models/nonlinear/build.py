@@ -1,6 +1,7 @@
 """From start=, bounds= and variance= to a nonlinear model whose coordinates are scaled at its estimate."""
 
 import dataclasses
+import functools
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -28,6 +29,7 @@ from rootstar.models.nonlinear.start import (
     standard_errors,
     varied,
 )
+from rootstar.models.regression.counted import Frequencies, each_unit, sketched
 from rootstar.models.regression.linear import coefficients, linear_predictors, with_constants
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.expression import Node, solve_for, symbol
@@ -44,6 +46,8 @@ _MOST_STEPS = 30
 def nonlinear_model(
     design: Design, family: Family, response: Response, options: Mapping[str, Any]
 ) -> NonlinearRegression:
+    if "frequencies" in design.extras:
+        return _counted(design, family, response, options)
     with quietly():
         named = read_named(design, family, response, options)
         model = _Builder(design, family, response, named).build()
@@ -56,6 +60,27 @@ def nonlinear_model(
         value = model.parameters.natural(model.start()[0])[index]
         named.start[index] = named.start[index] or value
         return _Builder(design, family, response, named.logged(design, amplitude, value)).build()
+
+
+def _counted(design: Design, family: Family, response: Response, options: Mapping[str, Any]) -> NonlinearRegression:
+    """The start and the scales come from a sketch, in which the rows stand about in proportion to their counts."""
+    extras = dict(design.extras)
+    rows = sketched(counts := extras.pop("frequencies"))
+    sketch = nonlinear_model(
+        dataclasses.replace(design, extras=extras).take(rows), family, _in_rows(response, rows), options
+    )
+    once = np.searchsorted(rows, np.arange(design.nobs))
+    return sketch.in_rows(
+        once, response, Frequencies(counts, sketch, functools.partial(_repeated, sketch, once, design, response))
+    )
+
+
+def _in_rows(response: Response, rows: Array) -> Response:
+    return tuple(part[:, rows] if part.shape[1] > 1 else part for part in response)
+
+
+def _repeated(sketch: NonlinearRegression, once: Array, design: Design, response: Response) -> NonlinearRegression:
+    return sketch.in_rows(once[rows := each_unit(design)], _in_rows(response, rows))
 
 
 class _Builder:

@@ -15,6 +15,7 @@ from rootstar.model.likelihood import Inequalities
 from rootstar.model.parameters import Parameters
 from rootstar.models.families.base import Family, Response
 from rootstar.models.nonlinear.predictor import NonlinearPredictor
+from rootstar.models.regression.counted import Frequencies
 from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node
@@ -55,13 +56,14 @@ class NonlinearRegression(Regression, Ridged):
         response: Response,
         parameters: Parameters,
         structure: Structure,
+        frequencies: Frequencies | None = None,
     ) -> None:
-        super().__init__(family, predictor, response, parameters)
-        self._variance, named = structure.variance, predictor.named
+        super().__init__(family, predictor, response, parameters, frequencies)
+        self._structure, self._variance, named = structure, structure.variance, predictor.named
         numerics = self.numerics
         self.numerics = replace(
             numerics,
-            cost=numerics.cost + self.nobs * 9e-9 * self._size**2,
+            cost=numerics.cost + self._rows * 9e-9 * self._size**2,
             tolerance=max(numerics.tolerance, 3 * structure.rounding),
             vanishing_gain=_VANISHING_GAIN,
             noise=max(numerics.noise, structure.rounding / 1000),
@@ -84,6 +86,12 @@ class NonlinearRegression(Regression, Ridged):
         widths = _WALL * np.where(self._walls, np.abs(self._walls), np.inf).min(1)
         self._walls /= widths[:, None]
         self._clearances = structure.ordered @ predictor.origin / widths
+
+    def in_rows(self, rows: Array, response: Response, frequencies: Frequencies | None = None) -> Self:
+        """The same curve in the same coordinates, for some of its rows, which may repeat."""
+        return type(self)(
+            self.family, self.predictor.take(rows), response, self.parameters, self._structure, frequencies
+        )
 
     def _overshoots(self, theta: Array) -> Array:
         return np.minimum(theta @ self._walls.T + self._clearances, 0)

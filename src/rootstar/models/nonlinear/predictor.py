@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +53,11 @@ class NonlinearPredictor:
     def named(self) -> slice:
         first = 0 if self.linear is None else self.linear.design.shape[1]
         return slice(first, first + len(self.names))
+
+    def take(self, rows: Array) -> NonlinearPredictor:
+        blocks = {name: CurveInput(own, None if x is None else x[rows]) for name, (own, x) in self.blocks.items()}
+        columns, linear = {name: x[rows] for name, x in self.columns.items()}, self.linear and self.linear.take(rows)
+        return replace(self, columns=columns, blocks=blocks, linear=linear, nobs=len(rows))
 
     def at(self, theta: Array, rows: slice) -> _Local:
         inputs: dict[str, Any] = {name: column[rows] for name, column in self.columns.items()}

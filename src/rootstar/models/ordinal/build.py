@@ -14,7 +14,7 @@ from rootstar.model.base import Model
 from rootstar.models.builder import Builder, Built, Options, Stop
 from rootstar.models.families.ordinal import Ordinal
 from rootstar.models.ordinal.model import Cumulative
-from rootstar.models.regression.counted import repeated, with_frequencies
+from rootstar.models.regression.counted import with_frequencies
 from rootstar.models.regression.linear import linear_predictors
 from rootstar.models.regression.model import Regression
 from rootstar.models.regression.orthogonal import kinds_of_rows
@@ -82,7 +82,6 @@ def _planned_levels(design: Design, truth: Mapping[str, float]) -> tuple[Any, ..
 
 
 def _built(design: Design, family: Ordinal, options: Options, is_planned: bool = False) -> Built:
-    design = repeated(design) if design.random else design
     whole, response = design, (design.responses[0].values[None],)
     if "Intercept" not in design.names:
         # The thresholds take its place, whatever the formula says.
@@ -102,6 +101,7 @@ def _built(design: Design, family: Ordinal, options: Options, is_planned: bool =
             table = np.broadcast_to(table.mean(2, keepdims=True), table.shape)
         rows = Regression(family, predictors.take(firsts[:1]), (response[0][:, :1],), parameters)
         model = Cumulative(rows, predictors.design[firsts], offset[firsts], table)
+        model.owners = owners
     return Built(model, design, design.notes)
 
 

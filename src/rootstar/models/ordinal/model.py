@@ -43,6 +43,8 @@ class Cumulative(Model):
     """`rows` gives the design, the names and the predictions. `table` is (data sets, its rows, categories)."""
 
     is_discrete = True
+    owners: Array
+    """The row of the table that holds each row of the design."""
 
     def __init__(self, rows: Regression, design: Array, offset: Array, table: Array) -> None:
         assert isinstance(rows.family, Ordinal)

@@ -71,9 +71,9 @@ class RowWise(Builder):
         return kind.of("identity" if link is None and design.mean is not None else link, **settings)
 
     def build(self, design: Design, link: str | None, options: Options) -> Built:
-        # Only a linear model with independent rows can weight its rows by their counts.
-        is_plain = not (design.random or design.mean is not None or options.keys() & {*_MIXED, *_NONLINEAR})
-        design, family, response = read_response(design, self._family(design, link, options), is_weighted=is_plain)
+        # A known variance, or a step in time, belongs to one row alone.
+        is_weighted = not options.keys() & set(_MIXED)
+        design, family, response = read_response(design, self._family(design, link, options), is_weighted)
         return _built(design, family, response, options)
 
     def plan(self, design: Design, link: str | None, options: Options, truth: Mapping[str, float], stop: Stop) -> Built:
@@ -146,7 +146,7 @@ def _model(design: Design, family: Family, response: Response, options: Options)
     if "dispersion" in design.predictors and not family.is_discrete:
         check_spreads(design, family, response)
     if "frequencies" in design.extras:
-        return _counted_model(design, family, response)
+        return counted_model(design, family, response)
     model = _regression(family, response, *_linear(design, family, response))
     if family.is_canonical and any(term.factors for term in design.terms):
         from rootstar.models.conditional.stratified import with_strata
@@ -166,7 +166,7 @@ def _regression(
     return (NormalLinear if is_normal_linear else Regression)(family, predictors, response, parameters, *frequencies)
 
 
-def _counted_model(design: Design, family: Family, response: Response) -> Regression:
+def counted_model(design: Design, family: Family, response: Response) -> Regression:
     counts = design.extras["frequencies"]
     rows = sketched(counts)
     some = tuple(part[:, rows] if part.shape[1] > 1 else part for part in response)

@@ -7,6 +7,7 @@ of theta but the covariance), and then in the entries of `root` that `EffectsLay
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -37,6 +38,11 @@ class Candidate:
 
     def take(self, rows: Any) -> Candidate:
         return Candidate(self.fixed.take(rows), self.coefficients[rows], self.rotation[rows], self.root[rows])
+
+    @property
+    def counts(self) -> Array | float:
+        """(rows, 1, 1, 1)"""
+        return 1.0 if self.fixed.frequencies is None else self.fixed.frequencies.counts[:, None, None, None]
 
     def moved(self, layout: EffectsLayout, steps: Array) -> Candidate:
         size, root = self.coefficients.shape[1], self.root.copy()
@@ -76,7 +82,20 @@ class LoadedRows:
         self.loadings = along_rows(layout.matrix, candidate.rotation @ candidate.root)
 
     def terms(self, location: Array) -> Iterator[Any]:
-        return self.family.terms(self.response, [location, *self.others])
+        return self.counted(self.family.terms(self.response, [location, *self.others]))
+
+    def counted(self, terms: Iterator[Any]) -> Iterator[Any]:
+        """With each row, along the first axis, as often as it was counted."""
+        if (frequencies := self.candidate.fixed.frequencies) is None:
+            return terms
+        counts = frequencies.counts[self.layout.rows]
+
+        def times(entry: Any, shape: tuple[int, ...]) -> Any:
+            is_list = isinstance(entry, list | tuple)
+            return [times(part, shape) for part in entry] if is_list else entry * counts.reshape(shape)
+
+        first = next(terms)
+        return (times(entry, (-1, *[1] * (first.ndim - 1))) for entry in itertools.chain([first], terms))
 
     def location(self, effects: Array) -> Array:
         return self.offset + np.einsum("nmr,nmr->nm", self.loadings, self.layout.gather(effects))

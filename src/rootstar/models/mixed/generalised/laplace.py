@@ -20,6 +20,9 @@ STEP = 1e-5
 class Laplace:
     layout: EffectsLayout
 
+    def over(self, layout: EffectsLayout) -> Laplace:
+        return Laplace(layout)
+
     def _runs(self, count: int) -> list[slice]:
         layout = self.layout
         return list(chunks(count, len(layout.groups) + len(layout.effect_units) * layout.outer // 10, _CELLS))

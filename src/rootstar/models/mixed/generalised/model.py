@@ -47,6 +47,9 @@ _HIGHEST_LOG_MEAN = 30.0
 class Generalised(Model):
     """theta is that of `fixed`, the same model without the random terms, and then their covariance's components."""
 
+    owners: Array
+    """The row of `fixed` that holds each row of the design."""
+
     def __init__(self, fixed: Regression, terms: Sequence[RandomTerm]) -> None:
         self.fixed, self.terms, self.family = fixed, terms, fixed.family
         self.layout = layout = EffectsLayout.of(terms)
@@ -89,7 +92,8 @@ class Generalised(Model):
         rough = np.broadcast_to(self.family.rough_location(self.fixed.response), location.shape)
         _, first, second = self.family.terms(self.fixed.response, [rough, *others])
         weights = np.broadcast_to(np.fmax(second[0][0], 0), location.shape)
-        return weights, first[0] + weights * (rough - location)
+        counts = 1 if self.fixed.frequencies is None else self.fixed.frequencies.counts
+        return counts * weights, counts * (first[0] + weights * (rough - location))
 
     def _rough_variances(self) -> tuple[float, float, float]:
         """Roughly the variance of the groups' own estimates of their effects, that of their errors, and the least."""
@@ -120,7 +124,7 @@ class Generalised(Model):
         return axes, [Candidate(self.fixed, coefficients, axes.rotation, root) for root in roots]
 
     def unit_logliks(self, theta: Array) -> Array:
-        runs = chunks(len(theta), self.fixed.nobs, 2**20)
+        runs = chunks(len(theta), len(self.layout.groups), 2**20)
         return np.vstack(
             [self.integrator.logliks(self.take(run)._candidates(theta[run], _NOTHING)[1][0]) for run in runs]
         )
@@ -203,14 +207,31 @@ class Generalised(Model):
 
     def _expected_information(self, theta: Array) -> Array:
         runs = []
-        for run in chunks(len(theta), self.fixed.nobs * theta.shape[1]):
+        for run in chunks(len(theta), len(self.layout.groups) * theta.shape[1]):
             model = self.take(run)
             axes, (candidate,) = model._candidates(theta[run], _LITTLE)
             chain = axes.chain(self._size)
             runs.append(chain @ working_information(self.layout, candidate) @ chain.mT)
         return np.concatenate(runs)
 
+    def each_unit(self) -> Self:
+        """The same model with a row for each unit that was counted."""
+        if (frequencies := self.fixed.frequencies) is None:
+            return self
+        fixed, layout = frequencies.repeated(), self.layout
+        assert isinstance(fixed, Regression)
+        twin, rows = self._around(fixed), np.arange(len(layout.groups)).repeat(frequencies.counts.astype(int))
+        arrays = {name: getattr(layout, name)[rows] for name in ("matrix", "groups", "units", "slots")}
+        twin.layout = dataclasses.replace(layout, **arrays)
+        twin.terms = [
+            dataclasses.replace(term, codes=term.codes[rows], matrix=term.matrix[rows]) for term in self.terms
+        ]
+        twin.integrator = self.integrator.over(twin.layout)
+        return twin
+
     def _simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Self:
+        if self.fixed.frequencies is not None:
+            return self.each_unit()._simulate(theta, size, rng)
         rows = LoadedRows(self.layout, self._candidates(theta[None], 0)[1][0])
         effects = self.layout.gather(rng.standard_normal((len(self.layout.effect_units), size)))
         location = (rows.offset + np.vecdot(rows.loadings, effects)).T
@@ -231,7 +252,7 @@ class Generalised(Model):
             rows = LoadedRows(self.layout, self._candidates(theta, 0)[1][0])
             spread = 1 + ATTENUATION.get(self.family.link.name, 0.0) * np.vecdot(rows.loadings, rows.loadings)
             marginal = [(rows.offset / np.sqrt(spread)).T, *rows.local.values[1:]]
-            variances = self.family.event_variance(self.fixed.response, marginal)
+            variances = self.fixed._counted(self.family.event_variance(self.fixed.response, marginal))
             steps = own.events(theta[:, : self._size])[1]
             return variances, np.pad(steps, [*[(0, 0)] * (steps.ndim - 1), (0, theta.shape[1] - self._size)])
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,16 +64,18 @@ class Product:
 
     @staticmethod
     def of(layout: EffectsLayout, family: Family, response: Response) -> Product:
+        has_scale = family.link.has_units and "sigma" in family.parameters
+        detail = roughness(family.link.name, response[1].max() if family.ceiling == 1 else 1)
+        return Product((), detail, has_scale, 3.5 + np.log10(len(layout.group_units))).over(layout)
+
+    def over(self, layout: EffectsLayout) -> Product:
         columns, largest = layout.matrix.shape[1], np.bincount(layout.units).max()
         if largest > (most := _MOST_CELLS // _FEWEST_NODES**columns):
             raise NotAvailableError(
                 f"One cluster has {largest:,} rows, and with {columns} random effects in each row the limit is "
                 f"{most:,}. Pool identical rows, or drop a random term."
             )
-        has_scale = family.link.has_units and "sigma" in family.parameters
-        detail = roughness(family.link.name, response[1].max() if family.ceiling == 1 else 1)
-        digits = 3.5 + np.log10(len(layout.group_units))
-        return Product(tuple(layout.parts(_PART_CELLS // 7**columns)), detail, has_scale, digits)
+        return replace(self, parts=tuple(layout.parts(_PART_CELLS // 7**columns)))
 
     def logliks(self, candidate: Candidate) -> Array:
         """(m, units)"""
@@ -146,7 +148,7 @@ class _Nodes:
         self.outer_effects = shared + pick(mode.arrow.outer_root) @ others
         location = pick(mode.centre)[..., None] + np.tensordot(self.reach, self.standard, 1)
         response, rest = ([pick(part)[:, :, None] for part in parts] for parts in (mode.response, mode.others))
-        self.terms = mode.family.terms(tuple(response), [location, *rest])
+        self.terms = mode.counted(mode.family.terms(tuple(response), [location, *rest]))
 
     def _pick(self, array: Array) -> Array:
         return array if array.shape[1] in (1, len(self.members)) else array[:, self.members]

@@ -32,6 +32,7 @@ def canonical(fitted: Array, mode_at: Callable[[Array], tuple[JointMode, Axes]])
     ways = anchor.jacobian(axes.slopes.shape[1])
     for index in range(axes.slopes.shape[1]):
         ways[:, :, 0, size + index] = np.vecdot(along_rows(layout.matrix, axes.slopes[:, index]), pull) / 2
+    ways *= anchor.candidate.counts
     share = anchor.family.canonical(anchor.candidate.fixed.response, _predictors(anchor))
 
     def phi(theta: Array) -> tuple[Array, Array]:
@@ -57,7 +58,7 @@ def working_information(layout: EffectsLayout, candidate: Candidate) -> Array:
     for point, weight in zip(_POINTS, _WEIGHTS / _WEIGHTS.sum()):
         predictors = [(rows.offset + point * spread).T, *rows.local.values[1:]]
         means = means + weight * stacked(rows.family.expected(candidate.fixed.response, predictors), spread.T.shape)
-    means = means.swapaxes(0, 1)
+    means = means.swapaxes(0, 1) * candidate.counts
     weights, jacobian = means[..., 0, 0], rows.jacobian(len(layout.entries[0]))
     weighted = means @ jacobian
     shared = layout.scatter(rows.loadings[..., None] * weighted[:, :, :1])[:, :, None]
