@@ -80,7 +80,7 @@ def test_order_coding_and_counting_change_nothing():
     expected, words = list(ordinal().infer("x").interval()), np.array(["none", "mild", "bad", "awful"])
     declared = pd.Categorical(words[Y - 1], ["none", "slight", *words[1:], "fatal"], ordered=True)
     fit = pickle.loads(pickle.dumps(ordinal({**DATA, "y": declared})))
-    assert fit.names[2:] == ("none|mild", "mild|bad", "bad|awful") and "'slight', 'fatal'" in fit.notes[1]
+    assert fit.names[2:5] == ("none|slight", "slight|mild", "mild|bad") and "'slight', 'fatal'" in fit.notes[1]
     assert list(fit.infer("x").interval()) == approx(expected)
     assert list(ordinal({**DATA, "y": -Y / 2}).infer("-x").interval()) == approx(expected, abs=1e-4)
     assert list(ordinal(formula="y ~ 0 + x + g").infer("x").interval()) == approx(expected, abs=1e-4)
@@ -98,6 +98,17 @@ def test_a_simulated_empty_category_gets_a_users_answer(empty):
     assert auto(Point(profile, np.array([0.2]))).values[0] == approx(
         ordinal(data).infer("x").test(0.2).statistic, abs=2e-3
     )
+
+
+def test_declared_empty_categories_keep_their_thresholds():
+    y = np.repeat([1, 3, 4], [12, 20, 8])
+    fit, without = (rs.fit(formula, {"y": y}, "ordinal") for formula in ("C(y, levels=[0, 1, 2, 3, 4]) ~ 1", "y ~ 1"))
+    assert fit.params["0|1"] == fit.infer("0|1").median_unbiased == -np.inf
+    for name in ("1|2", "2|3"):
+        assert list(fit.infer(name).interval()) == approx(list(without.infer("1|3").interval()), abs=1e-3)
+    # Half the chance of no such row is 2.5%.
+    for chance in (1 - rs.survival_at(0), rs.survival_at(1) - rs.survival_at(2)):
+        assert list(fit.infer(chance).interval()) == approx([0, 1 - 0.05 ** (1 / 40)], abs=4e-3)
 
 
 @every_link

@@ -19,7 +19,7 @@ from rootstar.methods.conditional import given_strata, strata_beside
 from rootstar.methods.continuity import continuity_corrected
 from rootstar.numerics import Array, quietly
 from rootstar.optimum.answer import answer
-from rootstar.optimum.estimate import Estimate
+from rootstar.optimum.estimate import Estimate, estimate
 from rootstar.optimum.profile import Profile
 from rootstar.text import digits
 
@@ -51,6 +51,15 @@ class Subject:
     fitted: Estimate
     interest: Interest
 
+    def __post_init__(self) -> None:
+        fitted, model = self.fitted, self.fitted.model
+        with quietly():
+            suited = model.suited_to(lambda theta: self.interest.core(theta)[1], fitted.best.theta[0])
+            if suited is not model:
+                # A plan's estimate is its stated truth.
+                is_planned = np.isinf(fitted.best.loglik[0])
+                object.__setattr__(self, "fitted", Estimate(suited, fitted.best) if is_planned else estimate(suited))
+
     @property
     def name(self) -> str:
         return self.interest.name
@@ -79,8 +88,8 @@ class Subject:
 
     @functools.cached_property
     def _median_unbiased(self) -> float | None:
-        if self.estimate_and_error()[0] is None:
-            return None
+        if (value := self.estimate_and_error()[0]) is None or np.isinf(value):
+            return value
         return self.answer(lambda profile: limits.median(profile, default.auto))
 
     def median_unbiased(self) -> float | None:

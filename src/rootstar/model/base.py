@@ -57,6 +57,10 @@ class Model(Likelihood):
         """Points, each shaped like `fits`, from which a higher maximum may be reached. Rows that need none are NaN."""
         return []
 
+    def suited_to(self, gradient: Callable[[Array], Array], fitted: Array) -> Model:
+        """The same likelihood in the form that serves an interest with this gradient, near the estimate (p,)."""
+        return self
+
     def irregular(self, fitted: Array) -> dict[int, RootstarError]:
         """Why likelihood theory does not apply, by row, at those of a batch of estimates where it does not."""
         return {}

@@ -46,26 +46,36 @@ class OrdinalBuilder(Builder):
 
 
 def _with_ranks(design: Design) -> tuple[Design, tuple[Any, ...]]:
-    """With the response counted from 0 over the levels that occur, and those levels."""
+    """With the response counted from 0 over its levels, and those levels. A declared one need not occur."""
     if len(design.responses) != 1:
         raise InputError("The ordinal family takes one response. For a table of counts, give frequencies=.")
     (response,) = design.responses
     values, ranks = np.unique(response.values, return_inverse=True)
     order = response.order or response.levels or ()
-    levels = tuple(order[int(value)] if order else value for value in values.tolist())
-    levels = tuple(int(level) if isinstance(level, float) and level.is_integer() else level for level in levels)
-    if len(levels) < 2:
-        raise InputError(f"Every row of {response.name!r} is {levels[0]!r}. An ordinal response needs two categories.")
+    seen = tuple(order[int(value)] if order else value for value in values.tolist())
+    if len(seen) < 2:
+        raise InputError(
+            f"Every row of {response.name!r} is {_plain(seen[0])!r}. An ordinal response needs two categories."
+        )
+    notes = [f"The order of {response.name} is {' < '.join(str(_plain(level)) for level in order)}."] * bool(order)
+    levels, ranks = (order, response.values) if order and not design.random else (seen, ranks)
     if len(levels) > _MOST_LEVELS:
         raise InputError(
             f"{response.name!r} has {len(levels):,} distinct values, and an ordinal response may have {_MOST_LEVELS}. "
             "Group them, or choose a continuous family."
         )
-    notes = [f"The order of {response.name} is {' < '.join(map(str, levels))}."] * bool(order)
-    if empty := [level for level in order if level not in levels]:
-        notes.append(f"No row has {listed(empty)}, so the thresholds lie between the categories that remain.")
+    if empty := [_plain(level) for level in order if level not in seen]:
+        kept = "An empty category's thresholds meet, or at an end are infinite"
+        notes.append(
+            f"No row has {listed(empty)}. {'The thresholds lie between the others' if design.random else kept}."
+        )
+    levels = tuple(map(_plain, levels))
     ranked = dataclasses.replace(response, values=ranks.astype(float), levels=None, order=levels)
     return dataclasses.replace(design, responses=(ranked,), notes=(*design.notes, *notes)), levels
+
+
+def _plain(level: Any) -> Any:
+    return int(level) if isinstance(level, float) and level.is_integer() else level
 
 
 def _planned_levels(design: Design, truth: Mapping[str, float]) -> tuple[Any, ...]:

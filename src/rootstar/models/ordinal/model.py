@@ -7,7 +7,7 @@ neighbouring cuts, so every matrix of second derivatives in the cuts has three d
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,8 +21,8 @@ from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
 
-# A user's empty category is left out of the fit. In a simulated data set the same follows from taking its gap out of
-# the likelihood, and holding it at 0 with this much information.
+# The thresholds around an empty category meet. Its gap is taken out of the likelihood and held at 0 with this much
+# information, which leaves the other answers as they are without that category.
 _STIFFNESS = 1e6
 
 
@@ -43,6 +43,7 @@ class Cumulative(Model):
     """`rows` gives the design, the names and the predictions. `table` is (data sets, its rows, categories)."""
 
     is_discrete = True
+    _is_open = False
     owners: Array
     """The row of the table that holds each row of the design."""
 
@@ -59,14 +60,26 @@ class Cumulative(Model):
     def _observe(self, table: Array) -> None:
         self.table, is_seen = table, table.sum(1) > 0
         is_seen[:, [0, -1]] = True
-        self._is_kept, self._held = is_seen[:, None], _STIFFNESS * ~is_seen[:, 1:-1]
+        self._is_kept, self._held = is_seen[:, None], _STIFFNESS * ~(is_seen[:, 1:-1] | self._is_open)
         # From the gaps to the thresholds, of which the first is 0.
-        self._sums = np.tri(table.shape[2] - 1, table.shape[2] - 2, -1) * self._is_kept[..., 1:-1]
+        self._sums = np.tri(table.shape[2] - 1, table.shape[2] - 2, -1) * (self._held[:, None] == 0)
 
     def _with_table(self, table: Array) -> Self:
         twin = copy.copy(self)
         twin._observe(table)
         return twin
+
+    def suited_to(self, gradient: Callable[[Array], Array], fitted: Array) -> Self:
+        """If the interest vanishes with one gap, as a category's probability does, that gap must be free to open."""
+        gaps = np.eye(len(fitted), dtype=bool)[self._size :]
+        if self._is_open or not len(gaps):
+            return self
+        slopes = np.abs(np.broadcast_to(gradient(np.where(gaps, 0, fitted)), gaps.shape))
+        if not ((slopes * ~gaps).max(1) < 1e-9 * slopes[gaps]).any():
+            return self
+        twin = copy.copy(self)
+        twin._is_open, twin.bounds = True, (np.where(gaps.any(0), 0, -np.inf), np.full(len(fitted), np.inf))
+        return twin._with_table(self.table)
 
     def take(self, rows: Array) -> Self:
         return self if len(self.table) == 1 else self._with_table(self.table[rows])
@@ -91,7 +104,7 @@ class Cumulative(Model):
         edges = np.full((*cuts.shape[:2], cuts.shape[2] + 2), np.inf)
         edges[..., 0], edges[..., 1:-1] = -np.inf, cuts
         log, (down, up), slope, _ = self.family.errors.between(edges[..., :-1], edges[..., 1:])
-        if self._held.any():
+        if not self._is_kept.all():
             log, down, up = (np.where(self._is_kept, part, 0) for part in (log, down, up))
         return _Cells(log, -down, up, slope[1, ..., :-1])
 
@@ -102,8 +115,13 @@ class Cumulative(Model):
         return np.hstack([part._loglik(theta[rows], part._cells(theta[rows]).log) for part, rows in self._parts(theta)])
 
     def unit_logliks(self, theta: Array) -> Array:
-        """One for each cell."""
-        return (self.table * self._cells(theta).log).reshape(len(theta), -1)
+        """One for each cell. Once gaps may open, the first is that no row falls in an empty category."""
+        logliks = (self.table * self._cells(theta).log).reshape(len(theta), -1)
+        if not self._is_open:
+            return logliks
+        chances = np.diff(self.family.errors.cdf(self._cuts(theta))) * ~self._is_kept[..., 1:-1]
+        empty = np.log1p(-chances.sum(2)) @ self._totals
+        return np.hstack([empty, logliks.sum(1, keepdims=True) - empty])
 
     def _vector(self, by_cut: Array, gaps: Array) -> Array:
         """The sum over rows of J' `by_cut`, where J is d cuts / d theta. `gaps` enter where they are held."""
@@ -185,7 +203,12 @@ class Cumulative(Model):
         below = self.family.errors.cdf(self._cuts(theta))
         count, cuts = below.shape[1:]
         steps = np.column_stack([self._design.repeat(cuts, 0), -np.tile(np.tri(cuts, cuts - 1, -1), (count, 1))])
-        return (self._totals * below * (1 - below)).reshape(len(theta), -1), steps
+        # Cuts that have met are one, and what holds them together counts as events do.
+        variances = self._totals * below * (1 - below) * np.insert(self._held == 0, 0, True, 1)[:, None]
+        held = np.broadcast_to(self._held, (len(theta), cuts - 1))
+        return np.hstack([variances.reshape(len(theta), -1), held]), np.vstack(
+            [steps, np.eye(theta.shape[1])[self._size :]]
+        )
 
     @property
     def prediction(self) -> Prediction:
