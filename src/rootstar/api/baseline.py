@@ -117,7 +117,9 @@ def predicted(
     """(rows, 3). With no `feature`, the median and limits for a new time. `band` gives those of a smooth feature."""
     strata, table = _strata(design, rows), np.empty((rows.nobs, 3))
     if feature and feature.kind not in ("survival", "quantile"):
-        raise InputError(f"This model has no {feature.name}. of= takes rs.survival_at(time) or rs.quantile_at(probability).")
+        raise InputError(
+            f"This model has no {feature.name}. of= takes rs.survival_at(time) or rs.quantile_at(probability)."
+        )
     if simultaneous and not (feature and feature.kind == "survival"):
         raise InputError("In this model, simultaneous= is for of=rs.survival_at(time).")
     for stratum in (distinct := np.unique(strata).tolist()):

@@ -9,12 +9,8 @@ from typing import Self
 
 import numpy as np
 
-<<<<<<< HEAD
-from rootstar.model.base import Counts, Exact, Lattice, Model, Prediction, Sampling, Tangent
-=======
 from rootstar.formula.design import Design
-from rootstar.model.base import Counts, Exact, Lattice, Model, Sampling, Tangent
->>>>>>> 4a06c70 (Predict survival from Cox's model, weight its failures and simulate it by heaps)
+from rootstar.model.base import Counts, Exact, Lattice, Model, Prediction, Sampling, Tangent
 from rootstar.model.likelihood import Numerics
 from rootstar.model.observations import Observations
 from rootstar.model.parameters import Parameters

@@ -75,8 +75,9 @@ def _score(mode: JointMode) -> Array:
     step = 1e-3 * np.sqrt(leverage) + 1e-6 * mode.candidate.fixed.predictor.unit  # type: ignore[attr-defined]
     above, below = (list(mode.terms(mode.centre + way))[2][0] for way in (step, -step))
     drags = [(low - high) * leverage / (4 * step) for high, low in zip(above, below)]
-    response = mode.arrow.solve(layout.scatter(loadings * drags[0][..., None])[..., None])[..., 0]
-    response = layout.gather(response)
+    # What is left of the way to the mode counts too, since a large information would magnify it.
+    pull = layout.scatter(loadings * (drags[0] + mode.first[0])[..., None]) - mode.effects
+    response = layout.gather(mode.arrow.solve(pull[..., None])[..., 0])
     change = np.einsum("nmr,nmr->nm", loadings, response)
     first = [slope + drag - weight * change for slope, drag, weight in zip(mode.first, drags, mode.second[0])]
     by_effect = first[0][..., None] * layout.gather(mode.effects) + mode.first[0][..., None] * response
