@@ -220,3 +220,17 @@ def test_doses_that_do_not_exist_are_refused():
     for formula in ("y ~ dose", "y ~ dose + I(dose**2)"):
         with pytest.raises(rs.NotAvailableError, match="levels off"):
             rs.fit(formula, assay()).infer(rs.effective_dose(0.1, "dose", relative=True))
+
+
+def twelve_wells(seed):
+    rng, dose = np.random.default_rng(seed), np.repeat(np.geomspace(0.1, 30, 6), 2)
+    dose[:2] *= seed % 2 == 0
+    with np.errstate(divide="ignore"):
+        mean = 100 / (1 + (np.exp(rng.uniform(-2.5, 4)) / dose) ** (rng.choice([-1, 1]) * rng.uniform(0.6, 3)))
+    return rs.fit("y ~ log_logistic(dose)", {"y": mean + rng.normal(0, rng.uniform(3, 15), 12), "dose": dose})
+
+
+@pytest.mark.parametrize(("seed", "ec50", "deviance"), [(53, 20, 0), (99, 2.847, 3.15), (413, 0.1197, 2.34)])
+def test_a_profile_finds_the_other_mode_in_the_slope(seed, ec50, deviance):
+    """The deviances are from a dense grid of slopes. The first is a step between the control and the other doses."""
+    assert twelve_wells(seed).infer("ec50").test(ec50, "profile").statistic ** 2 == pytest.approx(deviance, abs=0.05)

@@ -119,6 +119,7 @@ class _Builder:
         self.periodic, self.logged = self._marked(periodic_names(trees[0])), self._marked(named.transforms)
         ordered = np.pad(named.ordered, ((0, 0), (0, len(names) - len(named.names))))
         self.structure = Structure(limits, ordered, self._marked(linear_names(trees[0], named.variables)), variance)
+        self.structure = self.structure._replace(slopes=tuple(map(list(names).index, named.slopes)))
         if family.is_discrete and family.link.name == "identity":
             self._confine()
         self.plain = self._model(self.predictor)

@@ -13,7 +13,7 @@ from rootstar.numerics.expression import solve_for, symbol
 # How many logits a curve may rise over the range of the doses, and where in that range its middle may lie.
 _RISES = np.array([1.5, 3, 5, 8, 13, 22, 40])
 _MIDDLES = np.linspace(-0.1, 1.1, 25)
-_SPARES = ((-0.5, 4), (0.1, 20), (0.3, 6), (0.5, 20), (0.7, 6), (0.9, 20), (1.1, 20), (1.5, 4), (0.5, -6))
+_SPARES = ((-0.5, 4), (0.1, 20), (0.3, 6), (0.5, 20), (0.7, 6), (0.9, 20), (1.1, 20), (1.5, 4), (0.5, -6), (0.5, 0.01))
 _MOST_ROWS = 300
 _ASYMPTOTES = ("bottom", "top")
 
@@ -115,7 +115,10 @@ def _best_on_grid(
 
 
 def spare_starts(curve: LogLogistic, design: Design, owners: list[str], start: Array) -> Array:
-    """Gentle and steep curves across the doses and beyond them, and one that runs the other way. ec50 is logged."""
+    """Gentle and steep curves across the doses and beyond them, one that runs the other way, and one all but level.
+
+    The last makes a step between a dose of 0 and the others, wherever ec50 is. That is logged.
+    """
     logs = np.log(np.atleast_1d(curve.dose.evaluate(design.columns)))
     low, high = logs[np.isfinite(logs)].min(), logs.max()
     span, is_middle, is_slope = high - low or 1.0, np.equal(owners, "ec50"), np.equal(owners, "slope")

@@ -19,9 +19,13 @@ from rootstar.models.regression.counted import Frequencies
 from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node
+from rootstar.numerics.linalg import solve_positive
 from rootstar.optimum.ridges import Ridged
 
 _NEAR_EDGE = 1e-6
+_STEEPER = 2.0 ** np.arange(-2, 6)
+# Between two of those slopes, the likelihood rises by less than this.
+_RIVAL = 2.0
 # The information of one event whose probability is lost to rounding.
 _IMPOSSIBLE = 1e26
 # In theta's units: a wall that has been passed by this much costs half a unit of log-likelihood.
@@ -44,6 +48,8 @@ class Structure(NamedTuple):
     """Rows of values from which a fit may be tried again."""
     rounding: float = 0.0
     """The rounding error of a residual, as a share of its size."""
+    slopes: tuple[int, ...] = ()
+    """The places of those that say how steep a sigmoid is."""
 
 
 class NonlinearRegression(Regression, Ridged):
@@ -92,6 +98,26 @@ class NonlinearRegression(Regression, Ridged):
         return type(self)(
             self.family, self.predictor.take(rows), response, self.parameters, self._structure, frequencies
         )
+
+    def restarts(self, fits: Array, is_constrained: bool) -> list[Array]:
+        """A constrained sigmoid can have a second mode in its slope, such as one with a single dose on its rise."""
+        starts, slopes = super().restarts(fits, is_constrained), list(self._structure.slopes)
+        if not (is_constrained and slopes):
+            return starts
+        predictor, ladder = self.predictor, np.tile(fits, (len(_STEEPER), 1, 1))
+        places, zero = np.add(slopes, predictor.named.start), -(predictor.origin / predictor.scale)[slopes]
+        ladder[..., places] = zero + _STEEPER[:, None, None] * (fits[:, places] - zero)
+        each, linear = self.take(np.tile(np.arange(len(fits)), len(_STEEPER))), np.flatnonzero(self._structure.linear)
+        heights, score, information = each.derivatives(ladder.reshape(-1, self._size))
+        score, information = score[:, linear], information[:, linear[:, None], linear] + 1e-12 * np.eye(len(linear))
+        if linear.size:
+            heights += np.vecdot(score, solve_positive(information, score)) / 2
+        # With the asymptotes at their best, the likelihood falls from the fit's own slope unless there is another.
+        heights, own = heights.reshape(len(_STEEPER), -1), np.flatnonzero(_STEEPER == 1)[0]
+        inward = np.arange(len(_STEEPER)) + np.sign(own - np.arange(len(_STEEPER)))
+        rises = (heights > heights[inward] + 1e-3) & (heights > heights[own] - _RIVAL)
+        start = ladder[np.where(rises, heights, -np.inf).argmax(0), np.arange(len(fits))]
+        return [*starts, np.where(rises.any(0)[:, None], start, np.nan)] if rises.any() else starts
 
     def _overshoots(self, theta: Array) -> Array:
         return np.minimum(theta @ self._walls.T + self._clearances, 0)

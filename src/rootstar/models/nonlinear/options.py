@@ -30,6 +30,8 @@ class Named:
     """By variable."""
     spares: Array | None = None
     """Other starts, if the curve found its own."""
+    slopes: tuple[str, ...] = ()
+    """The names that then say how steep it is."""
 
     def logged(self, design: Design, variable: str, sign: float = 1.0) -> "Named":
         """With the logarithm of a variable's size for its working value."""
@@ -89,7 +91,9 @@ def read_named(design: Design, family: Family, response: Response, options: Mapp
             named = named.logged(design, name)
     if curve is not None and variables == curve.free:
         spares = spare_starts(curve, design, [owners[name] for name in names], named.start)
-        return replace(named, spares=np.clip(spares, *named.limits))
+        return replace(
+            named, spares=np.clip(spares, *named.limits), slopes=tuple(n for n in names if owners[n] == "slope")
+        )
     return named
 
 
