@@ -192,3 +192,14 @@ def test_a_frame_takes_log_likelihoods_shaped_by_chain(slope):
     limit = rs.from_draws(frame, "b", "flat", log_likelihood=UNITS).interval(side="lower")
     assert limit.lower == pytest.approx(slope.interval(side="lower").lower, abs=1e-4)
     assert limit.heading == "95% lower limit"
+
+
+def test_draws_give_an_ordinary_inference_which_refuses_what_needs_a_model(slope):
+    assert type(slope) is rs.Inference
+    assert slope.standard_error == pytest.approx(np.ptp(list(slope.interval(0.05, "profile"))) / 0.12541, rel=2e-3)
+    assert slope.test(slope.median_unbiased, alternative="less").pvalue == pytest.approx(0.5, abs=1e-4)
+    assert list(slope.compare().table.index) == ["profile", "rstar", "auto"]
+    assert list(slope.sensitivity().table.index) == ["frequentist", "own", "flat"]
+    for request in (slope.coverage, lambda: slope.likelihood("cox_reid"), lambda: slope.posterior(method="rstar")):
+        with pytest.raises(rs.NotAvailableError, match="needs the model"):
+            request()

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rootstar.api.draws import DrawsInference
+from rootstar.api.draws import inference_from
+from rootstar.api.inference import Inference
 from rootstar.draws.read import read
 from rootstar.draws.read.sample import Draws, variable_of
 from rootstar.draws.recover import recover
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 def from_draws(
     draws: Any, interest: Any, prior: Any = None, nuisance: Any = None, log_likelihood: Any = None
-) -> DrawsInference:
+) -> Inference:
     """Recover frequentist likelihoods, limits and tests for one quantity from MCMC output, and try other priors.
 
     Args:
@@ -40,7 +41,7 @@ def from_draws(
     program, sample = _program(draws, prior), read(draws)
     if program is not None:
         sample, prior, log_likelihood = _from_program(program, sample, interest, nuisance, log_likelihood)
-    return DrawsInference(recover(sample, interest, prior, nuisance, log_likelihood))
+    return inference_from(recover(sample, interest, prior, nuisance, log_likelihood))
 
 
 def _program(draws: Any, prior: Any) -> Program | None:

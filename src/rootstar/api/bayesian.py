@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,7 +13,7 @@ from rootstar.errors import InputError, check_choice, check_level
 from rootstar.formula.design import Design
 from rootstar.methods.subject import Subject
 from rootstar.numerics import quietly
-from rootstar.posterior.distributions import ByFormula, Integrated
+from rootstar.posterior.distributions import ByFormula
 from rootstar.posterior.formula import Formula
 from rootstar.posterior.solve import PosteriorSolver
 from rootstar.priors.factors import for_design
@@ -23,19 +24,22 @@ from rootstar.results.sensitivity import REFERENCE, Comparer, Omit, Sensitivity,
 from rootstar.results.sweep import Sweep, sweep_priors
 
 
+@functools.singledispatch
+def comparer(subject: Subject, level: float, value: float | None) -> Comparer:
+    """What turns priors into posteriors for this kind of subject."""
+    return Comparer(subject, level, value)
+
+
 def posterior(subject: Subject, design: Design | None, prior: Any, method: str = "auto") -> Posterior:
     check_choice("method", method, ("auto", "rstar"))
     prior = bound_prior(subject, design, prior)
     with quietly():
+        if method == "auto":
+            return comparer(subject, 0.95, None).posterior(str(prior), prior, is_alone=True)[0]
         solver = PosteriorSolver(subject.profile())
-        density = solver.bind(prior)
-        if method == "rstar":
-            solver.check(density)
-            formula = ByFormula(solver.profile.estimate, subject.interest, Formula(density))
-            return Posterior(subject.interest, formula, prior, method)
-        solution = solver.solve(density)
-    tabulated = Integrated(subject.interest, solution.marginal, solution)
-    return Posterior(subject.interest, tabulated, prior, method, solution.marginal.tail_error)
+        solver.check(density := solver.bind(prior))
+        formula = ByFormula(solver.profile.estimate, subject.interest, Formula(density))
+        return Posterior(subject.interest, formula, prior, method)
 
 
 def sensitivity(
@@ -53,7 +57,7 @@ def sensitivity(
     check_level(level)
     with quietly():
         result = compare_priors(
-            Comparer(subject, level, value), named_priors(subject, design, priors), skip_improper, omit
+            comparer(subject, level, value), named_priors(subject, design, priors), skip_improper, omit
         )
     if not coverage:
         return result
@@ -84,12 +88,13 @@ def sweep(
         raise InputError('A sweep takes a function that makes a prior, as in lambda sd: {"x": stats.norm(0, sd)}.')
     label = next(iter(inspect.signature(prior).parameters), "hyperparameter")
     with quietly():
-        comparer = Comparer(subject, level, value)
-        return sweep_priors(comparer, lambda number: bound_prior(subject, design, prior(number)), values, label)
+        return sweep_priors(
+            comparer(subject, level, value), lambda number: bound_prior(subject, design, prior(number)), values, label
+        )
 
 
 def bound_prior(subject: Subject, design: Design | None, prior: Any) -> Prior:
-    return for_design(read_prior(prior), design, subject.fitted.model)
+    return read_prior(prior) if design is None else for_design(read_prior(prior), design, subject.fitted.model)
 
 
 def named_priors(subject: Subject, design: Design | None, priors: Any) -> dict[Any, Prior]:

@@ -59,10 +59,24 @@ class Inference(Readable):
     interest: Interest
     asked: str = "interest"
     """How the interest was written, for a report."""
+    given: Subject | None = None
+    """What answers the questions, where the likelihood is known only through simulation."""
 
     @functools.cached_property
     def subject(self) -> Subject:
-        return Subject(self.fit.estimate, self.interest)
+        return self.given or Subject(self.fit.estimate, self.interest)
+
+    @property
+    def prior(self) -> Any:
+        """The model's own, or the one that the draws were made under. Its `replace` swaps some of its parts."""
+        return self.fit.prior
+
+    @property
+    def nuisance(self) -> tuple[str, ...]:
+        """The other parameters, which are maximised out."""
+        from rootstar.api.likelihoods import nuisance_names
+
+        return nuisance_names(self.subject)
 
     @property
     def name(self) -> str:
@@ -179,6 +193,15 @@ class Inference(Readable):
             raise InputError('Give a list of kinds, such as ["profile", "modified"].')
         curves = dict(kinds) if isinstance(kinds, Mapping) else {kind: self.likelihood(kind) for kind in kinds}
         return Likelihoods(curves, level)
+
+    def plot_diagnostic(self, nuisance: str | None = None, ax: Any = None) -> Any:
+        """From MCMC draws: a nuisance parameter against the interest, by default the one that moves most with it.
+
+        A conditional mean or spread that moves shows a lack of orthogonality. Returns the matplotlib Axes.
+        """
+        from rootstar.api.likelihoods import plot_diagnostic
+
+        return plot_diagnostic(self.subject, nuisance, ax)
 
     def posterior(self, prior: Any = "flat", method: str = "auto") -> Posterior:
         """The marginal posterior of the interest. An improper one is refused.
@@ -353,7 +376,12 @@ class Inference(Readable):
         write_text(path, report(self.subject, self.fit.design, comparison, priors, replicates, rng, command))
 
     def __str__(self) -> str:
-        estimate, error = self.estimate_and_error()
-        value = "not determined" if estimate is None else digits(estimate)
-        spread = "" if error is None else f" (standard error {digits(error)})"
-        return f"{self.name}: {value}{spread}{bullets(self.fit.notes)}\n{self.interval()}"
+        value = "not determined"
+        try:
+            estimate, error = self.estimate_and_error()
+            value = value if estimate is None else digits(estimate)
+            value += "" if error is None else f" (standard error {digits(error)})"
+            limits = str(self.interval())
+        except NotAvailableError as refusal:
+            limits = f"No 95% limits.{bullets([str(refusal)])}"
+        return f"{self.name}: {value}{bullets(self.fit.notes)}\n{limits}"

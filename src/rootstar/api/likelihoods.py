@@ -26,12 +26,16 @@ def plot_diagnostic(subject: Subject, nuisance: str | None, ax: Any) -> Any:
     raise NotAvailableError("This plot shows MCMC draws, and a fit has none. Pass the sampler's to rs.from_draws.")
 
 
-@functools.singledispatch
-def likelihood(subject: Subject, design: Design | None, kind: str, nuisance: Any, prior: Any) -> LikelihoodCurve:
+def check_options(kind: str, nuisance: Any, prior: Any) -> None:
     check_choice("kind of likelihood", kind, KINDS)
     for option, value, owner in (("nuisance", nuisance, "cox_reid"), ("prior", prior, "integrated")):
         if value is not None and kind != owner:
             raise InputError(f'{option}= belongs to the "{owner}" likelihood, not to the "{kind}" one.')
+
+
+@functools.singledispatch
+def likelihood(subject: Subject, design: Design | None, kind: str, nuisance: Any, prior: Any) -> LikelihoodCurve:
+    check_options(kind, nuisance, prior)
     profile = subject.profile()
     if kind == "profile":
         return adjusted.profile_curve(profile)

@@ -8,18 +8,22 @@ from numpy.polynomial.polynomial import polyvander
 from rootstar.draws.estimate.curves import Profiles
 from rootstar.draws.estimate.log_linear import log_variance_fit
 from rootstar.draws.screen.variables import ParameterDraws
+from rootstar.errors import NotAvailableError, check_choice
 from rootstar.plotting import axes
 
 _MOST_POINTS = 4000
 
 
 def plot_diagnostic(name: str, parameters: ParameterDraws, logliks: Profiles, nuisance: str | None, ax: Any) -> Any:
+    if not (names := parameters.nuisance_names):
+        raise NotAvailableError("There are no nuisance parameters to plot.")
+    if nuisance is not None:
+        check_choice("nuisance parameter", nuisance, names)
     position = logliks.scale.position(parameters.interest)
     inside = (position >= logliks.nodes[0]) & (position <= logliks.nodes[-1])
     interest, columns, basis = parameters.interest[inside], parameters.nuisance[inside], polyvander(position[inside], 3)
     means = np.linalg.lstsq(basis, columns)[0]
     squares = (columns - basis @ means) ** 2
-    names = parameters.nuisance_names
     index = int((squares.mean(0) / columns.var(0)).argmin()) if nuisance is None else names.index(nuisance)
     log_variance = log_variance_fit(basis[:, :3], squares[:, index], np.full(len(basis), 1 / len(basis)))
 

@@ -20,7 +20,7 @@ from rootstar.draws.screen.prior import foreign_names, log_prior_at
 from rootstar.draws.screen.variables import ParameterDraws, choose_log_likelihood, choose_parameters, interest_tree
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.numerics import Array, quietly
-from rootstar.priors.named import read_prior
+from rootstar.priors.named import Prior, read_prior
 
 _NODES = 41
 _LEAST_GRID = 5
@@ -39,6 +39,7 @@ class Recovery(NamedTuple):
     profiles: Profiles
     units: int
     """How many log-likelihoods were stored with each draw."""
+    prior: Prior
     reweighter: Reweighter | None
     """None for runs at fixed values of the interest, which are no posterior sample."""
 
@@ -70,9 +71,8 @@ def recover(sample: Draws, interest: Any, prior: Any, nuisance: Any, log_likelih
                 checks.check_explains_draws(sample, chosen.names, loglik, prior)
     kept = {name: values for name, values in sample.variables.items() if name not in reserved}
     reweighter = Reweighter(dataclasses.replace(sample, variables=kept), chosen, tree, read_prior(prior), loglik)
-    return Recovery(
-        interest, chosen, profiles, 0 if units is None else units.shape[1], reweighter if grid is None else None
-    )
+    count = 0 if units is None else units.shape[1]
+    return Recovery(interest, chosen, profiles, count, reweighter.own, reweighter if grid is None else None)
 
 
 def _grid_runs(interest: Array, name: str, has_loglik: bool) -> Array | None:

@@ -20,12 +20,12 @@ from rootstar.posterior.curved import smoothed
 from rootstar.posterior.marginal import Marginal
 from rootstar.priors.named import Prior
 
-_TAILS = np.array([0.025, 0.975])
+TAILS = np.array([0.025, 0.975])
 # So many standard errors of a tail area, and what may lie beyond the draws, must fit within this.
 _STANDARD_ERRORS, _TOLERANCE = 3, 0.005
 _MOST_UNSEEN = 0.02
 _KNOTS, _POINTS = 700, 2**16
-_INSTEAD = "Sample under it, or fit the model itself with rs.from_numpyro, rs.from_pymc or rs.fit_likelihood."
+_INSTEAD = "Sample under it, or fit the model itself with rs.from_numpyro, rs.from_pymc or rs.fit_likelihood"
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,20 +48,18 @@ class Reweighter:
             raise InputError(f"A prior is stated for {listed(foreign)}, but the parameters are {listed(names)}.")
         logs = log_prior_of(prior, sample) - log_prior_of(self.own, sample)
         if not np.isfinite(logs.max()):
-            raise _too_far(name, "it is zero or infinite where they are")
+            raise too_far(name, f"it is zero or infinite where they are. {_INSTEAD}")
         self._check_range(name, prior)
         weights = _normalised(logs)
-        terms = weights[:, None] * ((values[:, None] <= _quantiles(values, weights)) - _TAILS)
+        terms = weights[:, None] * ((values[:, None] <= _quantiles(values, weights)) - TAILS)
         error = max(np.sqrt(column @ column * len(column) / effective_size(column)) for column in terms.T)
         is_own = np.ptp(logs) < 1e-6
         unseen = 0.0 if is_own else self._unseen(name, weights, terms)
         if (better := self._interpolated(prior, values, weights, error)) is not None:
             values, weights, error = better
-        if not is_own and not _STANDARD_ERRORS * error + unseen <= _TOLERANCE:
+        if not is_own:
             advice = "More draws may be enough" + ", or log-likelihoods stored with them" * (self.loglik is None)
-            raise _too_far(
-                name, f"a 2.5% tail could be off by {100 * (_STANDARD_ERRORS * error + unseen):.2g} points. {advice}"
-            )
+            check_tails(name, error, unseen, f"{advice}. {_INSTEAD}")
         order = np.argsort(values)
         order = order[weights[order] > 0]
         return smoothed(values[order], weights[order], float(error))
@@ -74,14 +72,16 @@ class Reweighter:
         old, new = (log_prior_among(each, self.sample, names, beyond) for each in (self.own, prior))
         if old is not None and new is not None and (opened := np.flatnonzero(np.isinf(old) & np.isfinite(new))).size:
             edge = names[opened[0] % len(names)]
-            raise _too_far(name, f"it allows values of {edge} that their own prior ruled out. Keep its range")
+            raise too_far(
+                name, f"it allows values of {edge} that their own prior ruled out. Keep its range. {_INSTEAD}"
+            )
 
     def _unseen(self, name: Any, weights: Array, terms: Array) -> float:
         """How far the mass beyond the draws may move a tail. By Good's rule it is about that of the outermost ones."""
         columns = np.column_stack([self.sample.columns(self.parameters.names), self.parameters.interest])
         outermost = np.unique([*columns.argmin(0), *columns.argmax(0), weights.argmax()])
         if weights[outermost].sum() - len(outermost) / len(weights) > _MOST_UNSEEN:
-            raise _too_far(name, "it puts much of the posterior where there are none")
+            raise too_far(name, f"it puts much of the posterior where there are none. {_INSTEAD}")
         return float(np.abs(terms[outermost]).sum(0).max())
 
     def _interpolated(
@@ -97,10 +97,10 @@ class Reweighter:
         logs = np.where(np.isfinite(at), fresh.log_weights + log_prior, -np.inf)
         both = _normalised(logs.mean(0))
         limits = _quantiles(at, both)
-        terms = (at[:, None] <= limits) - _TAILS
+        terms = (at[:, None] <= limits) - TAILS
         sums = np.array([part.sum(0) for part in np.array_split(both[:, None] * terms, BLOCKS)])
         doubt = np.hypot(np.linalg.norm(sums, axis=0), (_normalised(logs[0]) - _normalised(logs[1])) @ terms).max()
-        agrees = np.abs(weights @ (values[:, None] <= limits) - _TAILS).max() < 4 * error
+        agrees = np.abs(weights @ (values[:, None] <= limits) - TAILS).max() < 4 * error
         return (at, both, float(doubt)) if agrees and doubt < error else None
 
 
@@ -111,8 +111,13 @@ def _normalised(logs: Array) -> Array:
 
 def _quantiles(values: Array, weights: Array) -> Array:
     order = np.argsort(values)
-    return values[order[np.searchsorted(weights[order].cumsum(), _TAILS).clip(0, len(order) - 1)]]
+    return values[order[np.searchsorted(weights[order].cumsum(), TAILS).clip(0, len(order) - 1)]]
 
 
-def _too_far(name: Any, reason: str) -> NotAvailableError:
-    return NotAvailableError(f"The prior {name!r} is too far from the draws: {reason}. {_INSTEAD}")
+def check_tails(name: Any, error: float, unseen: float, advice: str) -> None:
+    if not (doubt := _STANDARD_ERRORS * error + unseen) <= _TOLERANCE:
+        raise too_far(name, f"a 2.5% tail could be off by {100 * doubt:.2g} points. {advice}")
+
+
+def too_far(name: Any, reason: str) -> NotAvailableError:
+    return NotAvailableError(f"The prior {name!r} is too far from the draws: {reason}.")

@@ -85,22 +85,36 @@ def _is_new(rows: list[Array], row: Array) -> bool:
     return bool(np.linalg.matrix_rank(np.array([*rows, row]), 1e-9) > len(rows))
 
 
-def boxed(
-    prior: BoundPrior, trials: Array, theta: Array, covariance: Array, is_infinite: bool
-) -> tuple[BoundPrior, Array]:
-    """The density in new coordinates, and the matrix that takes theta to them. `theta` (p,) is the estimate."""
-    model, parameters, size = prior.model, prior.model.parameters, len(theta)
+def _near_edges(prior: BoundPrior, trials: Array, theta: Array, covariance: Array, is_infinite: bool) -> Array:
+    parameters = prior.model.parameters
     if not prior.on_values or parameters.aliases is not None:
-        return prior, np.eye(size)
+        return np.tile([-np.inf, np.inf], (len(parameters.names), 1))
     spreads = np.sqrt(np.vecdot(parameters.basis @ covariance, parameters.basis))
     edges = _stated_edges(prior)
     if prior.traits.is_opaque:
         found = _found_edges(prior, trials, spreads)
         edges = np.column_stack([np.maximum(edges, found)[:, 0], np.minimum(edges, found)[:, 1]])
-    if not is_infinite:
-        is_far = (edges - parameters.working(theta)[:, None]) * [-1, 1] > _FAR * spreads[:, None]
-        edges = np.where(is_far, [-np.inf, np.inf], edges)
-    if not np.isfinite(edges).any():
+    is_far = (edges - parameters.working(theta)[:, None]) * [-1, 1] > _FAR * spreads[:, None]
+    return np.where(is_far & (not is_infinite), [-np.inf, np.inf], edges)
+
+
+def leans_on_bounds(prior: BoundPrior) -> bool:
+    """Whether a flat interest follows bounded coordinates and free ones, so that it needs new ones to have planes."""
+    if prior.model.bounds is None or not prior.interest.is_flat:
+        return False
+    weights = np.array([part.weights for part in _parts(prior.interest).values() if isinstance(part, Linear)])
+    is_bounded = np.isfinite(prior.model.bounds).any(0)
+    free = weights[:, ~is_bounded] / (np.linalg.norm(weights, axis=1, keepdims=True) + 1e-300)
+    return bool(weights[:, is_bounded].any() and free.size and np.linalg.matrix_rank(free, 1e-6) == len(weights))
+
+
+def boxed(
+    prior: BoundPrior, trials: Array, theta: Array, covariance: Array, is_infinite: bool
+) -> tuple[BoundPrior, Array]:
+    """The density in new coordinates, and the matrix that takes theta to them. `theta` (p,) is the estimate."""
+    model, parameters, size = prior.model, prior.model.parameters, len(theta)
+    edges = _near_edges(prior, trials, theta, covariance, is_infinite)
+    if not np.isfinite(edges).any() and not leans_on_bounds(prior):
         return prior, np.eye(size)
     forward, bounds = _box(prior, edges - parameters.origin[:, None], covariance)
     matrix = np.linalg.inv(forward)

@@ -117,12 +117,18 @@ def _check_parameters(joint: JointPosterior, mode: Mode, covered: set[int], is_t
     if joint.model.numerics.cost * len(indices) > 25 * effort.COSTLY:
         # So many rows leave the coefficients no room to stray.
         indices, gradients, is_log = indices[is_log], gradients[is_log], is_log[is_log]
+    signs, indices, is_log = np.repeat([1, -1], len(indices)), np.tile(indices, 2), np.tile(is_log, 2)
+    gradients = np.concatenate([gradients, -gradients])
+    if is_tame and joint.ranges:
+        # The likelihood is finite on a bound, and such a prior has a finite integral up to it.
+        ends = [joint.ranges[bounded[k]][int(sign > 0)] if k in bounded else np.inf for k, sign in zip(indices, signs)]
+        is_open = np.isinf(ends)
+        indices, gradients, is_log, signs = (part[is_open] for part in (indices, gradients, is_log, signs))
     if not indices.size:
         return np.empty((0, joint.size))
-    indices, gradients, is_log = np.tile(indices, 2), np.concatenate([gradients, -gradients]), np.tile(is_log, 2)
     walk = _Walk(joint, mode, gradients, is_log)
     for row in np.flatnonzero(walk.diverges(is_tame)):
-        name, sign = parameters.names[indices[row]], 1 if row < len(indices) / 2 else -1
+        name, sign = parameters.names[indices[row]], signs[row]
         far = joint.theta(mode.x + np.nan_to_num(gradients[row] / (gradients[row] @ gradients[row])) * 1e4)
         limit = parameters.natural(far)[indices[row]] if is_log[row] else sign * np.inf
         raise ImproperError(f"as {name} goes to {limit:g}", name)

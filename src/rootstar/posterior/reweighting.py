@@ -30,7 +30,7 @@ class Reweighting:
         if prior.is_flat_across:
             return _accepted(self._interpolated, along, 0) or self._extended(along)
         # A function or a mixture may hide a mode where the flat prior has no points.
-        if prior.may_hide_modes or prior.rule:
+        if prior.may_hide_modes or prior.rule or (prior.jacobians and prior.model is not slices.joint.model):
             return None
         for count in (slices.count, 4 * slices.count) if slices.joint.is_cheap else (slices.count,):
             if count * len(slices.nodes) * slices.joint.size > _MOST_KEPT or np.isinf(slices.sums.logs).any():

@@ -12,14 +12,16 @@ from rootstar.errors import RootstarError
 from rootstar.numerics import Array
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.profile import Profile
-from rootstar.posterior.boxed import boxed
+from rootstar.posterior.boxed import boxed, leans_on_bounds
 from rootstar.posterior.curved import curved_marginal
 from rootstar.posterior.joint import JointPosterior
 from rootstar.posterior.marginal import Marginal, along_of, first_nodes, integrate
 from rootstar.posterior.modes import finite_starts, likelihood_modes, posterior_modes
 from rootstar.posterior.peaks import Peaks
+from rootstar.posterior.piecewise import PiecewiseDensity
 from rootstar.posterior.planes import Planes, are_planes
 from rootstar.posterior.pole import Pole
+from rootstar.posterior.proposal import relative
 from rootstar.posterior.propriety import ImproperError, check_proper
 from rootstar.posterior.reweighting import Reweighting
 from rootstar.posterior.slices import Slices
@@ -32,8 +34,23 @@ from rootstar.priors.named import Prior
 class Solution:
     marginal: Marginal
     prior: BoundPrior
-    slices: Slices | None = None
-    """The planes, if the interest's level sets are planes."""
+    planes: Slices
+    across: PiecewiseDensity
+    """The marginal across those planes."""
+
+    @property
+    def slices(self) -> Slices | None:
+        """The planes, if they are the interest's level sets."""
+        return self.planes if self.planes.planes.is_exact else None
+
+    def sample(self, count: int) -> tuple[Array, Array]:
+        """A rough one of equal weights, that lies in the planes: natural values, and the interest's positions."""
+        nodes, (theta, logs) = self.planes.nodes, self.planes.points(self.planes.count)
+        masses = np.diff(self.across.cdf((nodes[1:] + nodes[:-1]) / 2), prepend=0, append=1)
+        weights = relative(logs.reshape(len(nodes), -1))[0]
+        below = (weights * (masses / (weights.sum(1) + 1e-300))[:, None]).cumsum()
+        theta = theta[np.searchsorted(below, below[-1] * (np.arange(count) + 0.5) / count)]
+        return self.planes.joint.parameters.natural(theta), self.planes.joint.prior.interest.position(theta)
 
 
 class PosteriorSolver:
@@ -41,6 +58,11 @@ class PosteriorSolver:
 
     def __init__(self, profile: Profile) -> None:
         self.profile, self.bind = profile, Binder(profile)
+
+    @functools.cached_property
+    def _has_planes(self) -> bool:
+        flat = self.bind(Prior(()))
+        return leans_on_bounds(flat) or are_planes(JointPosterior(flat.model, flat), flat.interest)
 
     def check(self, prior: BoundPrior) -> Array:
         """Raise if the posterior is improper. Returns any theta, (count, p), where the probes met another hill."""
@@ -73,7 +95,7 @@ class PosteriorSolver:
     def solve(self, prior: BoundPrior, looseness: float = 1.0) -> Solution:
         """`looseness` multiplies the tolerance of the integration across the planes."""
         hills, interest = self.check(prior), self.profile.interest
-        is_exact = are_planes(JointPosterior(self.profile.model, prior), interest)
+        is_exact = self._has_planes
         soft = prior if is_exact else softened(self.profile, prior)
         slices = self._slices(soft, hills)
         try:
@@ -82,13 +104,13 @@ class PosteriorSolver:
             way = "rises" if error.side * interest.scale.direction > 0 else "falls"
             raise ImproperError(f"as {interest.name} {way}" if is_exact else "far from the estimate") from None
         if slices.planes.is_exact:
-            return Solution(marginal, prior, slices)
-        marginal = curved_marginal(slices, marginal.table, slices.joint.prior.interest)
-        return Solution(marginal if soft is prior else sharpened(marginal, soft, prior), prior)
+            return Solution(marginal, prior, slices, marginal.table)
+        curved = curved_marginal(slices, marginal.table, slices.joint.prior.interest)
+        return Solution(curved if soft is prior else sharpened(curved, soft, prior), prior, slices, marginal.table)
 
     @functools.cached_property
     def _flat(self) -> Reweighting | None:
-        if not are_planes(JointPosterior(self.profile.model, self.bind(Prior(()))), self.profile.interest):
+        if not self._has_planes:
             return None
         try:
             slices = self.solve(self.bind(Prior(()))).slices
@@ -96,9 +118,9 @@ class PosteriorSolver:
             return None
         return None if slices is None else Reweighting(slices)
 
-    def marginal(self, prior: BoundPrior) -> tuple[Marginal, Solution | Callable[[], Solution]]:
+    def marginal(self, prior: BoundPrior, is_alone: bool = False) -> tuple[Marginal, Solution | Callable[[], Solution]]:
         """From the flat prior's points if they serve. The second part is for the moments, which need planes."""
-        if prior.rule or self._flat is None or (marginal := self._flat.under(prior)) is None:
+        if is_alone or prior.rule or self._flat is None or (marginal := self._flat.under(prior)) is None:
             return (solution := self.solve(prior)).marginal, solution
         # A proper factor cannot spoil a posterior that is proper without it.
         if not all(factor.traits.is_proper for factor in prior.factors):

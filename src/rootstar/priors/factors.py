@@ -67,7 +67,7 @@ class Standardised(Factor):
 
 
 def for_design(prior: Prior, design: Any, model: Model) -> Prior:
-    if design is None or not any(isinstance(factor, Standardised) for factor in prior.factors):
+    if not any(isinstance(factor, Standardised) for factor in prior.factors):
         return prior
     unit = model.prediction.unit if model.prediction else 1.0
     spreads = {name: spread for name, spread in zip(design.names, design.matrix.std(0).tolist()) if spread > 0}

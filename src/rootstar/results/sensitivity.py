@@ -14,7 +14,7 @@ from rootstar.curve.limits import positions_of
 from rootstar.curve.point import Point
 from rootstar.errors import FitError, InputError, NotAvailableError, RootstarError, check_choice
 from rootstar.methods.subject import Subject
-from rootstar.numerics import quietly, special
+from rootstar.numerics import Array, quietly, special
 from rootstar.optimum.profile import Profile
 from rootstar.posterior.distributions import Integrated
 from rootstar.posterior.formula import log_prior_ratio
@@ -73,12 +73,15 @@ class Comparer:
         value, alternative = self.subject.null_hypothesis() or (None, "")
         return value if alternative == "two-sided" else None
 
-    def posterior(self, name: Any, prior: Prior) -> tuple[Posterior, BoundPrior]:
+    def posterior(self, name: Any, prior: Prior, is_alone: bool = False) -> tuple[Posterior, BoundPrior]:
+        """If it `is_alone`, no work is done for the sake of other priors."""
         interest = self.subject.interest
         try:
             density = self.solver.bind(prior)
-            marginal, solution = self.solver.marginal(density)
+            marginal, solution = self.solver.marginal(density, is_alone)
         except ImproperError as error:
+            if is_alone:
+                raise
             raise ImproperError(f"{error.where}, under the prior {name!r}", error.cure) from None
         return Posterior(
             interest, Integrated(interest, marginal, solution), prior, "auto", marginal.tail_error
@@ -94,8 +97,15 @@ class Comparer:
             probability = None if self.value is None else float(posterior.sf(self.value))
         return PriorRow(lower, median, upper, probability, self._shift(median), self._change(density))
 
+    @functools.cached_property
+    def _estimate_and_error(self) -> tuple[float | None, float | None]:
+        try:
+            return self.subject.estimate_and_error()
+        except NotAvailableError:
+            return None, None
+
     def _shift(self, median: float | None) -> float | None:
-        estimate, error = self.subject.estimate_and_error()
+        estimate, error = self._estimate_and_error
         if median is None or estimate is None or error is None or not 0 < error < np.inf:
             return None
         return _number((median - estimate) / error)
@@ -105,15 +115,18 @@ class Comparer:
         subject = self.subject
         try:
             limits = subject.interval(self.level)
-            pvalue = None if self.value is None else subject.test(self.value, alternative="less").pvalue
         except RootstarError as error:
             return PriorRow(), (f"There are no frequentist limits, as interval() says: {error}",)
+        notes = (f"The frequentist set is {limits.text}; its row shows the hull.",) * (len(limits.pieces) > 1)
+        try:
+            pvalue = None if self.value is None else subject.test(self.value, alternative="less").pvalue
+        except RootstarError as error:
+            pvalue, notes = None, (*notes, f"There is no p-value, as test() says: {error}")
         try:
             halfway = subject.interval(0.5, side="lower")
             median = halfway.lower if len(halfway.pieces) == 1 and np.isfinite(halfway.lower) else None
         except RootstarError:
             median = None
-        notes = (f"The frequentist set is {limits.text}; its row shows the hull.",) * (len(limits.pieces) > 1)
         return PriorRow(limits.lower, median, limits.upper, pvalue, self._shift(median)), notes
 
     @functools.cached_property
@@ -208,12 +221,21 @@ class Sensitivity(Tabular):
             table = log_ratios(self.subject.profile(), {"matching": read_prior("matching"), **self.priors}, values)
             labels = name, "log prior: at the estimate, less at the constrained fit"
             return plots.curves(values, dict(table.items()), "matching", [0], labels, ax)
-        curves = {}
-        with contextlib.suppress(RootstarError):
-            curves["p-value function"] = special.ndtr(self.subject.scores(values))
+        curves = {} if (scores := self._scores(values)) is None else {"p-value function": special.ndtr(scores)}
         curves |= {key: posterior.sf(values) for key, posterior in self.posteriors.items()}
         tails, labels = ((1 - self.level) / 2, (1 + self.level) / 2), (name, "posterior probability of a greater value")
         return plots.curves(values, curves, "p-value function", tails, labels, ax)
+
+    def _scores(self, values: Array) -> Array | None:
+        """A likelihood from simulation may be known little further than its limits."""
+        lower, _, upper = self.rows[REFERENCE][:3]
+        with contextlib.suppress(RootstarError):
+            return self.subject.scores(values)
+        if lower is None or upper is None:
+            return None
+        with contextlib.suppress(RootstarError):
+            return np.where(values == (inside := values.clip(lower, upper)), self.subject.scores(inside), np.nan)
+        return None
 
     def _line(self, name: Any, row: PriorRow) -> plots.Line:
         if row.lower is None or row.upper is None:

@@ -53,6 +53,11 @@ class Spline:
         return spline(np.where(inside, positions, np.nan))
 
 
+def plain_interest(name: str) -> Interest:
+    """One whose positions are its values."""
+    return Interest(name, Scale(), Linear(np.ones(1), 0.0))
+
+
 class BandedCurve(LikelihoodCurve):
     """A likelihood curve that is known only to within a band."""
 
@@ -101,9 +106,8 @@ class RecoveredCurve(BandedCurve):
                 f"run out, so its maximum is on a boundary or beyond them. {_REACH_FURTHER}"
             )
         centre, beside = scale.value(nodes[best] + np.array([0, 0.5]))
-        interest = Interest(name, Scale(), Linear(np.ones(1), 0.0))
         axis = Axis(max(float(centre), low), float(2 * (beside - centre)), low, high)
-        super().__init__(kind, Spline(scale, nodes, logliks[0]), interest, axis)
+        super().__init__(kind, Spline(scale, nodes, logliks[0]), plain_interest(name), axis)
 
     def _missing(self, position: float | None) -> NotAvailableError:
         what = "This limit" if position is None else f"{self.name} = {position:.6g}"
@@ -129,6 +133,13 @@ class RecoveredCurve(BandedCurve):
         logliks = self._replicates(np.append(near, self._peak))[1:]
         roots = np.sqrt(logliks.max(1) - logliks[:, -1]) * np.sign(near[logliks[:, :-1].argmax(1)] - self._peak)
         return float(half_width(roots, level) ** 2)
+
+    @property
+    def standard_error(self) -> float | None:
+        """From the curvature at the maximum, unless that is on the edge."""
+        step = min(0.1 * self._axis.standard_error, self._peak - self.support[0], self.support[1] - self._peak)
+        fall = -self(self._peak + step * np.array([-1, 1])).sum()
+        return float(step / np.sqrt(fall)) if fall > 1e-9 else None
 
     def root(self, values: Array) -> Array:
         """The signed likelihood root."""
