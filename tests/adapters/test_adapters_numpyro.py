@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import rootstar as rs
 
@@ -148,7 +148,8 @@ def test_a_scale_that_peaks_at_zero(centred):
     logs = stats.norm.logpdf(Y[:, None, None], means, np.hypot(sds, 1.5)).sum(0) - means**2 / 50 - np.log(25 + sds**2)
     weights = np.exp(logs).sum(1) / np.exp(logs).sum()
     lower = np.interp(0.025, weights.cumsum() - weights / 2, means[:, 0])
-    assert fit.infer("mean").sensitivity().table.loc["own", "lower"] == pytest.approx(lower, abs=1e-4)
+    assert fit.infer("mean").posterior(fit.prior).ppf(0.025) == pytest.approx(lower, abs=1e-4)
+    assert fit.infer("mean").sensitivity().posteriors["own"].cdf(lower) == pytest.approx(0.025, abs=5e-5)
 
 
 def test_a_state_space_model_in_a_scan():
@@ -194,3 +195,42 @@ def test_linked_effects_are_sampled_to_within_their_band():
         curve(-1.0)
     values = np.array(list(truth.interval()))
     assert (np.abs(curve(values) - truth(values)) < np.minimum(curve.error(values), 0.03)).all()
+
+
+def laplace_effects(is_linked):
+    """Its fit with them integrated out, and the same in closed form."""
+
+    def model():
+        mean, scale = sample("mean", dist.Normal(0, 5)), sample("scale", dist.HalfNormal(2))
+        logs = dist.Normal(mean + sample("u", dist.Laplace(0, scale).expand([12])), 1).log_prob(GROUPS)
+        numpyro.factor("y", logs.sum() if is_linked else logs)
+
+    def loglik(p, y):
+        gap, rate = y - p["mean"], 1 / p["scale"]
+        sides = [sign * rate * gap + special.log_ndtr(-sign * gap - rate) for sign in (1, -1)]
+        return np.log(rate / 2) + rate**2 / 2 + np.logaddexp(*sides)
+
+    exact = rs.fit_likelihood(loglik, GROUPS, {"mean": 0, "scale": 1}, {"scale": (1e-3, None)})
+    return rs.from_numpyro(model, latent="u", factors="likelihood"), exact
+
+
+def test_a_kink_in_independent_latent_variables_is_integrated_exactly():
+    fit, exact = laplace_effects(is_linked=False)
+    assert fit.loglik == pytest.approx(exact.loglik, abs=1e-6)
+    assert list(fit.infer("mean").interval()) == pytest.approx(list(exact.infer("mean").interval()), abs=1e-3)
+
+
+def test_linked_kinks_are_sampled_and_nothing_is_extrapolated():
+    fit, exact = laplace_effects(is_linked=True)
+    mean, truth = pickle.loads(pickle.dumps(fit)).infer("mean"), exact.infer("mean")
+    assert "MCMC" in fit.notes[0]
+    values = np.array(list(mean.interval()))
+    assert truth.likelihood()(values) == pytest.approx(-1.92, abs=0.06)
+    assert (mean.likelihood().error(values) < 0.1).all()
+    own = truth.posterior({"mean": stats.norm(0, 5), "scale": stats.halfnorm(0, 2)})
+    assert own.cdf(mean.posterior(fit.prior).ppf([0.025, 0.975])) == pytest.approx([0.025, 0.975], abs=0.005)
+    with pytest.raises(rs.NotAvailableError, match="too far from the draws"):
+        mean.posterior(fit.prior.replace(mean=dist.Normal(30, 0.5)))
+    for request in (lambda: mean.test(30), lambda: mean.likelihood()(30), lambda: fit.test(["mean - 6"])):
+        with pytest.raises(rs.NotAvailableError, match="beyond the draws' support"):
+            request()

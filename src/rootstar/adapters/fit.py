@@ -15,20 +15,20 @@ from rootstar.adapters.layout import Layout
 from rootstar.adapters.own_prior import OfSites
 from rootstar.api.fit import Fit
 from rootstar.api.inference import Inference
-from rootstar.curve.likelihood import LikelihoodCurve
-from rootstar.draws.estimate.curves import BandedCurve
-from rootstar.errors import InputError, NotAvailableError, check_level, listed
+from rootstar.api.joint import JointTest
+from rootstar.api.latent import LatentSubject, SampledSubject
+from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.model.parameters import element_names
 from rootstar.models.latent.build import LatentModel
-from rootstar.numerics import Array, quietly
+from rootstar.models.latent.sampled import SampledModel
+from rootstar.models.latent.survey import SAMPLED_DEVIANCE
+from rootstar.numerics import quietly
 from rootstar.numerics.batching import Portable
 from rootstar.numerics.expression import Node, parse, symbol
 from rootstar.optimum.checked import checked_estimate
-from rootstar.optimum.profile import Profile
 
 _MOST_DRAWS = 2**16
-# The inner search for a mode, and the outer one for a constrained fit, are good to about this.
-_LEAST_ERROR = 1e-4
+_SUBJECTS: dict[type, type[LatentSubject]] = {LatentModel: LatentSubject, SampledModel: SampledSubject}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -54,7 +54,7 @@ class ProgramFit(Fit):
 
     @property
     def title(self) -> str:
-        if not isinstance(self.model, LatentModel):
+        if type(self.model) not in _SUBJECTS:
             return super().title
         return f"{self.model.description}, in {self.nobs:,} independent unit{'s' * (self.nobs != 1)}"
 
@@ -66,15 +66,26 @@ class ProgramFit(Fit):
         if draws is not None:
             return self._with_draws(draws).infer(interest, name)
         found = super().infer(self._in_parameters(interest), name)
+        built = found.interest
         if isinstance(interest, str) and name is None:
-            found = Inference(self, dataclasses.replace(found.interest, name=interest), repr(interest))
-        return LatentInference(self, found.interest, found.asked) if isinstance(self.model, LatentModel) else found
+            found = Inference(self, built := dataclasses.replace(built, name=interest), repr(interest))
+        kind = _SUBJECTS.get(type(self.model))
+        return found if kind is None else dataclasses.replace(found, given=kind(self.estimate, built))
+
+    def test(self, hypothesis: Any = None, method: str = "auto", *, against: Fit | None = None) -> JointTest:
+        result = super().test(hypothesis, method, against=against)
+        if isinstance(self.model, SampledModel) and result.statistic > SAMPLED_DEVIANCE:
+            raise NotAvailableError(
+                f"The hypothesis lies beyond the draws' support. Its likelihood ratio statistic is over "
+                f"{SAMPLED_DEVIANCE}, and is not extrapolated."
+            )
+        return result
 
     def _with_draws(self, draws: int) -> ProgramFit:
         if not isinstance(draws, Integral) or not 0 < draws <= _MOST_DRAWS:
             raise InputError(f"draws must be a whole number up to {_MOST_DRAWS:,}, not {draws!r}.")
         with quietly():
-            model = self.model.with_draws(draws) if isinstance(self.model, LatentModel) else None
+            model = self.model.with_draws(draws) if isinstance(self.model, LatentModel | SampledModel) else None
         if model is None or model is self.model:
             return self
         return dataclasses.replace(self, estimate=checked_estimate(model), data_notes=model.notes + self.data_notes[1:])
@@ -142,28 +153,3 @@ class _SiteValues(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._known) + len(self._fit.derived)
-
-
-class LatentInference(Inference):
-    """Its likelihood curves have a band for the error of the integration."""
-
-    def likelihood(self, kind: str = "profile", *, nuisance: Any = None, prior: Any = None) -> LikelihoodCurve:
-        return _IntegratedCurve(super().likelihood(kind, nuisance=nuisance, prior=prior), self.subject.profile())
-
-
-class _IntegratedCurve(BandedCurve):
-    def __init__(self, curve: LikelihoodCurve, profile: Profile) -> None:
-        vars(self).update(vars(curve))
-        self._profile = profile
-
-    def error(self, values: Any, level: float = 0.95) -> Any:
-        """The half-width of the error band at each value: the integration's error, not the data's."""
-        check_level(level)
-        self(values)
-        model = self._profile.model
-        assert isinstance(model, LatentModel)
-        with quietly():
-            theta = self._profile.at(np.append(self._peak, self._interest.position_of(values))).theta
-            errors: Array = model.function.errors(model.calculus.natural(theta), level, True)[1:] + _LEAST_ERROR
-        # An adjustment rests on derivatives of the same integrals, whose error is allowed as much again.
-        return (errors * (1 if self.kind == "profile" else 2)).reshape(np.shape(values))[()]

@@ -16,7 +16,7 @@ from rootstar.adapters.program import Program
 from rootstar.adapters.ranges import likelihood_limits
 from rootstar.errors import InputError, listed
 from rootstar.models.latent.build import latent_model
-from rootstar.models.latent.marginal import MarginalFunction
+from rootstar.models.latent.units import Latents
 from rootstar.models.user.base import UserModel
 from rootstar.models.user.build import Bounds, check_units
 from rootstar.models.user.function import DataSets, UnitFunction
@@ -116,30 +116,23 @@ class _Likelihood:
         values = self.layout.values(self._start)
         return self.layout.of_sites.grouped(self._of_sites(values + 1e-7 * np.eye(len(values))).sum(1))
 
-    def _unit_function(self, space: Space) -> UnitFunction:
+    def _signature(self, natural: Array) -> Array:
+        """What shows whether the likelihood is defined at each point, and the same as at another."""
+        terms = np.where(self.layout.is_possible(self.layout.values(natural))[:, None], self.terms(natural), -np.inf)
         if not self._latent:
-            return LaidOut(self._function, self.layout, space.parameters(), self.trials)
-        if "_marginal" not in vars(self):
-            joint = LaidOutJoint(self._joint, self.layout)
-            self._marginal = MarginalFunction(joint, space.parameters(), self.trials, self._latents, self._seed)
-        return self._marginal
+            return terms
+        # A scale that multiplies symmetric latent variables changes only the sign of the slope at their centre.
+        around = np.broadcast_to(self._latents + np.array([[-1e-9], [1e-9]]), (len(natural), 2, len(self._latents)))
+        slopes = self._joint.with_gradients(self.layout.values(natural), around)[1].mean(1)
+        return np.hstack([np.abs(np.nan_to_num(slopes)), 1e-6 * terms])
 
     def widened(self, stated: Bounds) -> tuple[Space, list[str]]:
         """The space in which the likelihood is defined, within any stated bounds, and a note on what that changed."""
-        space, function, sites = self.space, self._unit_function(self.space), self._program.sites
-        if isinstance(function, MarginalFunction):
-            # The bias of a one-sided difference would hide a mirror image.
-            function = function.changed(difference=1e-7)
+        space, sites = self.space, self._program.sites
         plain = [name for name in self.layout.keys if sites[name].support == "interval"]
         fixed = space.parameters().flattened(dict.fromkeys(stated, 0))
         free = [name for name in space.parameters().flattened(dict.fromkeys(plain, 0)) if name not in fixed]
-        limits = likelihood_limits(
-            lambda points: function(points[None], self._data)[0],
-            space,
-            map(space.names.index, free),
-            self._start,
-            self.trials[0],
-        )
+        limits = likelihood_limits(self._signature, space, map(space.names.index, free), self._start, self.trials[0])
         moved = {name.partition("[")[0]: 0 for name, ends in zip(space.names, (limits != space.limits).T) if any(ends)}
         note = f"The likelihood is defined beyond the range of the prior of {listed(moved)}. To keep that, use bounds=."
         bounds = dict(zip(space.names, map(tuple, limits.T))) | dict(stated)
@@ -149,12 +142,12 @@ class _Likelihood:
         return space, [note] * bool(moved)
 
     def model(self, space: Space) -> UserModel:
-        program, function = self._program, self._unit_function(space)
-        description = f"a {program.library} model"
-        if isinstance(function, MarginalFunction):
-            return latent_model(
-                function, space, self._start, f"{description} with {listed(self._latent)} integrated out"
-            )
+        description = f"a {self._program.library} model"
+        if self._latent:
+            latents = Latents(LaidOutJoint(self._joint, self.layout), self._latents, self._seed)
+            description += f" with {listed(self._latent)} integrated out"
+            return latent_model(latents, space, self._start, self.trials, description)
+        function = LaidOut(self._function, self.layout, space.parameters(), self.trials)
         check_units(function(self._start[None, None], self._data)[0, 0], None, None, space.shown(self._start))
         return settled(self._with_sampling(function).changed(description=description), space, self._start)
 

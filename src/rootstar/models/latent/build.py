@@ -5,12 +5,13 @@ import dataclasses
 import numpy as np
 
 from rootstar.errors import FitError, NotAvailableError
-from rootstar.models.latent.marginal import MarginalFunction
+from rootstar.models.latent.marginal import ByPanels, MarginalFunction
 from rootstar.models.latent.rules import FINEST, MOST_FOR_QUADRATURE
+from rootstar.models.latent.sampled import sampled_model
+from rootstar.models.latent.units import Latents, Units
 from rootstar.models.user.base import UserModel
 from rootstar.models.user.function import DataSets
 from rootstar.models.user.likelihood import Empirical
-from rootstar.models.user.regularity import corner_on
 from rootstar.models.user.scaling import STEP
 from rootstar.models.user.search import climb, settled
 from rootstar.models.user.space import Space
@@ -18,10 +19,12 @@ from rootstar.numerics import Array
 
 # Errors in the log-likelihood, at about the 95% limits. Sampling gains accuracy slowly, so less is asked of it.
 # An error of e moves a tail area by about the share e of itself.
-_WANTED_OF_QUADRATURE, _WANTED_OF_SAMPLING, _MOST_ERROR = 0.003, 0.1, 0.25
+_WANTED_OF_QUADRATURE, _WANTED_OF_SAMPLING = 0.003, 0.1
+_MOST_LINKED = 1000
 _MOST_CELLS = 2**21
 _PROBES = 8
-_BY_SAMPLER = "run the model's sampler, and pass the draws of its parameters to rs.from_draws."
+# The inner search for a mode, and the outer one for a constrained fit, are good to about this.
+_LEAST_ERROR = 1e-4
 # What a floor on a scale may change the log-likelihood by.
 _FLOOR_EFFECT = 1e-7
 
@@ -44,6 +47,10 @@ class LatentModel(Empirical):
         drops = np.nan_to_num(heights[0] - heights, nan=np.inf, posinf=np.inf)
         return self.calculus.natural(self.centre + moves * np.sqrt(2 / np.maximum(drops, 2))[:, None])
 
+    def errors(self, natural: Array, level: float) -> Array:
+        """A bound at this level on the error of the log-likelihood at each point, relative to that at the first."""
+        return self.function.errors(natural, level, is_audit=True)[1:] + _LEAST_ERROR
+
     def with_draws(self, draws: int) -> UserModel:
         """Sampling at least so many points, if the integrals are sampled at all."""
         function = self.function.changed(fineness=1)
@@ -54,23 +61,39 @@ class LatentModel(Empirical):
     def _with(self, function: MarginalFunction) -> UserModel:
         plain = dataclasses.replace(self.calculus.space, contact=np.zeros_like(self.calculus.space.contact))
         model = settled(LatentModel(function, self.description), plain, self.calculus.natural(self.centre))
-        return model.changed(notes=(_note(function),))
+        return model.changed(notes=(function.note,))
 
 
-def latent_model(function: MarginalFunction, space: Space, start: Array, description: str) -> UserModel:
-    """Call it under `quietly`."""
-    if not np.isfinite(function.totals(start[None])[0]):
-        raise FitError(
-            f"The latent variables have no mode with a finite density at the start ({space.shown(start)}). "
-            "Check the data for missing values, or give rough values of the parameters in start=."
-        )
-    function = function.started_at(start)
-    _check_is_smooth(function, start)
+def latent_model(latents: Latents, space: Space, start: Array, trials: Array, description: str) -> UserModel:
+    """By a rule if one is accurate and affordable, and otherwise by sampling. Call it under `quietly`."""
+    units = Units(latents.joint, trials[0], latents.start)
+    kinds = [MarginalFunction] * (units.widest <= _MOST_LINKED) + [ByPanels] * (units.widest == 1)
+    for kind in kinds:
+        function = kind(latents.joint, units, space.parameters(), trials, latents.start, latents.seed)
+        if not np.isfinite(function.totals(start[None])[0]):
+            raise FitError(
+                f"The latent variables have no finite density at the start ({space.shown(start)}). "
+                "Check the data for missing values, or give rough values of the parameters in start=."
+            )
+        try:
+            return _by_rule(function, space, start, description)
+        except (_NoRuleError, FitError, NotAvailableError):
+            # Panels are exact, so what they refuse is a fault of the likelihood itself.
+            if kind is ByPanels:
+                raise
+    return sampled_model(latents, units, space, start, trials, description)
+
+
+class _NoRuleError(Exception):
+    pass
+
+
+def _by_rule(function: MarginalFunction, space: Space, start: Array, description: str) -> UserModel:
+    function = _smooth_at(function, start)
     model = climb(LatentModel(function, description), space, start)[0]
     assert isinstance(model, LatentModel)
     centre = model.calculus.natural(model.centre)
-    function = function.started_at(centre)
-    _check_is_smooth(function, centre)
+    function = _smooth_at(function, centre)
     function = function.changed(floors=_floors(function, space, centre))
     # Laplace's approximation may peak where the integrals are easier than at the true estimate, so both are tried.
     finer = _fine_enough(function, model.probes())
@@ -81,17 +104,12 @@ def latent_model(function: MarginalFunction, space: Space, start: Array, descrip
             return model
 
 
-def _check_is_smooth(function: MarginalFunction, natural: Array) -> None:
-    """At a corner the curvature says nothing of the spread, so every rule would err alike."""
-    reach = np.random.default_rng(0).uniform(2, 3, len(function.start)) * function.spreads
-    if (
-        corner_on(lambda at: function.joint(natural[None], at[None])[0].sum(1), 1e-13, function.start, reach)
-        is not None
-    ):
-        raise NotAvailableError(
-            "The density has a kink or a jump in the latent variables, as Laplace's distribution has, so they cannot "
-            f"be integrated out. Use a smooth one, such as the logistic or Student's t. Or {_BY_SAMPLER}"
-        )
+def _smooth_at(function: MarginalFunction, natural: Array) -> MarginalFunction:
+    """Started there. At a corner the curvature says nothing of the spread, so every rule would err alike."""
+    function = function.started_at(natural)
+    if not isinstance(function, ByPanels) and function.has_corner(natural):
+        raise _NoRuleError
+    return function
 
 
 def _fine_enough(function: MarginalFunction, probes: Array) -> MarginalFunction:
@@ -99,13 +117,9 @@ def _fine_enough(function: MarginalFunction, probes: Array) -> MarginalFunction:
     while not (error := function.errors(probes).max()) <= (wanted if function.fineness else _WANTED_OF_QUADRATURE):
         finer = function.changed(fineness=function.fineness + 1)
         if finer.fineness == FINEST or finer.cells - function.cells > _MOST_CELLS / 2:
-            if error <= _MOST_ERROR:
+            if error <= _WANTED_OF_SAMPLING:
                 break
-            raise NotAvailableError(
-                f"The latent variables cannot be integrated out accurately: with {function.points:,} points the "
-                f"log-likelihood may still be off by {error:.2g}. Given the data, they are too far from normal. "
-                f"Instead, {_BY_SAMPLER}"
-            )
+            raise _NoRuleError
         function = finer
     return function
 
@@ -120,10 +134,3 @@ def _floors(function: MarginalFunction, space: Space, centre: Array) -> Array:
         if not np.isfinite(at_zero) and (level := np.flatnonzero(np.abs(np.diff(heights)) < _FLOOR_EFFECT)).size:
             floors[index] = points[level[0], index]
     return floors
-
-
-def _note(function: MarginalFunction) -> str:
-    if function.fineness == 0:
-        return "Laplace's approximation integrates the latent variables out, since finer rules agree with it."
-    method = "importance sampling" if function.is_sampled else "adaptive quadrature"
-    return f"The latent variables are integrated out by {method}, with {function.points:,} points."

@@ -7,11 +7,13 @@ adaptive quadrature (Liu and Pierce, 1994) and Durbin and Koopman's (1997) impor
 from __future__ import annotations
 
 import copy
+import functools
 from typing import Any, Self
 
 import numpy as np
 
 from rootstar.model.parameters import Parameters
+from rootstar.models.latent import panels
 from rootstar.models.latent.modes import ConditionalModes, conditional_modes
 from rootstar.models.latent.rules import MOST_FOR_QUADRATURE, integration_rule, size_of
 from rootstar.models.latent.units import JointDensity, Units
@@ -29,17 +31,18 @@ class MarginalFunction(UnitFunction):
     has_inner_search = True
     order = 2
     fineness = 0
-    difference = 1e-4
-    """The step for the curvature, in standard deviations. A shorter one has less bias and more rounding error."""
 
-    def __init__(self, joint: JointDensity, parameters: Parameters, trials: Array, start: Array, seed: int) -> None:
+    def __init__(
+        self, joint: JointDensity, units: Units, parameters: Parameters, trials: Array, start: Array, seed: int
+    ) -> None:
         self.joint, self.parameters, self.trials, self.seed = joint, parameters, trials, (seed, 0)
-        self.structure = Units(joint, trials[0], start)
+        self.structure = units
         self.start, self.spreads = start, np.ones(len(start))
         self.floors = np.zeros(trials.shape[1])
         """A scale s with a floor is taken as hypot(s, floor), because a density with a scale of 0 is undefined."""
         self._informative = np.ones(self.structure.count, bool)
-        values = self._integrals(trials, self.modes(trials))
+        self.units = self.structure.count
+        values = self(trials[None])[0]
         self._informative = ~(np.ptp(values, axis=0) <= 1e-10 * (1 + np.abs(values[0])))
         self._informative[0] |= not self._informative.any()
         self.units = int(self._informative.sum())
@@ -81,7 +84,7 @@ class MarginalFunction(UnitFunction):
         spreads = np.broadcast_to(self.spreads if spreads is None else spreads, shape)
         # A quadrature hardly depends on where it is centred.
         tolerance = 1e-7 if self.is_sampled or self.fineness < 2 else 3e-5
-        return conditional_modes(self.joint, self.structure, natural, start, spreads, tolerance, self.difference)
+        return conditional_modes(self.joint, self.structure, natural, start, spreads, tolerance)
 
     def __call__(self, natural: Array, data: DataSets | None = None) -> Array:
         offsets, rows, size = natural.shape
@@ -115,7 +118,10 @@ class MarginalFunction(UnitFunction):
             else:
                 values[:, members] += rule.log_weights[0]
             values[:, members] += np.log(root.diagonal(0, 2, 3)).sum(2)
-        # A unit that is free of the parameters is only a constant, and must not count as evidence.
+        return self._evidence(values)
+
+    def _evidence(self, values: Array) -> Array:
+        """A unit that is free of the parameters is only a constant, and must not count as evidence."""
         kept = values[:, self._informative]
         kept[:, 0] += values[:, ~self._informative].sum(1)
         return kept
@@ -137,3 +143,52 @@ class MarginalFunction(UnitFunction):
         # The spread of one finer rule, not of their mean: all of them miss the same rare, heavy weights.
         doubt = special.stdtrit(count - 1, (1 + level) / 2) * np.std(finer, axis=0, ddof=1)
         return np.abs(own - np.mean(finer, axis=0)) + doubt
+
+    def has_corner(self, natural: Array) -> bool:
+        """Zoom in on each unit's roughest place. Unless that is a kink or a jump, its roughness soon falls away."""
+        grid, centre = np.linspace(-1, 1, 33), self.start
+        reach, sizes = np.random.default_rng(0).uniform(4, 6, len(centre)) * self.spreads, []
+        for _ in range(4):
+            heights = self.structure.totals(self.joint(natural[None], (centre + grid[:, None] * reach)[None])[0])
+            roughness = np.nan_to_num(np.abs(np.diff(heights, 4, axis=0)), posinf=0)
+            centre, reach = centre + grid[roughness.argmax(0) + 2][self.structure.of_latent] * reach, reach / 8
+            sizes.append(roughness.max(0))
+        return bool((sizes[-1] > np.maximum(sizes[-2] / 24, 1e-10 * (np.abs(heights[16]) + 100))).any())
+
+    @property
+    def note(self) -> str:
+        if self.fineness == 0:
+            return "Laplace's approximation integrates the latent variables out, since finer rules agree with it."
+        method = "importance sampling" if self.is_sampled else "adaptive quadrature"
+        return f"The latent variables are integrated out by {method}, with {self.points:,} points."
+
+
+class ByPanels(MarginalFunction):
+    """For units of one latent variable. It needs no mode, so the search for one cannot fail at a kink."""
+
+    order = 4
+    points = panels.POINTS
+    note = "The latent variables are integrated out by adaptive quadrature, on panels that close in on any kink."
+
+    def started_at(self, natural: Array) -> Self:
+        return self
+
+    def __call__(self, natural: Array, data: DataSets | None = None) -> Array:
+        points, ((members, latents),) = self._floored(natural).reshape(-1, natural.shape[2]), self.structure.blocks
+        values, columns = np.empty((len(points), self.structure.count)), latents[:, 0]
+
+        def log_density(first: int, rows: Array, offsets: Array) -> Array:
+            moved = np.tile(self.start, (*offsets.shape[:2], 1))
+            moved[..., columns] += offsets
+            totals = self.structure.totals(self.joint(points[first + rows], moved))
+            values[first + rows] = totals[:, 0]
+            return totals[..., members]
+
+        with quietly():
+            for run in chunks(len(points), self.cells // 4, _CELLS):
+                density = functools.partial(log_density, run.start)
+                values[run, members] = panels.log_integrals(density, run.stop - run.start, len(members))
+        return self._evidence(values).reshape(*natural.shape[:2], -1)
+
+    def errors(self, natural: Array, level: float = 0.95, is_audit: bool = False) -> Array:
+        return np.full(len(natural), panels.TOLERANCE * self.units)

@@ -14,6 +14,8 @@ from rootstar.numerics.linalg import from_spectrum, outer, spectrum, times
 _MOST_STEPS = 100
 # In conditional standard deviations: the most that rounding may leave between the last step and the mode.
 _ROUNDING = 1e-4
+# The curvature is a difference of the gradient over this many.
+_DIFFERENCE = 1e-4
 
 
 class ConditionalModes(NamedTuple):
@@ -28,12 +30,9 @@ class ConditionalModes(NamedTuple):
 
 
 def conditional_modes(
-    joint: JointDensity, units: Units, natural: Array, start: Array, spreads: Array, tolerance: float, difference: float
+    joint: JointDensity, units: Units, natural: Array, start: Array, spreads: Array, tolerance: float
 ) -> ConditionalModes:
-    """By Newton's method from `start` (m, d), whose scale is roughly `spreads`, to `tolerance` times that.
-
-    The curvature is a difference of the gradient over `difference` times that.
-    """
+    """By Newton's method from `start` (m, d), whose scale is roughly `spreads`, to `tolerance` times that."""
     count = len(natural)
     best, spreads, step = start.copy(), spreads.copy(), np.zeros(start.shape)
     heights, gains = np.full((count, units.count), -np.inf), np.zeros((count, units.count))
@@ -41,7 +40,7 @@ def conditional_modes(
     rows = np.arange(count)
     for iteration in range(_MOST_STEPS):
         trial = best[rows] + step[rows]
-        shifts = (trial + np.maximum(difference * spreads[rows], 1e-14 * np.abs(trial))) - trial
+        shifts = (trial + np.maximum(_DIFFERENCE * spreads[rows], 1e-14 * np.abs(trial))) - trial
         terms, gradients = joint.with_gradients(natural[rows], trial[:, None] + units.colours * shifts[:, None])
         found, earlier = units.totals(terms), gains[rows]
         is_higher = (found >= heights[rows] - 1e-9 * (1 + np.abs(found))) & np.isfinite(found) | (iteration == 0)

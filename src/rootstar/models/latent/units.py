@@ -1,16 +1,14 @@
 """The joint density of the data and the latent variables, and the independent units that it falls into."""
 
+import functools
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.sparse import block_array, coo_array, csr_array, vstack
 from scipy.sparse.csgraph import connected_components
 
-from rootstar.errors import NotAvailableError
 from rootstar.numerics import Array
 from rootstar.numerics.batching import chunks
-
-MOST_LINKED = 1000
 
 
 class JointDensity(Protocol):
@@ -21,6 +19,12 @@ class JointDensity(Protocol):
 
     def with_gradients(self, natural: Array, latents: Array) -> tuple[Array, Array]:
         """The terms at the first of the k values, and the gradient of their sum at each, (m, k, d)."""
+
+
+class Latents(NamedTuple):
+    joint: JointDensity
+    start: Array
+    seed: int
 
 
 class Block(NamedTuple):
@@ -45,22 +49,29 @@ class Units:
         self._sums = csr_array((np.ones(self.terms), (of_term, np.arange(self.terms))), shape=(self.count, self.terms))
         sizes, order = np.bincount(of_latent, minlength=self.count), used[np.argsort(of_latent, kind="stable")]
         self.widest = int(sizes.max())
-        if self.widest > MOST_LINKED:
-            raise NotAvailableError(
-                f"The model ties {self.widest:,} latent variables together, and at most {MOST_LINKED:,} can be "
-                "integrated out at once. Run its sampler, and pass the draws of its parameters to rs.from_draws."
-            )
+        self.sizes, self.is_used = sizes, np.isin(np.arange(len(start)), used)
+        self.of_latent = np.zeros(len(start), int)
+        self.of_latent[used] = of_latent
+        self._owned = csr_array((np.ones(len(used)), (of_latent, used)), shape=(self.count, len(start)))
         firsts = np.cumsum(sizes) - sizes
         groups = (np.flatnonzero(sizes == size) for size in np.unique(sizes[sizes > 0]))
         self.blocks = [Block(units, order[firsts[units, None] + np.arange(sizes[units[0]])]) for units in groups]
-        self.colours = np.zeros((self.widest + 1, len(start)))
+
+    @functools.cached_property
+    def colours(self) -> Array:
         """Row j marks the j-th variable of every unit, counting from 1, since those can be moved together."""
+        colours = np.zeros((self.widest + 1, len(self.of_latent)))
         for block in self.blocks:
-            self.colours[1 + np.arange(block.latents.shape[1]), block.latents] = 1
+            colours[1 + np.arange(block.latents.shape[1]), block.latents] = 1
+        return colours
 
     def totals(self, terms: Array) -> Array:
         """The sum for each unit, on the last axis."""
         return (self._sums @ terms.reshape(-1, self.terms).T).T.reshape(*terms.shape[:-1], self.count)
+
+    def sums(self, values: Array) -> Array:
+        """The same for values (m, d) of the latent variables."""
+        return (self._owned @ values.T).T
 
 
 def _links(joint: JointDensity, natural: Array, here: Array, there: Array) -> csr_array:
