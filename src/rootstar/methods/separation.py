@@ -157,6 +157,8 @@ def _log_conditioning(point: Point) -> Array | float:
     if (counts := point.profile.exact.counts) and counts.given is None:
         # In the natural parameters the answer is the same under any link that fits the same model.
         steps = counts.natural(point.fits.theta)[1]
+        # On the edge of its range a row's step is infinite, and would leave only rounding in the other directions.
+        steps = steps / np.maximum(np.linalg.norm(steps, axis=-1, keepdims=True) * np.sqrt(_RIDGE), 1)
     unit = point.fits.gradient / np.linalg.norm(point.fits.gradient, axis=1, keepdims=True)
     steps = steps - steps @ outer(unit, unit)
     padding = outer(unit, unit) + _RIDGE * np.eye(unit.shape[1])
