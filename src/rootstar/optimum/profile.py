@@ -9,21 +9,17 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rootstar.interest.base import Interest
-from rootstar.model.base import Exact, Model
+from rootstar.model.base import Exact
 from rootstar.numerics import Array
-from rootstar.numerics.linalg import positive_inverse, rows_of, spectrum, times
+from rootstar.numerics.linalg import positive_inverse, rows_of, times
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.level_set import LevelSet
 from rootstar.optimum.rescue import rescue
 from rootstar.optimum.result import Optimum, Status
-from rootstar.optimum.solver import maximise
+from rootstar.optimum.walk import across_bounds, from_afar, nearest_start, restart, walk
 
 T = TypeVar("T")
 
-_STRIDE = 4.0
-_MOST_SETBACKS = 4
-_SCATTERED_STARTS = 6
-_FAR_OUT = 100
 # In standard errors on each side: where a profile is surveyed. They are evenly spaced in r for Student's t.
 NODES = 1.2 * np.sinh(0.25 + 0.4 * np.arange(14))
 # These reach past the usual limits of a parabola. Up to as many again are added, singly, while r is short of them.
@@ -229,19 +225,19 @@ class Profile:
     def at(self, positions: Array) -> Optimum:
         """The highest likelihood on each level set."""
         finite_start, metric = self.estimate.finite_start
-        fits = self._walk(positions, *self._nearest(positions, finite_start), metric)
+        fits = walk(self, positions, *nearest_start(self, self._known, positions), metric)
         if not self.interest.is_flat:
             # With no finite estimate to start from, the path may also have taken the wrong branch of a level set.
             rows = np.flatnonzero(np.isnan(fits.theta[:, 0]) | ~self.is_determined)
             if rows.size:
-                fits.improve(rows, self.take(rows)._from_afar(positions[rows]))
+                fits.improve(rows, from_afar(self.take(rows), positions[rows]))
         rescue(fits, self.model, LevelSet(self.interest, positions, metric), self.estimate.best, self.tolerance)
-        if starts := [*self.model.restarts(fits.theta, True), *self._across_bounds(fits)]:
-            self._restart(fits, positions, np.concatenate(starts))
+        if starts := [*self.model.restarts(fits.theta, True), *across_bounds(self, fits)]:
+            restart(self, fits, positions, np.concatenate(starts))
         for mode in self.estimate.rivals:
             rows = np.flatnonzero(np.broadcast_to(mode.found, len(positions)))
             theta, information = rows_of(mode.theta, rows), rows_of(mode.information, rows)
-            other = self.take(rows)._walk(positions[rows], theta, None, positive_inverse(information))
+            other = walk(self.take(rows), positions[rows], theta, None, positive_inverse(information))
             fits.improve(rows, other)
         if (higher := np.flatnonzero(fits.loglik >= self.estimate.best.loglik + self.slack)).size:
             self._record(higher[np.argsort(fits.loglik[higher])], fits)
@@ -251,109 +247,7 @@ class Profile:
             self._known = np.concatenate([known[0], positions[sound]]), np.concatenate([known[1], fits.theta[sound]])
         return fits
 
-    def _across_bounds(self, fits: Optimum) -> list[Array]:
-        """A nuisance variance can have one mode at 0 and another inside, and the path follows only one of them."""
-        if self.model.bounds is None or not self.is_surveyed:
-            return []
-        low, is_free = self.model.bounds[0], ~np.nan_to_num(self.gradient).any(0)
-        is_held, was_held = (fits.theta <= low) & is_free, (self.estimate.best.theta <= low) & is_free
-        inside = low + np.minimum(1, (self.model.bounds[1] - low) / 2)
-        start = np.where(is_held, inside, np.where(was_held, low, fits.theta))
-        start[~(is_held | was_held).any(1)] = np.nan
-        return [start] if np.isfinite(start).any() else []
-
     def _record(self, rising: Array, fits: Optimum) -> None:
         data_sets = np.broadcast_to(rows_of(self._rows, rising), len(rising))
         is_new = fits.loglik[rising] > self._higher[data_sets, 0]
         self._higher[data_sets[is_new]] = np.column_stack([fits.loglik, fits.theta])[rising[is_new]]
-
-    def _solve(self, model: Model, start: Array, positions: Array, metric: Array) -> Optimum:
-        return maximise(model, start, LevelSet(self.interest, positions, metric), tolerance=self.tolerance)
-
-    def _restart(self, fits: Optimum, positions: Array, starts: Array) -> None:
-        tried = np.flatnonzero(np.isfinite(starts).all(1))
-        rows = tried % len(positions)
-        others = self._solve(self.model.take(rows), starts[tried], positions[rows], np.eye(starts.shape[1])[None])
-        # In rising order, so that the highest for each position is put last.
-        higher = np.flatnonzero(others.found & ~(others.loglik <= fits.loglik[rows] + 1e-6))
-        higher = higher[np.argsort(others.loglik[higher])]
-        fits.put(rows[higher], others.take(higher))
-
-    def _from_afar(self, positions: Array) -> Optimum:
-        """The best of scattered starts, for a level set that the path cannot reach, as one beyond a saddle."""
-        (theta, metric), count = self.estimate.finite_start, len(positions)
-        rows = np.tile(np.arange(count), _SCATTERED_STARTS)
-        noise = np.random.default_rng(0).normal(0, 3, (_SCATTERED_STARTS, theta.shape[1])).repeat(count, axis=0)
-        values, vectors = spectrum(metric := rows_of(metric, rows))
-        starts = rows_of(theta, rows) + times(vectors, np.sqrt(np.abs(values)) * noise)
-        fits = self._solve(self.model.take(rows), starts, positions[rows], metric)
-        best = np.nan_to_num(fits.loglik, nan=-np.inf).reshape(-1, count).argmax(0)
-        return fits.take(best * count + np.arange(count))
-
-    def _nearest(self, positions: Array, finite_start: Array) -> tuple[Array, Array | None]:
-        """A solved point near each position, and a guess from the parabola through the three nearest."""
-        if self._known is None or len(self._known[0]) < 2:
-            return finite_start, None
-        known, thetas = self._known
-        # Seen from the estimate, a point beyond the target may lie on another branch, so nearer ones are preferred.
-        # A curved level set often has several, and then only nearer ones are used.
-        gaps = self.interest.offset(positions[:, None], known)
-        beyond = gaps * self.interest.offset(positions, self.centre)[:, None] < 0
-        distances = np.abs(gaps) * np.where(beyond, 3 if self.interest.is_flat else np.inf, 1)
-        nearest = np.argsort(distances, axis=1)[:, :3]
-        is_usable = np.isfinite(np.take_along_axis(distances, nearest[:, -1:], 1))
-        gaps = np.take_along_axis(gaps, nearest, 1)
-        # Lagrange's weights. Large ones mean a wild extrapolation, and then the nearest point is the better guess.
-        ratios = gaps[:, None] / (gaps[:, None] - gaps[:, :, None])
-        weights = np.where(np.eye(gaps.shape[1], dtype=bool), 1, ratios).prod(2)
-        start, tame = thetas[nearest[:, 0]], is_usable & (np.abs(weights).sum(1, keepdims=True) < 30)
-        return start, np.where(tame, (weights[:, None] @ thetas[nearest])[:, 0], start)
-
-    def _walk(self, targets: Array, theta: Array, guess: Array | None, metric: Array) -> Optimum:
-        """Solve at each target, in strides from `theta` if it is too far to trust a single leap."""
-        interest, count = self.interest, len(targets)
-        theta = theta.repeat(count // len(theta), axis=0)
-        here, stride = interest.position(theta), (_STRIDE * self.standard_error).repeat(count // len(self))
-        if not interest.is_flat and self.estimate.recession is not None:
-            stride = np.where(self.is_determined, stride, stride / 8)
-        if interest.circular:
-            stride = (
-                np.full(count, 2.0) if self.model.numerics.is_concave and interest.is_flat else np.minimum(stride, 0.5)
-            )
-        remaining = interest.offset(targets, here)
-        last = ~(np.abs(remaining) > stride)
-        goal = np.where(last, targets, here + np.sign(remaining) * stride)
-        start = theta if guess is None else np.where(last[:, None], guess, theta)
-        fits = self._solve(self.model, start, goal, metric)
-        if (fits.found & last).all():
-            return fits
-        found = fits.take(np.arange(count))
-        rows, setbacks, latest = np.arange(count), np.zeros(count), theta.copy()
-        metric = metric.repeat(count // len(metric), axis=0)
-        while True:
-            success, sound = found.found, found.status == Status.CONVERGED
-            # A start of zero likelihood is cheap to try again. A fit that ended out of range settles it.
-            unstarted = (found.status == Status.OUT_OF_RANGE) & ~found.on_boundary & np.isfinite(found.theta[:, 0])
-            setbacks = setbacks + np.where(success, 0.02, np.where(unstarted, 0.2, 1.5))
-            # So far out, a likelihood of zero is overflow, which says nothing about the interest's range.
-            fits.status[rows[unstarted & (np.abs(found.theta).max(1) > _FAR_OUT)]] = Status.UNFINISHED
-            blocked = (found.status == Status.OUT_OF_RANGE) & found.on_boundary
-            hopeful = (setbacks <= _MOST_SETBACKS) & np.isfinite(here + stride) & ~blocked
-            # A fit that ran to infinity is a poor start: the likelihood is flat all around it. It serves only
-            # if the level set cannot be reached from anywhere else.
-            latest[success] = found.theta[success]
-            theta = np.where((sound | ~success)[:, None], latest, theta)
-            smooth = sound & ~found.on_boundary
-            metric[smooth] = positive_inverse(found.information[smooth])
-            stride = np.where(success, 2 * stride, np.minimum(stride, np.abs(remaining)) / 4)
-            here = np.where(success, goal, here)
-            going = np.flatnonzero(np.where(success, ~last, hopeful))
-            if not going.size:
-                return fits
-            state: tuple[Array, ...] = rows, targets, setbacks, metric, theta, latest, here, stride
-            rows, targets, setbacks, metric, theta, latest, here, stride = (array[going] for array in state)
-            remaining = interest.offset(targets, here)
-            last = ~(np.abs(remaining) > stride)
-            goal = np.where(last, targets, here + np.sign(remaining) * stride)
-            found = self._solve(self.model.take(rows), theta, goal, metric)
-            fits.put(rows, found)
