@@ -156,8 +156,9 @@ class _Search:
         if axis.breadth == 1 and distance < 4 * axis.standard_error:
             return [last + side * max(min(1.2 * gap, 2) * axis.standard_error, 0.01 * distance * len(run) ** 3)]
         # A profile that levels off must be seen to do so before its fits are so far out that they overflow.
-        growths = (0.3, 1) if distance < self.far else (1, 4)
-        return [last + side * distance * growth for growth in growths]
+        if distance < self.far:
+            return [last + side * min(distance * growth, 1.001 * self.far - distance) for growth in (0.3, 1)]
+        return [last + side * distance * growth for growth in (1, 4)]
 
     def _levels_off(self, run: list[float], side: int) -> bool:
         """Whether the score has slowed so much, far out, that it will never reach the target."""

@@ -56,7 +56,9 @@ class ScoreCurves:
         roots[..., 1:][is_last[..., :-1]] = np.nan
         roots, scores = (np.hstack([-part[:, 1, ::-1], part[:, 0]]) for part in (roots, scores))
         nearest = np.nan_to_num(np.abs(self._roots[rows, sides] - size[:, None]), nan=np.inf).argmin(1)
-        values = np.where(np.isfinite(root), monotone_cubic(roots, scores, root), root)
+        # Where r paused and later rose again, the slope at the pause says nothing, and the score keeps pace with r.
+        has_paused = (np.isfinite(self._roots) & ~self._is_alive()).any(2)[rows, sides]
+        values = np.where(np.isfinite(root), monotone_cubic(roots, scores, root, 1.0 * has_paused), root)
         return Scores(
             values, self._reasons[rows, np.where(np.isnan(self._roots[rows, sides, 0]), 1 - sides, sides), nearest]
         )
@@ -119,10 +121,11 @@ class ScoreCurves:
         return roots, scores
 
 
-def monotone_cubic(x: Array, y: Array, at: Array) -> Array:
-    """Row by row, a rising curve through rising nodes, which may have NaN at either end. Beyond them it is straight.
+def monotone_cubic(x: Array, y: Array, at: Array, least: Array | float = 0.0) -> Array:
+    """Row by row, a rising curve through rising nodes, which may have NaN at either end. Beyond them it is straight,
+    with a slope from `least` to 1.
 
-    The slopes are those of parabolas, limited as by Hyman (1983).
+    The other slopes are those of parabolas, limited as by Hyman (1983).
     """
     x, y = (np.pad(part, ((0, 0), (1, 1)), constant_values=np.nan) for part in (x, y))
     widths = np.diff(x)
@@ -140,4 +143,4 @@ def monotone_cubic(x: Array, y: Array, at: Array) -> Array:
     s1 = np.where((y1 > _FAR) & (left < right), np.clip(2 * secant - s0, 0, 3 * secant), s1)
     s0 = np.where((y0 < -_FAR) & (left < right), np.clip(2 * secant - s1, 0, 3 * secant), s0)
     bend = share * (3 * secant - 2 * s0 - s1 + share * (s0 + s1 - 2 * secant))
-    return y0 + (at - x0) * np.where(left == right, np.minimum(s0, 1), s0 + bend)
+    return y0 + (at - x0) * np.where(left == right, np.clip(s0, least, 1), s0 + bend)

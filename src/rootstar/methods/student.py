@@ -13,7 +13,7 @@ from rootstar.numerics import special
 def profile_t(point: Point) -> Scores | None:
     """For an estimate at infinity, a curve with a corner, or several modes."""
     model, estimate = point.profile.model, point.profile.estimate
-    if model.exact is None or (df := model.exact.curve_df) is None:
+    if (df := point.profile.exact.curve_df) is None:
         return None
     is_irregular = estimate.is_infinite | (not model.numerics.is_smooth)
     for mode in estimate.rivals:

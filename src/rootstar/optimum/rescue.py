@@ -41,6 +41,9 @@ def rescue(
         trials.put(
             going, maximise(tried.take(going), trials.theta[going], held and held.take(going), tolerance=tolerance)
         )
+    if held and (stuck := going[trials.status[going] >= Status.STALLED]).size:
+        # A climb that is still crawling along a ridge has shown that the profile is at least this high.
+        trials.loglik[stuck], trials.status[stuck] = tried.take(stuck).loglik(trials.theta[stuck]), Status.INFINITE
     winners = np.nan_to_num(trials.loglik, nan=-np.inf).reshape(-1, count).argmax(1) + count * np.arange(len(rows))
     higher = trials.found[winners] & ~(trials.loglik[winners] <= fits.loglik[rows] + 1e-4)
     fits.put(rows[higher], trials.take(winners[higher]))
@@ -55,4 +58,6 @@ def _doubtful(fits: Optimum, top: Optimum | None) -> Array:
         falls = [np.abs(np.vecdot(move, times(end.information, move))) / 2 + 0.5 for end in (fits, top)]
         falls.append(top.loglik - fits.loglik + 0.5)
         is_weak |= np.max(falls, axis=0) > _FAR_FROM_QUADRATIC * np.min(falls, axis=0)
+        # A maximum at infinity has no parabola to compare with.
+        is_weak |= top.status == Status.INFINITE
     return np.flatnonzero((fits.status != Status.CONVERGED) | is_weak)
