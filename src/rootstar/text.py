@@ -6,7 +6,7 @@ import ast
 import html
 import math
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -100,13 +100,14 @@ def _with_gaps(values: Sequence[Any]) -> list[Any]:
     return [math.nan if value is None else value for value in values]
 
 
-def html_table(cells: Sequence[Sequence[str]]) -> str:
-    """The first row and the first column are headings."""
-    head = "".join(f'<th scope="col">{html.escape(cell)}</th>' for cell in cells[0])
-    body = "".join(
-        f'<tr><th scope="row">{html.escape(first)}</th>{"".join(f"<td>{html.escape(cell)}</td>" for cell in rest)}</tr>'
-        for first, *rest in cells[1:]
-    )
+def html_table(cells: Sequence[Sequence[str]], minor: Container[str] = ()) -> str:
+    """The first row and the first column are headings. The columns with `minor` headings get that class."""
+    marks = [' class="minor"' * (heading in minor) for heading in cells[0]]
+    head = "".join(f'<th scope="col"{mark}>{html.escape(cell)}</th>' for mark, cell in zip(marks, cells[0]))
+    body = ""
+    for first, *rest in cells[1:]:
+        entries = "".join(f"<td{mark}>{html.escape(cell)}</td>" for mark, cell in zip(marks[1:], rest))
+        body += f'<tr><th scope="row">{html.escape(first)}</th>{entries}</tr>'
     return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rootstar.api.inference import Inference
-from rootstar.api.tables import exponential, named_subjects
+from rootstar.api.tables import each_named, exponential
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.interest.base import Interest
 from rootstar.interest.build import build_interest
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from rootstar.api.joint import Anova, JointTest
     from rootstar.formula.design import Design
     from rootstar.interest.joint import Hypothesis
+    from rootstar.results.checks import Checks
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,6 +70,11 @@ class Fit(Tabular):
     def loglik(self) -> float:
         """The maximum of the log-likelihood."""
         return float(self.estimate.best.loglik[0]) + self.model.loglik_constant()
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, which counts every parameter that the data identify. Lower is better."""
+        return 2 * (self.estimate.best.theta.shape[1] - self.loglik)
 
     @property
     def params(self) -> dict[str, float]:
@@ -210,15 +217,17 @@ class Fit(Tabular):
             raised = self.model.parameters.with_role(Role.COEFFICIENT, Role.LEVEL)
         else:
             fit, interests = self._answering(interests) if simultaneous else (self, interests)
-            subjects, label = named_subjects(interests, lambda x, name: fit.infer(x, name).subject), "interest"
+            subjects, label = [each.subject for each in each_named(interests, fit.infer)], "interest"
             raised = [subject.name for subject in subjects]
         notes = self.notes
         if exponentiate:
             subjects = [exponential(subject) if subject.name in raised else subject for subject in subjects]
             notes += (f"Each {'interest' if interests else 'coefficient'} is shown as its exponential.",)
-        return summarise(
-            subjects, self.title, notes, level, method, label, simultaneous=simultaneous, with_medians=method == "auto"
-        )
+        flags = {"simultaneous": simultaneous, "with_medians": method == "auto"}
+        return self._warned(summarise(subjects, self.title, notes, level, method, label, **flags))
+
+    def _warned(self, summary: Summary) -> Summary:
+        return dataclasses.replace(summary, misfit=functools.partial(getattr, self, "misfit"))
 
     def conf_int(self, level: float = 0.95, method: str = "auto") -> pd.DataFrame:
         """The `lower` and `upper` limit of each parameter that the data identify."""
@@ -255,7 +264,7 @@ class Fit(Tabular):
         if exponentiate:
             subjects, notes = list(map(exponential, subjects)), [*notes, "Each is shown as its exponential, a ratio."]
         title, notes = f"{self.title}\nDifferences between the levels of {factor}", [*self.notes, *notes]
-        return summarise(subjects, title, notes, level, method, "comparison", simultaneous=simultaneous)
+        return self._warned(summarise(subjects, title, notes, level, method, "comparison", simultaneous=simultaneous))
 
     def predict(
         self,
@@ -285,6 +294,82 @@ class Fit(Tabular):
         from rootstar.api.prediction import predict
 
         return predict(self.estimate, self.design, rows, interval, level, method, of, simultaneous, trials).table
+
+    def check(self, replicates: int | None = None, rng: Any = 0) -> Checks:
+        """Test the model against its data. Print the result, take its `.table`, or `.plot()` the residuals.
+
+        Args:
+            replicates: How many data sets to simulate where no p-value is exact. By default 1,999, or fewer for a
+                costly model.
+            rng: A seed or a NumPy generator.
+        """
+        from rootstar.api.checking import check
+
+        return check(self, replicates, rng)
+
+    def residuals(self, rng: Any = 0) -> pd.Series:
+        """Quantile residuals, which are standard normal if the model holds. They are indexed by row, from 0.
+
+        A count or a censored value gets a random one among those that it allows, from the seed `rng`. A row that
+        stands for several identical ones gets one for each.
+        """
+        from rootstar.api.checking import residuals
+
+        return residuals(self, rng)
+
+    @functools.cached_property
+    def misfit(self) -> str:
+        """What the cheapest checks find clearly wrong with the model, and what to do. It is empty if nothing is."""
+        from rootstar.api.checking import misfit
+
+        return misfit(self)
+
+    def plot(
+        self, x: str | None = None, level: float = 0.95, ax: Any = None, *, method: str = "auto", labels: Any = None
+    ) -> Any:
+        """Draw the data with the fit and its confidence band, in the way that suits the model. Returns the Axes.
+
+        Args:
+            x: The column to plot against, where there is a choice. Other numbers then stand at their means.
+            level: Of the band.
+            ax: Matplotlib Axes to draw on.
+            method: Of the band, as for `Inference.interval`.
+            labels: For a forest plot, a name for each row of the data.
+        """
+        from rootstar.api.picture import picture
+
+        return picture(self, x, level, method, labels, ax)[0]
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        interests: Any = None,
+        *,
+        priors: Any = None,
+        level: float = 0.95,
+        value: float | None = None,
+        replicates: int | None = None,
+        rng: Any = 0,
+        units: str | None = None,
+        command: str | None = None,
+    ) -> None:
+        """Write the whole analysis as one HTML page that needs no network. A failure leaves `path` untouched.
+
+        Args:
+            path: The file to write.
+            interests: A dict from names to anything that `infer` takes, or a list. By default, the coefficients.
+            priors: To add posteriors under these, as for `Inference.sensitivity`.
+            level: Of the limits.
+            value: The value to test, by default that of no effect.
+            replicates: For the coverage. By default 2,000, or fewer for a costly model.
+            rng: For the checks and the coverage.
+            units: What to call the things that were observed, such as "moths".
+            command: What the page shows as the way to reproduce it, by default the calls that led here.
+        """
+        from rootstar.api.report import Request, asked_of, write_report
+
+        request = Request(priors, level, value, replicates, rng, units)
+        write_report(self, asked_of(self, interests), path, request, command, is_whole=interests is None)
 
     @property
     def title(self) -> str:

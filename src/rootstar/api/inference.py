@@ -6,7 +6,6 @@ import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -18,7 +17,7 @@ from rootstar.interest.base import Interest
 from rootstar.methods.subject import Subject
 from rootstar.optimum.estimate import Estimate
 from rootstar.results.comparison import Comparison, compare
-from rootstar.text import Readable, bullets, call_text, digits
+from rootstar.text import Readable, bullets, digits
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -49,6 +48,8 @@ class Fitted(Protocol):
     def title(self) -> str: ...
     @property
     def notes(self) -> tuple[str, ...]: ...
+    @property
+    def misfit(self) -> str: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -145,7 +146,8 @@ class Inference(Readable):
     ) -> Comparison:
         """Several methods beside the default, with tests of `value` and a sentence on which limits to report."""
         names = [methods] if isinstance(methods, str) else methods
-        return compare(self.subject, self.fit.title, self.fit.notes, names, level, side, value, continuity)
+        fit = self.fit
+        return compare(self.subject, fit.title, fit.notes, names, level, side, value, continuity, fit.misfit)
 
     def pvalue_function(self, values: Any, method: str = "auto") -> pd.DataFrame:
         """For each value, the `statistic` and the `pvalue` against "less", which falls from 1 to 0."""
@@ -353,27 +355,10 @@ class Inference(Readable):
         *,
         command: str | None = None,
     ) -> None:
-        """Write the whole analysis as one HTML page that needs no network. A failure leaves `path` untouched.
+        """As `Fit.report`, for this one interest."""
+        from rootstar.api.report import Request, write_report
 
-        Args:
-            path: The file to write.
-            priors: As for `sensitivity`. By default flat, Jeffreys' and matching, or only flat for a costly model.
-            level: Of the limits.
-            value: The value to test, by default that of no effect.
-            replicates: For the coverage. By default 2,000, or 400 for a costly model.
-            rng: For the coverage.
-            command: What the page shows as the way to reproduce it, by default the calls that led here.
-        """
-        from rootstar.api.report import is_costly, report
-        from rootstar.data.files import write_text
-
-        if command is None:
-            options = {"priors": priors, "value": value, "replicates": replicates}
-            call = call_text("report", Path(path).name, **options, level=level, rng=rng)
-            command = f"fit = {self.fit.call}\nfit.infer({self.asked}).{call}"
-        priors = priors or (self._usual_priors(["flat"]) if is_costly(self.subject) else self._usual_priors())
-        comparison = self.compare(level=level, value=value)
-        write_text(path, report(self.subject, self.fit.design, comparison, priors, replicates, rng, command))
+        write_report(self.fit, [self], path, Request(priors, level, value, replicates, rng), command)  # type: ignore[arg-type]
 
     def __str__(self) -> str:
         value = "not determined"

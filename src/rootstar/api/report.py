@@ -1,70 +1,143 @@
 """The parts of a report, each computed once."""
 
-from typing import Any
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rootstar.api import bayesian
-from rootstar.api.auditing import coverage
-from rootstar.api.likelihoods import likelihood
+from rootstar.api.auditing import coverage, replicate_count, seed_from
+from rootstar.api.picture import picture
+from rootstar.api.tables import each_named
+from rootstar.checks.layout import Layout
 from rootstar.curve.likelihood import LikelihoodCurve
-from rootstar.formula.design import Design
-from rootstar.methods.subject import Subject
-from rootstar.results.comparison import Comparison
+from rootstar.data.files import write_text
+from rootstar.errors import NotAvailableError, check_level
+from rootstar.model.parameters import Role
+from rootstar.numerics import quietly
 from rootstar.results.likelihoods import Likelihoods
-from rootstar.results.report import Omissions, render
+from rootstar.results.report import Analysis, Answer, Omissions, render
+from rootstar.results.report.sample import sample_text
 from rootstar.results.sensitivity import Sensitivity
+from rootstar.text import call_text
 
-# A model that takes longer than this for one evaluation gets fewer priors and replicates by default.
+if TYPE_CHECKING:
+    from rootstar.api.fit import Fit
+    from rootstar.api.inference import Inference
+
+# By the seconds that one evaluation of the model takes.
 _COSTLY = 2e-5
+_REPLICATES = {_COSTLY: 2_000, 2e-3: 400}
 _METHODS = ("wald", "profile", "auto")
+_MOST_UNASKED = 6
 
 
-def is_costly(subject: Subject) -> bool:
-    return subject.fitted.model.numerics.cost > _COSTLY
+class Request(NamedTuple):
+    priors: Any
+    level: float
+    value: float | None
+    replicates: int | None
+    rng: Any
+    units: str | None = None
 
 
-def report(
-    subject: Subject,
-    design: Design | None,
-    comparison: Comparison,
-    priors: Any,
-    replicates: int | None,
-    rng: Any,
-    command: str,
-) -> str:
-    omissions, level = Omissions(), comparison.intervals["auto"].level
-    kinds = ("profile", "modified") if is_costly(subject) else ("profile", "modified", "cox_reid")
-    tried = {kind: omissions.attempt(f"The {kind} likelihood", _curve, subject, design, kind) for kind in kinds}
-    curves = {kind: curve for kind, curve in tried.items() if curve is not None}
-
-    value = comparison.tests["auto"].value if "auto" in comparison.tests else None
-    sensitivity = _sensitivity(subject, design, bayesian.named_priors(subject, design, priors), level, value, omissions)
-
-    options = {"replicates": (400 if is_costly(subject) else 2_000) if replicates is None else replicates, "rng": rng}
-    audit = None
-    if sensitivity is not None:
-        audited = {f"prior: {name}": prior for name, prior in sensitivity.priors.items()}
-        audit = omissions.attempt("The priors' coverage", coverage, subject, _METHODS, audited, level=level, **options)
-    audit = audit or omissions.attempt("The coverage study", coverage, subject, _METHODS, {}, level=level, **options)
-    likelihoods = Likelihoods(curves, level) if curves else None
-    return render(subject, comparison, likelihoods, sensitivity, audit, omissions, command)
+def asked_of(fit: Fit, interests: Any) -> list[Inference]:
+    """By default the first few coefficients, or parameters if there are none."""
+    if interests is not None:
+        return each_named(interests, fit.infer)
+    names = [name for name in fit.model.parameters.with_role(Role.COEFFICIENT) if name in fit.params]
+    return [fit.infer(name) for name in (names or list(fit.params))[:_MOST_UNASKED]]
 
 
-def _curve(subject: Subject, design: Design | None, kind: str) -> LikelihoodCurve:
+def write_report(
+    fit: Fit,
+    asked: Sequence[Inference],
+    path: str | os.PathLike[str],
+    request: Request,
+    command: str | None,
+    is_whole: bool = False,
+) -> None:
+    """`is_whole` says that the interests are the default ones."""
+    check_level(request.level)
+    seed_from(request.rng)
+    if request.replicates is not None:
+        replicate_count(request.replicates)
+    omissions = Omissions()
+    attempt, level = omissions.attempt, request.level
+    answers = [_answer(each, request, len(asked) == 1, omissions) for each in asked]
+    has_terms = fit.design is not None and any(len(term.columns) > 1 for term in fit.design.terms)
+    analysis = Analysis(
+        formula=fit.design.formula if fit.design else "",
+        model=fit.model.description,
+        sample=_sample(fit, request.units),
+        answers=answers,
+        is_discrete=fit.model.is_discrete,
+        draw=lambda ax: picture(fit, None, level, "auto", None, ax)[1],
+        summary=attempt("The table of parameters", fit.summary, level),
+        anova=attempt("The tests of the terms", fit.anova) if has_terms else None,
+        checks=attempt("The checks", fit.check, None, request.rng),
+        misfit=fit.misfit,
+        notes=fit.notes,
+    )
+    write_text(path, render(analysis, omissions, command or _command(fit, () if is_whole else asked, path, request)))
+
+
+def _command(fit: Fit, asked: Sequence[Inference], path: str | os.PathLike[str], request: Request) -> str:
+    call = call_text("report", Path(path).name, **request._asdict())
+    if not asked:
+        return f"fit = {fit.call}\nfit.{call}"
+    entries = "".join(f"    {each.name!r}: {each.asked.removesuffix(f', name={each.name!r}')},\n" for each in asked)
+    return f"fit = {fit.call}\ninterests = {{\n{entries}}}\nfit.{call[:-1]}, interests=interests)"
+
+
+def _sample(fit: Fit, units: str | None) -> str:
+    try:
+        with quietly():
+            shown = Layout.of(fit.estimate, fit.design).observations.shown()
+    except NotAvailableError:
+        shown = None
+    return sample_text(fit.design, shown, fit.nobs, units)
+
+
+def _answer(inference: Inference, request: Request, is_alone: bool, omissions: Omissions) -> Answer:
+    subject, level, attempt = inference.subject, request.level, omissions.attempt
+    comparison = inference.compare(level=level, value=request.value)
+    cost, sensitivity, audit = subject.fitted.model.numerics.cost, None, None
+    kinds = ("profile", "modified", "cox_reid")[: 3 - (cost > _COSTLY)] if is_alone else ()
+    curves = {kind: curve for kind in kinds if (curve := attempt(f"The {kind} likelihood", _curve, inference, kind))}
+    if request.priors:
+        value = comparison.tests["auto"].value if "auto" in comparison.tests else None
+        sensitivity = _sensitivity(inference, request.priors, level, value, omissions)
+    replicates = request.replicates or next((count for most, count in _REPLICATES.items() if cost <= most), 0)
+    options = {"replicates": replicates, "rng": request.rng, "level": level}
+    what = f"The coverage study of {subject.name}"
+    if not replicates:
+        omissions.add(what, "This model is too costly to fit hundreds of times, unless replicates= asks for that.")
+    else:
+        if sensitivity is not None:
+            audited = {f"prior: {name}": prior for name, prior in sensitivity.priors.items()}
+            audit = attempt("The priors' coverage", coverage, subject, _METHODS, audited, **options)
+        audit = audit or attempt(what, coverage, subject, _METHODS, {}, **options)
+    return Answer(subject, comparison, Likelihoods(curves, level) if curves else None, sensitivity, audit)
+
+
+def _curve(inference: Inference, kind: str) -> LikelihoodCurve:
     """One that can be drawn."""
-    curve = likelihood(subject, design, kind, None, None)
+    curve = inference.likelihood(kind)
     curve.table()
     return curve
 
 
 def _sensitivity(
-    subject: Subject, design: Design | None, priors: dict[Any, Any], level: float, value: Any, omissions: Omissions
+    inference: Inference, priors: Any, level: float, value: Any, omissions: Omissions
 ) -> Sensitivity | None:
     """Of the priors that have a posterior."""
 
     def omit(name: Any, error: Exception) -> None:
         omissions.add(f"The prior “{name}”", error)
 
-    table = omissions.attempt(
-        "The table of priors", bayesian.sensitivity, subject, design, priors, level, value, omit=omit
-    )
+    asked = inference.subject, inference.fit.design, priors, level, value
+    table = omissions.attempt("The table of priors", bayesian.sensitivity, *asked, omit=omit)
     return table if table and table.posteriors else None

@@ -15,15 +15,15 @@ def exponential(subject: Subject) -> Subject:
     return Subject(subject.fitted, dataclasses.replace(subject.interest, scale=scale))
 
 
-def named_subjects(interests: Any, build: Callable[[Any, str | None], Subject]) -> list[Subject]:
+def each_named(interests: Any, build: Callable[[Any, str | None], Any]) -> list[Any]:
     """From a dict by name, or from a list, in which each is named for what it is."""
     if isinstance(interests, Mapping):
-        subjects = [build(interest, name) for name, interest in interests.items()]
+        built = [build(interest, name) for name, interest in interests.items()]
     else:
         is_list = isinstance(interests, Iterable) and not isinstance(interests, str)
-        subjects = [build(interest, None) for interest in (interests if is_list else [interests])]
-    names = [subject.name for subject in subjects]
+        built = [build(interest, None) for interest in (interests if is_list else [interests])]
+    names = [each.name for each in built]
     if not names or len(set(names)) < len(names):
         problem = f"two are called {max(names, key=names.count)!r}" if names else "it is empty"
         raise InputError(f"interests= takes a name for each, as in {{'LD50': ..., 'LD90': ...}}, but {problem}.")
-    return subjects
+    return built

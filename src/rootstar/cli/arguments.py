@@ -197,7 +197,7 @@ def _add_priors(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_simulation(parser: argparse.ArgumentParser, replicates: int | None) -> None:
-    default = f"{replicates:,}" if replicates else "2,000, or 400 for a costly model"
+    default = f"{replicates:,}" if replicates else "2,000, or fewer for a costly model"
     parser.add_argument("--replicates", type=int, default=replicates, help=f"default: {default}")
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
 
@@ -221,6 +221,7 @@ def _parser() -> argparse.ArgumentParser:
     pairwise = command("pairwise", "differences between the levels of a factor, with simultaneous limits")
     predict = command("predict", "confidence or prediction limits in new rows")
     effects = command("effects", "the fitted random effects")
+    check = command("check", "test the model against its data, and plot the fit and the residuals")
     sensitivity = command("sensitivity", "posterior limits under several priors")
     coverage = command("coverage", "how often limits miss the truth, on this design")
     power = command("power", "how often a test rejects, on this design")
@@ -228,6 +229,8 @@ def _parser() -> argparse.ArgumentParser:
     for each in (infer, anova, test, pairwise, predict, effects, sensitivity, coverage, power, report):
         _add_model(each)
         _add_output(each, table=each is not report)
+    _add_model(check)
+    _add_output(check)
     for each in (infer, sensitivity, coverage, power, report):
         _add_interest(each)
     methods = "wald, profile, rstar, lugannani_rice, calibrated or auto"
@@ -267,6 +270,14 @@ def _parser() -> argparse.ArgumentParser:
     _add_features(predict)
     sensitivity.add_argument("--coverage", action="store_true", help="add each prior's coverage, by simulation")
     coverage.add_argument("--posterior-method", default="auto", help="auto (the true posterior) or rstar")
+    check.add_argument("--replicates", type=int, help="default: 1,999, or fewer for a costly model")
+    check.add_argument("--seed", type=int, default=0, help="default: 0")
+    check.add_argument(
+        "--plot", type=_picture, metavar="FILE", help="also save the fit and the residuals, as in fit.png"
+    )
+    check.add_argument("--along", metavar="COLUMN", help="the column to plot the fit against, where there is a choice")
+    check.add_argument("--residuals", metavar="FILE", help="also save the quantile residuals as CSV")
+    report.add_argument("--units", metavar="WORD", help="what to call the things observed, such as moths")
     report.add_argument("--output", required=True, metavar="FILE", help="such as report.html")
 
     draws = command("draws", "recover a likelihood from MCMC output")

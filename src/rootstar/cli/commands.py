@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import shlex
 from argparse import Namespace
 from typing import Any
@@ -12,7 +13,7 @@ from rootstar.api.inference import Inference
 from rootstar.cli.arguments import FILE_OPTIONS, MODEL_OPTIONS
 from rootstar.cli.interests import feature, interests, settings
 from rootstar.cli.output import save_plot, show
-from rootstar.data.files import read_table
+from rootstar.data.files import read_table, write_csv
 from rootstar.errors import InputError, check_choice, listed
 
 _ALTERNATIVES = {"both": "two-sided", "lower": "greater", "upper": "less"}
@@ -50,6 +51,15 @@ def _show(options: Namespace, fit: Fit, result: Any) -> None:
     show(options, result, lambda: {"nobs": fit.nobs, **result.as_dict()}, lambda: result.table)
 
 
+def _chosen(options: Namespace) -> Any:
+    """As `interests=` takes them."""
+    asked = interests(options)
+    named = {name: interest for interest, name in asked}
+    if options.name and len(named) < len(asked):
+        raise InputError("Two interests have the same --name. Give each its own.")
+    return named if options.name else [interest for interest, _ in asked] or None
+
+
 def infer(options: Namespace) -> None:
     fit, asked, side = _fit(options), interests(options), options.side or "both"
     if len(asked) == 1 and not options.exponentiate:
@@ -63,10 +73,7 @@ def infer(options: Namespace) -> None:
             "--side, --value, --continuity and several methods need one interest, with no --exponentiate. "
             "Give one --interest."
         )
-    named = {name: interest for interest, name in asked}
-    if options.name and len(named) < len(asked):
-        raise InputError("Two interests have the same --name. Give each its own.")
-    chosen = named if options.name else [interest for interest, _ in asked] or None
+    chosen = _chosen(options)
     flags = {"simultaneous": options.simultaneous, "exponentiate": options.exponentiate}
     _show(options, fit, fit.summary(options.level, *(options.method or ()), interests=chosen, **flags))
 
@@ -124,6 +131,19 @@ def effects(options: Namespace) -> None:
     _show(options, fit := _fit(options), random_effects(fit.estimate, fit.design, fit.title))
 
 
+def check(options: Namespace) -> None:
+    if options.along and not options.plot:
+        raise InputError("--along goes with --plot. Add that.")
+    fit = _fit(options)
+    checks = fit.check(options.replicates, options.seed)
+    residual_plots = (functools.partial(checks.plot, kind=kind) for kind in ("normal", "fitted"))
+    save_plot(options, functools.partial(fit.plot, options.along, options.level), *residual_plots)
+    if options.residuals:
+        # Rows count from 1, as in every message.
+        write_csv(fit.residuals(options.seed).rename(lambda row: row + 1).to_frame(), options.residuals)
+    _show(options, fit, checks)
+
+
 def sensitivity(options: Namespace) -> None:
     inference = _inference(options, _fit(options))
     priors = _priors(options, ("flat", "jeffreys", "matching"))
@@ -170,7 +190,7 @@ def coverage(options: Namespace) -> None:
     with _cluster(options) as executor:
         result = inference.coverage(methods, priors, options.posterior_method, executor=executor, **study)
     _show_table(options, inference, result)
-    save_plot(options, result)
+    save_plot(options, result.plot)
 
 
 def power(options: Namespace) -> None:
@@ -187,7 +207,7 @@ def power(options: Namespace) -> None:
         result = asked.power(methods=options.method or "auto", executor=executor, **study)
     about = {"hypothesis": result.hypothesis, "level": options.level}
     show(options, result, lambda: about | result.as_dict(), lambda: result.table)
-    save_plot(options, result)
+    save_plot(options, result.plot)
 
 
 def _show_table(options: Namespace, inference: Inference, result: Any) -> None:
@@ -226,8 +246,10 @@ def draws(options: Namespace) -> None:
 
 
 def report(options: Namespace) -> None:
-    _inference(options, _fit(options)).report(
+    _fit(options).report(
         options.output,
+        _chosen(options),
+        units=options.units,
         priors=_priors(options) or None,
         level=options.level,
         value=options.value,

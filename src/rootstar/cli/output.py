@@ -27,7 +27,9 @@ def protect_inputs(options: Namespace) -> None:
     """Refuse to write to a file that the command reads, whatever link or redirection leads to it."""
     given = vars(options)
     sources = given.get("files") or filter(None, map(given.get, ("data", "rows")))
-    for source, target in itertools.product(sources, filter(None, map(given.get, ("csv", "output", "plot")))):
+    for source, target in itertools.product(
+        sources, filter(None, map(given.get, ("csv", "output", "plot", "residuals")))
+    ):
         with contextlib.suppress(OSError):
             written = os.path.expanduser(str(target))
             read = os.stat(0 if source == "-" else os.path.expanduser(source))
@@ -44,10 +46,14 @@ def show(options: Namespace, text: object, facts: Callable[[], Mapping[str, Any]
     print(json.dumps(_plain(facts()), indent=2, allow_nan=False) if options.json else text)
 
 
-def save_plot(options: Namespace, result: Any) -> None:
+def save_plot(options: Namespace, first: Callable[..., Any], *beneath: Callable[..., Any]) -> None:
+    """Each takes an `ax` to draw on."""
     if options.plot:
         from matplotlib.figure import Figure
 
-        figure = Figure(figsize=(6.4, 4.0), layout="constrained")
-        result.plot(figure.subplots())
+        figure = Figure(figsize=(8.0, 7.6) if beneath else (6.4, 4.0), layout="constrained")
+        rows = figure.subfigures(2, height_ratios=[4, 3]) if beneath else [figure]
+        first(ax=rows[0].subplots())
+        for index, plot in enumerate(beneath, 1):
+            plot(ax=rows[1].add_subplot(1, len(beneath), index))
         figure.savefig(os.path.expanduser(options.plot), dpi=150)

@@ -6,18 +6,20 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from rootstar.limits import check_size
 from rootstar.numerics import Array, special
+from rootstar.numerics.linalg import spectrum, times
 
 # A response whose own probability is below this stands at a point of the normal scale.
 _NO_MASS = 1e-9
 
 
 class Placement(ABC):
-    """Where each response lies in its fitted law. Arrays are (data sets, units), and are worked out on demand."""
+    """Where each response lies in its fitted law. Arrays are (data sets, responses), and are worked out on demand."""
 
     @abstractmethod
     def find_tails(self) -> tuple[Array, Array]:
@@ -49,10 +51,18 @@ class Placement(ABC):
         point = np.where(np.abs(low) < np.abs(high), low, high)
         return np.where(is_wide, left - right, point), np.where(is_wide, low * left - high * right, point**2 - 1)
 
+    def take(self, columns: Array) -> Placement:
+        return Placed(self.tails[0][:, columns], self.tails[1][:, columns])
+
     @property
     def residuals(self) -> Array:
         """With mean 0 and a variance of about 1. For counts they are Pearson's."""
         return self.moments[0]
+
+    @property
+    def variances(self) -> Array:
+        """For counts."""
+        raise NotImplementedError
 
     @property
     def zeros(self) -> tuple[Array, Array]:
@@ -63,6 +73,16 @@ class Placement(ABC):
     def own_statistic(self) -> Array:
         """That of `Observations.assumption`, for each data set."""
         raise NotImplementedError
+
+
+class Placed(Placement):
+    """Responses whose tails are known."""
+
+    def __init__(self, below: Array, above: Array) -> None:
+        self._found = below, above
+
+    def find_tails(self) -> tuple[Array, Array]:
+        return self._found
 
 
 class Scored(Placement):
@@ -77,19 +97,22 @@ class Scored(Placement):
     def scores(self, share: Array | float) -> Array:
         return self._values
 
+    def take(self, columns: Array) -> Placement:
+        return Scored(self._values[:, columns])
+
     @functools.cached_property
     def mass(self) -> Array:
         return np.zeros_like(self._values)
 
 
 class Predictor(NamedTuple):
-    """The fitted location of each unit, without any random effects."""
+    """The fitted location of each row, without any random effects."""
 
     values: Array
-    gradient: Array
-    """Columns that span the ways in which the model can move it."""
-    information: Array
-    """On it, in each unit."""
+    gradient: Array | None = None
+    """A column for each way in which the model can move it."""
+    information: Array | float = 1.0
+    """On it, in one unit."""
 
 
 @dataclass(frozen=True)
@@ -113,41 +136,67 @@ class Shown(NamedTuple):
     """Equal, unless the response is censored. For counts they are shares of the trials, or rates."""
     counts: Array
     """The units or trials behind each."""
+    expected: Array | None = None
+    """The fitted mean or median of each. For a model that has neither, what orders their risks."""
     entry: Array | None = None
     """Given for lifetimes, and 0 for a unit that was watched from the start."""
     paper: Callable[[Array], Array] | None = None
-    """The scale of probability on which the law of a lifetime is a straight line against log time."""
+    """For a continuous response, a scale of probability on which to plot its quantiles."""
     survival: Callable[[Array, Array], Array] | None = None
     """For a model with no such law: from some rows and some times, their mean fitted survival at each."""
+    is_median: bool = False
+    is_share: bool = False
+    is_rate: bool = False
+    """Whether the responses were divided by the exposure that the offset stands for."""
+    exposed: float | None = None
+    """The number of units, where `counts` are their exposures."""
+    is_categorical: bool = False
+    levels: Mapping[Any, float] | None = None
+    """Where each of some ordered categories stands."""
+    is_series: bool = False
 
 
 class Observations(ABC):
-    """The responses at one theta. A *unit* is a row, or one of the identical rows that it stands for."""
+    """The responses at one theta. A row of the design may stand for several identical *units*."""
 
-    rows: Array
-    """The design's row for each unit."""
-    fitted: Placement
+    counts: Array
+    """The units in each row."""
     cost: float
     """Roughly the seconds that `simulate` and the tails take for each data set."""
     remedies: Mapping[str, str]
-    """By the name of each check that applies, what to do if it fails."""
+    """By the name of each check that may apply, what to do if it fails."""
     assumption: Assumption | None = None
+    absorbed = 0
+    """How many totals of the responses are held fixed."""
     has_fixed_variance = False
     """Whether the responses are counts whose variance follows from their mean."""
     is_least_squares = False
     """Whether they are independent and normal, with one unknown scale."""
 
+    @property
     @abstractmethod
-    def simulate(self, size: int, rng: np.random.Generator) -> Placement:
-        """New data sets, each placed at its own estimate. Any that has none is left out."""
+    def fitted(self) -> Placement:
+        """With a column for each row."""
+
+    @abstractmethod
+    def simulate(self, size: int, rng: np.random.Generator) -> Placement | None:
+        """New data sets with a column for each unit, each at its own estimate. Those that have none are left out."""
 
     @property
-    def predictor(self) -> Predictor | None:
-        return None
+    @abstractmethod
+    def predictor(self) -> Predictor: ...
 
     @abstractmethod
     def shown(self) -> Shown: ...
 
-    def expected(self) -> Array:
-        """The fitted mean or median of each of the design's rows, on the scale of `shown`."""
-        raise NotImplementedError
+    @functools.cached_property
+    def owners(self) -> Array:
+        """The row of each unit."""
+        check_size(int(self.counts.sum()), 25)
+        return np.repeat(np.arange(len(self.counts)), self.counts.astype(int))
+
+
+def score_statistic(information: Array, score: Array) -> Array:
+    """For a batch. A direction with no information, as under separation, adds nothing."""
+    values, vectors = spectrum(information)
+    return (times(vectors.mT, score) ** 2 / np.where(values > 1e-7, values, np.inf)).sum(1)

@@ -11,8 +11,10 @@ from typing import Any, Self
 import numpy as np
 
 from rootstar.errors import RootstarError
+from rootstar.formula.design import Design
 from rootstar.model.base import Canonical, Exact, Lattice, Model, Prediction, Sampling, Tangent
 from rootstar.model.likelihood import Bounds, Inequalities, Likelihood
+from rootstar.model.observations import Observations
 from rootstar.numerics import Array
 
 
@@ -169,6 +171,9 @@ class Transformed(Model):
     @property
     def prediction(self) -> Prediction | None:
         return self._whole.prediction
+
+    def observations(self, design: Design | None, theta: Array) -> Observations | None:
+        return self._whole.observations(design, self._out(theta))
 
     @property
     def extended(self) -> Model | None:

@@ -9,7 +9,7 @@ from typing import Any
 from rootstar.curve.results import ConfidenceSet, TestResult
 from rootstar.errors import FitError, NotAvailableError
 from rootstar.methods.subject import Subject
-from rootstar.results.summary import limit_fields, median_of
+from rootstar.results.summary import limit_fields, median_of, warning
 from rootstar.text import Field, Tabular, digits
 
 _TITLES = {"wald": "Wald", "profile": "profile", "rstar": "r*", "lugannani_rice": "Lugannani-Rice"}
@@ -32,6 +32,8 @@ class Comparison(Tabular):
     median_unbiased: float | None
     corrected: tuple[str, ...]
     """The methods that have a continuity correction."""
+    misfit: str = ""
+    """What is clearly wrong with the model, if anything."""
 
     @property
     def title(self) -> str:
@@ -75,6 +77,8 @@ class Comparison(Tabular):
     @property
     def verdict(self) -> str:
         """Which limits and estimate to report, and whether the first-order limits would have misled."""
+        if self.misfit:
+            return warning(self.misfit)
         median = self.median_unbiased
         return self._on_limits + (
             "" if median is None else f" Report {digits(median)} as the median-unbiased estimate."
@@ -110,6 +114,7 @@ class Comparison(Tabular):
             **tests,
             "intervals": {name: limits.as_dict() | pvalues.get(name, {}) for name, limits in self.intervals.items()},
             "unavailable": self.unavailable,
+            "model_fails": bool(self.misfit),
             "verdict": self.verdict,
             "notes": self.notes,
         }
@@ -124,6 +129,7 @@ def compare(
     side: str,
     value: float | None,
     continuity: bool,
+    misfit: str = "",
 ) -> Comparison:
     intervals, tests, unavailable = {}, {}, {}
     alternative = {"lower": "greater", "upper": "less"}.get(str(side), "two-sided")
@@ -151,4 +157,5 @@ def compare(
         notes,
         median_of(subject),
         corrected,
+        misfit,
     )

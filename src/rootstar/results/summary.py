@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -45,6 +45,12 @@ class Summary(Tabular):
     notes: tuple[str, ...]
     label: str = "parameter"
     """What the rows are."""
+    misfit: Callable[[], str] = dataclasses.field(default=str, compare=False)
+    """It is asked only when the summary is read, so that taking its table costs nothing more."""
+
+    @property
+    def verdict(self) -> str:
+        return warning(self.misfit())
 
     def fields(self) -> list[Field]:
         rows = self.rows.values()
@@ -61,7 +67,12 @@ class Summary(Tabular):
 
     def as_dict(self) -> dict[str, Any]:
         parameters = {record.pop(self.label): record for record in self.records()}
-        return {"level": self.level, f"{self.label}s": parameters, "notes": self.notes}
+        failure = {"model_fails": bool(self.verdict)} | ({"verdict": self.verdict} if self.verdict else {})
+        return {"level": self.level, f"{self.label}s": parameters, **failure, "notes": self.notes}
+
+
+def warning(misfit: str) -> str:
+    return misfit and f"Do not rely on these limits. {misfit}"
 
 
 def median_of(subject: Subject) -> float | None:

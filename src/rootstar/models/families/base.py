@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from rootstar.errors import InputError, RootstarError, check_choice
-from rootstar.model.parameters import POSITIVE, Parameters, Role
+from rootstar.model.parameters import POSITIVE, WORKING, Parameters, Role
 from rootstar.models.families.links import Link
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node
@@ -242,6 +242,26 @@ class Family(ABC):
 
     def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
         """P(Y <= y) for a new response of weight 1, given the natural values of the other parameters."""
+        raise NotImplementedError
+
+    def natural(self, predictors: Predictors) -> list[Array]:
+        """The values of the other parameters."""
+        return [node.evaluate({WORKING.value: x}) for node, x in zip(self.parameters.values(), predictors[1:])]
+
+    def tails(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
+        """The probabilities of a lower response than each row's own, and of a higher one."""
+        natural = self.natural(predictors)
+        if not self.is_discrete:
+            below = self.cdf(response[0], predictors[0], natural, response[-1])
+            return below, 1 - below
+        below = self.cdf(response[0] - 1, predictors[0], natural, response[-1])
+        return below, 1 - below - self.probability(response, predictors)
+
+    def probability(self, response: Response, predictors: Predictors) -> Array:
+        return np.exp(next(self.terms(response, predictors)) + self.constant(response))
+
+    def count_moments(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
+        """For counts, the mean and the variance."""
         raise NotImplementedError
 
     def mean(self, location: Node, parameters: Sequence[Node]) -> Node | None:

@@ -113,6 +113,11 @@ class Censored(LocationScale):
         z = (ends - location) / scale
         return np.where(np.isinf(z), np.minimum(-z, 0), self.errors.tails.log_complement(z)[0])
 
+    def tails(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
+        scale = np.exp(self.log_scale(predictors))
+        lower, upper, entry = (self._log_beyond(response[index], predictors[0], scale) for index in (0, 1, -1))
+        return -np.expm1(lower - entry), np.exp(upper - entry)
+
     def _outcomes(self, visits: Array, watched: Array, entry: Array, predictors: Predictors) -> RowOutcomes:
         """The cells between visits and, in place of those that are watched, a quadrature over exact times."""
         scale = np.exp(np.asarray(self.log_scale(predictors)))

@@ -64,6 +64,9 @@ class _Counts(Family):
         kinds = [(response[0], self.link.log_mean(eta))]
         return kinds if self.ceiling != 1 else [*kinds, (response[1] - response[0], self.link.log_complement(eta))]
 
+    def count_moments(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
+        return response[1] * self.link.inverse(predictors[0])[0], self.event_variance(response, predictors)
+
     def count_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
         mean = response[1] * self.link.inverse(predictors[0])[0]
         reach = 8 * np.sqrt(np.abs(mean)) + 20
@@ -122,6 +125,12 @@ class Binomial(_Counts):
         inside = special.betaincc(np.floor(y) + 1, trials - np.floor(y), self._probability([location]))
         return np.where(y < 0, 0, np.where(y < trials, inside, 1))
 
+    def tails(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
+        if (response[1] != 1).any():
+            return super().tails(response, predictors)
+        probability = self._probability(predictors)
+        return response[0] * (1 - probability), (1 - response[0]) * probability
+
     def rough_location(self, response: Response) -> Array:
         return self.link((response[0] + 0.14) / (response[1] + 0.28))
 
@@ -174,6 +183,10 @@ class Poisson(_Counts):
 
     def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
         return np.where(y < 0, 0, special.gammaincc(np.floor(y) + 1, np.maximum(self.link.inverse(location)[0], 0)))
+
+    def tails(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
+        above = special.gammainc(response[0] + 1, self.event_variance(response, predictors))
+        return np.where(response[0] > 0, 1 - above - self.probability(response, predictors), 0), above
 
     def rough_location(self, response: Response) -> Array:
         return self.link((response[0] + 0.3) / response[1])

@@ -77,6 +77,9 @@ class _Dispersion(Family):
         gap = precision * (mean**rise - response[0] ** rise) / rise
         return gap, [precision * slope / mean**self.power, self.precision_power * gap]
 
+    def tails(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
+        return super().tails(response, [predictors[0], predictors[1] + np.log(response[1]) / self.precision_power])
+
     def rough_location(self, response: Response) -> Array:
         y = response[0]
         if self.power == 0 and self.link.name != "identity":

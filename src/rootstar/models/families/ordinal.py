@@ -108,6 +108,11 @@ class Ordinal(Family):
         latent = predictors[0] + self.errors.sample(shape, rng)
         return (sum((latent > cut for cut in itertools.accumulate(predictors[1:], initial=0)), np.zeros(shape)),)  # type: ignore[arg-type]
 
+    def tails(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
+        y, (location, *gaps) = response[0], predictors
+        low, high = (sum(gap * (y + end > k) for k, gap in enumerate(gaps, 1)) - location for end in (0, 1))
+        return self.errors.cdf(low) * (y > 0), (1 - self.errors.cdf(high)) * (y <= len(gaps))
+
     def rough_cuts(self, totals: Array) -> Array:
         """The thresholds with no covariates, from each data set's count in each category."""
         shares = (totals + 0.25).cumsum(1)

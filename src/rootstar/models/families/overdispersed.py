@@ -16,6 +16,7 @@ from rootstar.models.families.counts import Binomial, read_successes
 from rootstar.models.families.links import Jet, links
 from rootstar.models.families.series import log1p_ratio, log_rising
 from rootstar.numerics import Array, special
+from rootstar.numerics.batching import chunks
 from rootstar.numerics.expression import number
 
 _TAIL = 1e-10
@@ -43,6 +44,10 @@ class Overdispersed(Family):
     @abstractmethod
     def likely_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
         """The least and the greatest count of any weight, and the greatest possible."""
+
+    def count_moments(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
+        mean, _, scale = self.moments(response, predictors)
+        return mean, mean * scale
 
     def _rule(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
         return count_rule(*self.likely_range(response, predictors))
@@ -239,11 +244,19 @@ class BetaBinomial(Overdispersed):
         return rng.binomial(response[1].astype(int), rng.beta(*shapes, shape)).astype(float), response[1]
 
     def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
-        y, trials, *predictors = widened([np.asarray(part, float) for part in (y, trials, location, 1 / parameters[0])])
-        counts = np.arange(trials.max() + 1)
-        possible = np.minimum(counts, trials), trials
-        masses = np.exp(next(self.terms(possible, predictors)) + self.constant(possible))
-        return np.minimum(np.vecdot(masses, 1.0 * (counts <= np.minimum(y, trials))), 1)
+        """Each probability is a simple multiple of the one before."""
+        shares = self._shares((y, trials), [location, 1 / parameters[0]])[:2]
+        arrays = np.broadcast_arrays(y, trials, 1 / parameters[0], *np.maximum(shares, 1e-300))
+        columns, counts = np.reshape(arrays, (5, -1, 1)), np.arange(np.max(trials))
+        totals = np.empty(columns.shape[1])
+        for run in chunks(len(totals), len(counts)):
+            ends, sizes, spread, success, failure = columns[:, run]
+            left = np.maximum(sizes - counts, 0)
+            ratios = left * (success + counts * spread) / ((counts + 1) * (failure + np.abs(left - 1) * spread))
+            logs = np.pad(np.log(np.maximum(ratios, 1e-300)).cumsum(1), ((0, 0), (1, 0)))
+            masses = np.exp(logs - logs.max(1, keepdims=True)) * (np.arange(len(counts) + 1) <= sizes)
+            totals[run] = masses.sum(1, where=np.arange(len(counts) + 1) <= ends) / masses.sum(1)
+        return totals.reshape(arrays[0].shape)
 
     def rough_location(self, response: Response) -> Array:
         return self.link(0.01 + 0.98 * (response[0] + 0.3) / (response[1] + 0.6))

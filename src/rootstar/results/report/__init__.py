@@ -1,5 +1,6 @@
-"""The whole analysis of one interest as a self-contained HTML page."""
+"""A whole analysis as a self-contained HTML page."""
 
+import functools
 import importlib.metadata
 import platform
 from collections.abc import Callable
@@ -10,15 +11,13 @@ from markupsafe import Markup
 
 from rootstar import __version__
 from rootstar.errors import FitError, NotAvailableError
-from rootstar.methods.subject import Subject
-from rootstar.results.comparison import Comparison
-from rootstar.results.likelihoods import Likelihoods
 from rootstar.results.pvalue_plots import plot_pvalues
 from rootstar.results.report import prose
+from rootstar.results.report.analysis import Analysis, Answer
 from rootstar.results.report.figures import drawn
-from rootstar.results.sensitivity import Sensitivity
-from rootstar.study.coverage import Coverage
 from rootstar.text import html_table
+
+__all__ = ["Analysis", "Answer", "Omissions", "render"]
 
 T = TypeVar("T")
 
@@ -37,36 +36,40 @@ class Omissions(list[str]):
             return None
 
 
-def render(
-    subject: Subject,
-    comparison: Comparison,
-    likelihoods: Likelihoods | None,
-    sensitivity: Sensitivity | None,
-    audit: Coverage | None,
-    omissions: Omissions,
-    command: str,
-) -> str:
-    attempt, level = omissions.attempt, comparison.intervals["auto"].level
-    methods = [method for method in ("wald", "profile", "auto") if method in comparison.intervals]
-    paragraph, references = prose.methods(comparison, audit, sensitivity, __version__)
+def render(analysis: Analysis, omissions: Omissions, command: str) -> str:
+    attempt, checks = omissions.attempt, analysis.checks
+    figures = {"fit": attempt("The plot of the fit", drawn, analysis.draw, (5.6, 3.7))}
+    for kind in ("normal", "fitted") if checks else ():
+        figures[kind] = attempt("A plot of the residuals", drawn, functools.partial(checks.plot, kind=kind))  # type: ignore[union-attr]
+    parts = [(answer, _parts(answer, omissions)) for answer in analysis.answers]
+    unavailable = [text for answer in analysis.answers for text in answer.comparison.unavailable.values()]
+    notes = [*analysis.notes, *(note for answer in analysis.answers for note in answer.comparison.notes)]
+    paragraph, references = prose.methods(analysis, __version__)
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__, "."), autoescape=True)
     return environment.get_template("page.html").render(
-        table=lambda result: Markup(html_table(result.cells)),
-        comparison=comparison,
-        answer=prose.answer(comparison),
-        pvalue_figure=attempt("The p-value function", drawn, lambda ax: plot_pvalues(subject, methods, level, ax)),
-        likelihoods=likelihoods and attempt("The table of likelihoods", likelihoods.fields) and likelihoods,
-        likelihood_figure=likelihoods and attempt("The plot of likelihoods", drawn, likelihoods.plot),
-        sensitivity=sensitivity,
-        forest_figure=sensitivity and attempt("The plot of priors", drawn, sensitivity.plot),
-        audit=audit,
-        notes=[*comparison.notes, *map(prose.for_readers, comparison.unavailable.values())],
-        omissions=omissions,
+        table=lambda result, *minor: Markup(html_table(result.cells, minor)),
+        prose=prose,
+        analysis=analysis,
+        figures=figures,
+        parts=parts,
+        notes=list(dict.fromkeys([*notes, *map(prose.for_readers, unavailable), *omissions])),
         paragraph=paragraph,
         references=references,
         command=command,
         versions=_versions(),
     )
+
+
+def _parts(answer: Answer, omissions: Omissions) -> dict[str, Any]:
+    attempt, (subject, comparison, likelihoods, sensitivity, _) = omissions.attempt, answer
+    methods = [method for method in ("wald", "profile", "auto") if method in comparison.intervals]
+    pvalues = functools.partial(plot_pvalues, subject, methods, comparison.intervals["auto"].level)
+    return {
+        "pvalues": attempt(f"The p-value function of {subject.name}", drawn, pvalues),
+        "has_likelihoods": likelihoods and attempt("The table of likelihoods", likelihoods.fields),
+        "likelihoods": likelihoods and attempt("The plot of likelihoods", drawn, likelihoods.plot),
+        "priors": sensitivity and attempt("The plot of priors", drawn, sensitivity.plot),
+    }
 
 
 def _versions() -> str:

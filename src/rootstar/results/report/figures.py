@@ -4,7 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
@@ -13,12 +13,18 @@ from matplotlib.figure import Figure
 _STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "rootstar", "font.size": 10, "text.parse_math": False}
 
 
-def drawn(plot: Callable[..., Any]) -> str:
+class Picture(NamedTuple):
+    address: str
+    result: Any
+    """What its plot returned."""
+
+
+def drawn(plot: Callable[..., Any], size: tuple[float, float] = (4.6, 3.1)) -> Picture:
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(5.2, 3.4), layout="constrained")
+        figure = Figure(figsize=size, layout="constrained")
         ax = figure.subplots()
         ax.spines[["top", "right"]].set_visible(False)
-        plot(ax=ax)
-        figure.savefig(picture := io.BytesIO(), format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"
+        result = plot(ax=ax)
+        figure.savefig(picture := io.BytesIO(), format="svg", dpi=150, metadata={"Date": None})
+    return Picture(f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}", result)
