@@ -36,9 +36,9 @@ def picture(fit: Fit, x: str | None, level: float, method: str, labels: Any, ax:
             new = dataclasses.replace(new, offset=np.zeros(new.nobs))
         if is_new:
             return predict(fit.estimate, new, None, "prediction", level).values
-        of = None if quantile is None else Feature("quantile", {}, quantile)
+        of = Feature("mean", {}) if quantile is None else Feature("quantile", {}, quantile)
         return predict(fit.estimate, new, None, "confidence", level, method, of).values
 
-    ax = axes(ax)
+    ax, own = axes(ax), fit.model.prediction
     with quietly():
-        return ax, plot_fit(layout, shown, band if fit.model.prediction else None, level, x, labels, ax)
+        return ax, plot_fit(layout, shown, band if own and own.within is None else None, level, x, labels, ax)

@@ -52,7 +52,7 @@ def save_plot(options: Namespace, first: Callable[..., Any], *beneath: Callable[
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(8.0, 7.6) if beneath else (6.4, 4.0), layout="constrained")
-        rows = figure.subfigures(2, height_ratios=[4, 3]) if beneath else [figure]
+        rows: Any = figure.subfigures(2, height_ratios=[4, 3]) if beneath else [figure]
         first(ax=rows[0].subplots())
         for index, plot in enumerate(beneath, 1):
             plot(ax=rows[1].add_subplot(1, len(beneath), index))

@@ -8,12 +8,11 @@ import numpy as np
 
 from rootstar.formula.design import Design
 from rootstar.model.observations import Assumption, Observations, Placement, Predictor, Shown, score_statistic
-from rootstar.models.cox.build import _layout
+from rootstar.models.cox import baseline
 from rootstar.models.cox.model import Cox
-from rootstar.models.regression.counted import repeated
 from rootstar.models.regression.observations import EVALUATIONS, refitted
 from rootstar.numerics import Array
-from rootstar.numerics.survival import at_risk, kaplan_meier
+from rootstar.numerics.survival import kaplan_meier
 
 _ADVICE = 'Move a factor whose effect changes into strata=, or use family="lognormal" or family="loglogistic".'
 
@@ -28,62 +27,57 @@ class _Lifetimes(Observations):
         self._times, self._entry = design.responses[0].values, design.extras.get("entry", np.full(design.nobs, -np.inf))
         self._failed = design.extras.get("event", np.ones(design.nobs)) == 1
         self.counts = design.extras.get("frequencies", np.ones(design.nobs))
-        # Drawing an order of failures looks through the units at risk for each unit.
-        self.cost = model.nobs * (3e-7 + 2e-9 * model.nobs + 2e-8 * EVALUATIONS * (len(theta) + 2))
-        self.remedies = {}
-        self._rows = _layout(design).rows
-        self._slots = np.empty(design.nobs, int)
-        self._slots[self._rows] = np.arange(len(self._rows))
-        # Time runs by the share that has failed, as in survival's cox.zph.
-        moments, left = kaplan_meier(self._times, self._failed, self.counts, self._entry)
-        clock = np.append(1, left)[np.searchsorted(moments, self._times[self._rows[model.cohort.steps.slots]])]
-        self._clock = clock - clock.mean()
-        if len(moments) > 1:
+        self.cost, self.remedies = model.nobs * (2e-6 + 2e-8 * EVALUATIONS * (len(theta) + 2)), {}
+        self._moments, self._left = kaplan_meier(self._times, self._failed, self.counts, self._entry)
+        if len(self._moments) > 1:
             self.assumption = Assumption("proportional hazards", len(theta), "a hazard ratio changes with time")
             self.remedies = {"proportional hazards": _ADVICE}
 
+    def _placed(self, model: Cox, theta: Array, slots: Array) -> Placement:
+        """Time runs by the share that has failed, as in survival's cox.zph."""
+        steps = model.cohort.steps
+        clock = np.append(0, 1 - self._left)[np.searchsorted(self._moments, model.cohort.times[steps.slots])]
+        return _Placed(model, theta, clock - np.average(clock, weights=steps.weights), slots)
+
     @functools.cached_property
     def fitted(self) -> Placement:
-        return _Placed(self._model, self._theta[None], self._clock, self._slots[None])
+        slots = np.empty((1, len(self.counts)), int)
+        slots[0, self._model.cohort.rows] = np.arange(len(self._model.cohort.rows))
+        return self._placed(self._model, self._theta[None], slots)
 
     @functools.cached_property
     def predictor(self) -> Predictor:
         names, design = self._model.parameters.names, self._design
         columns = design.matrix[:, [design.names.index(name) for name in names]]
-        eta = columns @ self._model.parameters.working(self._theta) + (0 if design.offset is None else design.offset)
-        return Predictor(eta - eta.mean())
+        offset = 0 if design.offset is None else design.offset
+        return Predictor(columns @ self._model.parameters.working(self._theta) + offset)
 
     @functools.cached_property
-    def _each_unit(self) -> tuple[Cox, Array]:
-        """With the unit in each of its slots."""
-        return self._model._each_unit(), _layout(repeated(self._design)).rows
+    def _each_unit(self) -> Cox:
+        return self._model._each_unit()
 
     def simulate(self, size: int, rng: np.random.Generator) -> Placement | None:
-        whole, units = self._each_unit
-        failing, leaving = -rng.gumbel(size=(2, size, len(units)))
+        whole = self._each_unit
+        failing, leaving = -rng.gumbel(size=(2, size, whole.nobs))
         order = whole.cohort.orders(failing - whole.units.eta(self._theta[None]), leaving)
         model = whole._with_units(whole.units.rearranged(order))
         kept, theta = refitted(model, self._theta, size)
-        if not kept.size:
-            return None
-        return _Placed(model.take(kept), theta, self._clock, units[order[kept]].argsort(1))
+        return self._placed(model.take(kept), theta, whole.cohort.rows[order[kept]].argsort(1)) if kept.size else None
 
     def shown(self) -> Shown:
         upper = np.where(self._failed, self._times, np.inf)
         return Shown(self._times, upper, self.counts, self.predictor.values, self._entry, survival=self._survival)
 
     def _survival(self, rows: Array, times: Array) -> Array:
-        """From Breslow's baseline hazard."""
-        risks, total = np.exp(self.predictor.values - self.predictor.values.max()), np.zeros(len(times))
-        strata = self._design.factors["strata"].codes if self._design.factors else np.zeros(len(risks), int)
-        for stratum in np.unique(strata[rows]):
-            own, asked = strata == stratum, rows[strata[rows] == stratum]
-            failed = own & self._failed
-            order = np.argsort(moments := self._times[failed])
-            hazards = at_risk(moments[order], self._times[own], (self.counts * risks)[own], self._entry[own])
-            steps = np.append(0, np.cumsum(self.counts[failed][order] / hazards))
-            baseline = steps[np.searchsorted(moments[order], times, side="right")]
-            total += [self.counts[asked] @ np.exp(-risks[asked] * each) for each in baseline]
+        cohort, total = self._model.cohort, np.zeros(len(times))
+        strata = np.empty(len(self.counts), int)
+        strata[cohort.rows] = np.arange(len(cohort.strata) - 1).repeat(np.diff(cohort.strata))
+        order = rows[np.argsort(strata[rows])]
+        for own in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
+            moments, logs, _ = baseline.curve(self._model, self._theta, strata[own[0]])
+            steps, kinds = np.unique(np.searchsorted(moments, times, side="right"), return_inverse=True)
+            counts, eta = self.counts[own], self.predictor.values[own]
+            total += np.array([counts @ np.exp(-np.exp(eta + log)) for log in np.append(-np.inf, logs)[steps]])[kinds]
         return total / self.counts[rows].sum()
 
 
@@ -94,7 +88,7 @@ class _Placed(Placement):
     def find_tails(self) -> tuple[Array, Array]:
         cohort = self._model.cohort
         hazards = np.empty((len(self._theta), len(cohort.counts)))
-        for rows, _, _, own in self._model._shares(self._theta):
+        for rows, _, _, own in self._model.shares(self._theta):
             hazards[rows] = own.spread(1.0)[:, 0] / cohort.counts
         failed = np.bincount(cohort.steps.slots, minlength=hazards.shape[1])[self._slots]
         hazards = np.take_along_axis(hazards, self._slots, 1)
@@ -102,14 +96,14 @@ class _Placed(Placement):
 
     @property
     def own_statistic(self) -> Array:
-        statistics, failures = np.empty(len(self._theta)), self._model.cohort.steps.slots
-        for rows, design, _, own in self._model._shares(self._theta):
-            means, clock = own.mean(design), self._clock[None, None]
+        statistics, cohort, clock = np.empty(len(self._theta)), self._model.cohort, self._clock
+        for rows, design, _, own in self._model.shares(self._theta):
+            means, powers = own.mean(design), [clock[None, None] ** power for power in range(3)]
             level, drift, bend = (
-                (design * own.spread(weights)) @ design.mT - (means * weights) @ means.mT
-                for weights in (clock**0, clock, clock**2)
+                (design * own.spread(power)) @ design.mT - (means * power * cohort.steps.weights) @ means.mT
+                for power in powers
             )
-            gaps = design[..., failures] - means
-            score = np.hstack([gaps.sum(2), gaps @ self._clock])
+            gaps = design[..., cohort.steps.slots] * cohort.counts[cohort.steps.slots] - means * cohort.steps.weights
+            score = np.hstack([gaps.sum(2), gaps @ clock])
             statistics[rows] = score_statistic(np.block([[level, drift], [drift, bend]]), score)
         return statistics

@@ -91,8 +91,8 @@ class FamilyObservations(Observations):
         y, last = (np.broadcast_to(self.response[index][0], len(self.counts)) for index in (0, -1))
         if is_count(family):
             is_share, sizes = family.ceiling == 1, last if len(self.response) > 1 else 1.0
-            is_rate = self.design.offset is not None and family.link.name == "log" and not is_share
-            sizes = sizes * np.exp(self.design.offset) if is_rate else sizes  # type: ignore[arg-type]
+            is_rate = (offset := self.design.offset) is not None and family.link.name == "log" and not is_share
+            sizes = sizes * np.exp(offset) if is_rate and offset is not None else sizes
             mean, is_binary = (
                 family.count_moments(self.response, self.predictors)[0][0],
                 is_share and bool(last.max() == 1),

@@ -44,9 +44,8 @@ class Scene:
     def sizes(self) -> dict[str, int]:
         """How many values each column takes, for those that vary and move what is shown."""
         design = self.design
-        in_terms = {
-            name for part in (design, *design.predictors.values()) for term in part.terms for name in term.sources
-        }
+        terms = [*design.terms, *(term for other in design.predictors.values() for term in other.terms)]
+        in_terms = {name for term in terms for name in term.sources}
         names = [name for name in design.sources if name in in_terms or design.mean or not self.shown.is_rate]
         sizes = {name: len(design.levels.get(name) or np.unique(self.data[name])) for name in names}
         return {name: size for name, size in sizes.items() if size > 1}

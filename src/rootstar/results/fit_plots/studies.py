@@ -26,7 +26,7 @@ def forest(scene: Scene, labels: Any, ax: Any) -> str:
     places, look = np.arange(len(y)), {"color": "0.25", "rasterized": len(y) > 2_000}
     ax.hlines(places, y[order] - reach, y[order] + reach, linewidth=1 if is_named else 0.3, **look)
     ax.scatter(y[order], places, (8 + 70 * variances.min() / variances[order]) / step, marker="s", linewidths=0, **look)
-    ticks = {}
+    ticks: dict[float, str] = {}
     if is_named:
         given = np.asarray(labels)[design.rows] if labels is not None else [f"row {row + 1}" for row in design.rows]
         ticks = {place: plain(given[row]) for place, row in enumerate(order)}

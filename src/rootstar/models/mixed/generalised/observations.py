@@ -36,7 +36,7 @@ class _Clustered(FamilyObservations):
         # Nodes lie about as far apart as the width of the law that they move.
         blur = np.quantile(self._left_out[1] ** 2 * self.predictor.information, 0.95)
         self._nodes = int(min(10 * np.sqrt(1 + blur), _MOST_NODES)) | 1
-        self.cost = self.cost * self._nodes + EVALUATIONS * model.numerics.cost
+        self.cost = self.cost * self._nodes + EVALUATIONS * model.numerics.cost * model.nobs / design.nobs
         if isinstance(self.family, Ordinal):
             assume_proportional_odds(self, len(self.family.thresholds), self._local.location_gradient().shape[1])
 
@@ -74,6 +74,10 @@ class _Clustered(FamilyObservations):
             return scores_shown(self.family, self.response, self.predictors, self.counts)
         return super().shown()
 
+    @functools.cached_property
+    def _each_unit(self) -> Generalised:
+        return self._model.each_unit()
+
     def simulate(self, size: int, rng: np.random.Generator) -> Placement | None:
         model, layout, units = self._model, self._model.layout, self._model.owners[self.owners]
         rows = LoadedRows(layout, model._candidates(self._theta[None], 0)[1][0])
@@ -83,12 +87,14 @@ class _Clustered(FamilyObservations):
         response = merged = self.drawn([location, *self.predictors[1:]], size, rng)
         if self.family.is_plain_count:
             merged = Sum(units, len(rows.offset))(response[0].T).T, model.fixed.response[1]
-        model = model._around(model.fixed.with_response(merged))
+        whole = self._each_unit
+        model = whole._around(whole.fixed.with_response(merged))
         kept, theta = refitted(model, self._theta, size)
         if not kept.size:
             return None
         response = of_sets(response, kept)
-        return self._placed(response, self._without_each(model.take(kept), theta, response, units), units)
+        places = units if self.family.is_plain_count else np.arange(len(units))
+        return self._placed(response, self._without_each(model.take(kept), theta, response, places), units)
 
 
 class _Placed(InFamily):
