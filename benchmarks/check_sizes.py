@@ -151,7 +151,9 @@ def main(count=1000, seed=2027, *names):
             rng = np.random.default_rng([int(seed), index])
             size, power = (rates(design, false, int(count) // (1 + 3 * false), replicates, rng) for false in (0, 1))
             sizes = ", ".join(f"{check} {rate:.1f}" for check, rate in size.items())
-            print(f"{name}: size {sizes}; power {target} {power[target]:.0f}, verdict {power['verdict']:.0f}", flush=True)
+            print(
+                f"{name}: size {sizes}; power {target} {power[target]:.0f}, verdict {power['verdict']:.0f}", flush=True
+            )
 
 
 if __name__ == "__main__":

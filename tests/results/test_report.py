@@ -14,6 +14,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from checks_support import columns, small
 
 import rootstar as rs
 from rootstar.cli import main
@@ -21,6 +22,7 @@ from rootstar.cli import main
 QUICK = {"priors": ["flat"], "replicates": 20}
 ASSAY = {"dose": [1, 2, 4, 8, 16], "dead": [0, 1, 3, 5, 6]}
 Y = [1.2, 2.9, 2.4, 4.8, 4.1, 6.3]
+DATA = columns(40)
 SCRIPT = "<script>alert(1)</script>"
 SVG = "data:image/svg+xml;base64,"
 
@@ -73,7 +75,44 @@ def test_the_page_holds_the_whole_analysis(slope, page):
     for words in ("Does the prior matter?", "Do the limits cover?", "conditional mid-p", f"rootstar {rs.__version__}"):
         assert words in page.text
     assert "is left out" not in page.text
-    assert len(page.pictures) == 3
+    assert len(page.pictures) == 6
+
+
+def test_the_parts_come_in_order_and_priors_only_when_asked(tmp_path):
+    data = {"dose": ASSAY["dose"] * 3, "drug": sorted("abc" * 5), "dead": [0, 1, 3, 5, 6, 1, 2, 4, 6, 6, 0, 0, 2, 4, 5]}
+    fit = rs.fit("dead ~ drug + log(dose)", data, "binomial", trials=6)
+    doses = {f"LD50 <{drug}>": rs.effective_dose(0.5, "dose", at={"drug": drug}) for drug in "ab"}
+    page = written(fit, tmp_path, interests=doses, priors=None)
+    parts = ["90 units in 15 groups, of which 45", "LD50 <a> is", "LD50 <b> is", "The data and the fit"]
+    parts += [fit.infer("log(dose)").interval().text, "Each term is tested", "Pearson's", "be trusted", "Methods, for"]
+    assert (places := [page.text.index(part) for part in parts]) == sorted(places)
+    assert "prior" not in page.text.lower()
+    # Neither dose has a value of no effect.
+    assert "Confidence limits for LD50 <a> and LD50 <b> were" in page.text
+
+
+@pytest.mark.parametrize(
+    ("name", "sample"),
+    [
+        ("binary", f"40 units, of which {DATA['alive'].sum()} had"),
+        ("poisson", "40 observations."),
+        ("cox", f"40 units, of which {DATA['failed'].sum()} had the event and {(~DATA['failed']).sum()} were censored"),
+        ("meta-analysis", "40 studies"),
+        ("conditional", "200 units in 40 groups"),
+        ("own distribution", "40 observations."),
+    ],
+)
+def test_units_are_counted_as_their_owner_would(name, sample, tmp_path):
+    page = written(small(name), tmp_path, priors=None)
+    assert f"Data: {sample}" in page.text
+    assert "Does the model fit?" in page.text
+
+
+def test_a_likelihood_that_cannot_be_checked_is_not_said_to_have_been(tmp_path):
+    fit = rs.fit_likelihood(lambda p, y: -((y - p["m"]) ** 2) / 2, DATA["y"].to_numpy(), {"m": 0.0})
+    page = written(fit, tmp_path, priors=None)
+    assert "The table of checks is left out" in page.text
+    assert not any(words in page.text for words in ("examined", "covered the true"))
 
 
 def test_the_code_on_the_page_writes_the_same_page(page, tmp_path, monkeypatch):
@@ -101,8 +140,8 @@ def test_a_columns_name_stays_text(name, tmp_path):
     assert f"Inference for {name}" in page.text
     assert "script" not in page.tags
     assert "onload" not in dict(page.attributes)
-    assert len(page.pictures) == 3
-    for picture in page.pictures:
+    assert len(page.pictures) == 6
+    for picture in [page.pictures[0], *page.pictures[3:]]:
         assert any(name in text for text in picture.itertext())
 
 
@@ -185,5 +224,5 @@ def test_in_a_browser_the_pictures_load_and_nothing_overflows(page, tmp_path):
     views = json.loads(re.search("<body>(.*)</body>", done.stdout)[1])
     assert [view["width"] for view in views] == [375, 1200] * 2
     for view in views:
-        assert (view["overflow"], view["loaded"]) == (0, [True] * 3)
+        assert (view["overflow"], view["loaded"]) == (0, [True] * 6)
         assert view["width"] == 375 or not view["scrolling"]

@@ -76,8 +76,8 @@ def write_report(
         is_discrete=fit.model.is_discrete,
         draw=lambda ax: picture(fit, None, level, "auto", None, ax)[1],
         summary=attempt("The table of parameters", fit.summary, level),
-        anova=attempt("The tests of the terms", fit.anova) if has_terms else None,
-        checks=attempt("The checks", fit.check, None, request.rng),
+        anova=attempt("The table of terms", fit.anova) if has_terms else None,
+        checks=attempt("The table of checks", fit.check, None, request.rng),
         misfit=fit.misfit,
         notes=fit.notes,
     )
