@@ -94,7 +94,7 @@ def test_lack_of_fit_and_curvature_are_exact_in_a_normal_model():
 
 
 def test_the_simulated_outlier_test_is_the_studentised_one():
-    data = DATA.assign(y=DATA["y"] + 3.5 * (np.arange(40) == 5))
+    data = DATA.assign(y=DATA["y"] + 2.7 * (np.arange(40) == 5))
     dummy = rs.fit("y ~ x + odd", data.assign(odd=np.arange(40) == 5)).test("odd").pvalue
     found = row(rs.fit("y ~ x", data), "outliers", 20_000)
     assert 0.003 < 40 * dummy < 0.2
@@ -141,6 +141,17 @@ def test_proportional_odds_in_two_groups_is_pearsons_statistic():
     seen = pd.crosstab(DATA["arm"], DATA["grade"]).to_numpy().ravel()
     found = row(fit, "proportional odds")
     assert (found["statistic"], found["df"]) == approx((((seen - expected) ** 2 / expected).sum(), 2), rel=1e-5)
+
+
+@pytest.mark.parametrize("levels", [[-1, 0, 1, 2, 3], [0, 1, 1.5, 2, 3], [0, 1, 2, 3, 4]])
+def test_an_empty_category_changes_no_check(levels):
+    declared = DATA.assign(grade=pd.Categorical(DATA["grade"], levels, ordered=True))
+    ours, plain = (rs.fit("grade ~ x", data, "ordinal").check(199).table for data in (declared, DATA))
+    assert ours[["statistic", "df"]].to_numpy() == approx(plain[["statistic", "df"]].to_numpy(), abs=1e-3, nan_ok=True)
+
+
+def test_categories_that_each_occur_once_can_be_checked():
+    assert row(rs.fit("y ~ x", DATA, "ordinal"), "proportional odds")["pvalue"] > 0.01
 
 
 def test_heterogeneity_is_cochrans_q():
@@ -217,6 +228,13 @@ def test_overdispersion_withholds_the_verdict_however_the_data_are_written():
             assert f"{pearson:.4g} on 6 degrees" in verdict
     cured = rs.fit("dead ~ log(dose)", ASSAY, "beta_binomial", trials=30)
     assert cured.infer("log(dose)").compare().verdict.startswith("Report")
+
+
+def test_counts_that_vary_too_little_are_not_sent_to_a_wider_family():
+    fit = rs.fit("y ~ 1", {"y": np.random.default_rng(0).binomial(6, 0.7, 60)}, "poisson")
+    verdict = fit.check(199).verdict
+    assert "vary less" in verdict and "negative_binomial" not in verdict
+    assert not fit.misfit
 
 
 def test_the_verdict_needs_no_row_for_each_unit():

@@ -47,6 +47,8 @@ class Fit(Tabular):
     """How it was made, for a report."""
     prior: Any = None
     """The model's own prior, if it came from NumPyro or PyMC."""
+    source: Fit | None = None
+    """The user's own fit, if this one has further parameters for some interest."""
 
     @staticmethod
     def of(model: Model, design: Design | None = None, notes: tuple[str, ...] = (), call: str = call) -> Fit:
@@ -146,7 +148,9 @@ class Fit(Tabular):
         from rootstar.api.baseline import with_baseline
 
         fitted, restated = with_baseline(self.estimate, self.design, interests)
-        return (self, interests) if fitted is self.estimate else (dataclasses.replace(self, estimate=fitted), restated)
+        if fitted is self.estimate:
+            return self, interests
+        return dataclasses.replace(self, estimate=fitted, source=self), restated
 
     def _interest(self, interest: Any) -> Interest:
         if isinstance(interest, Target):
@@ -322,7 +326,7 @@ class Fit(Tabular):
         """What the cheapest checks find clearly wrong with the model, and what to do. It is empty if nothing is."""
         from rootstar.api.checking import misfit
 
-        return misfit(self)
+        return self.source.misfit if self.source else misfit(self)
 
     def plot(
         self, x: str | None = None, level: float = 0.95, ax: Any = None, *, method: str = "auto", labels: Any = None

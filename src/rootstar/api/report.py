@@ -64,7 +64,7 @@ def write_report(
     seed_from(request.rng)
     if request.replicates is not None:
         replicate_count(request.replicates)
-    omissions = Omissions()
+    fit, omissions = fit.source or fit, Omissions()
     attempt, level = omissions.attempt, request.level
     answers = [_answer(each, request, len(asked) == 1, omissions) for each in asked]
     has_terms = fit.design is not None and any(len(term.columns) > 1 for term in fit.design.terms)

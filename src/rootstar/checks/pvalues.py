@@ -69,7 +69,7 @@ def observed(layout: Layout, check: Check) -> float:
 
 
 def outcome(layout: Layout, check: Check, value: float, pvalue: float, method: str, is_bound: bool = False) -> Outcome:
-    remedy = layout.observations.remedies[check.name]
+    remedy = check.remedy or layout.observations.remedies[check.name]
     return Outcome(check, value, min(float(pvalue), 1.0), method, check.detail(value), remedy, is_bound)
 
 

@@ -51,6 +51,8 @@ class Check:
     variances: Callable[[], tuple[Array, Array]] | None = None
     """If it is Pearson's: the variance of each count in it, and how often that occurs."""
     is_fault: bool = True
+    remedy: str | None = None
+    """In place of the model's own."""
 
 
 def _on(name: str, df: int) -> Callable[[float], str]:
@@ -165,8 +167,13 @@ def _anderson_darling(placed: Placement, units: Units) -> Array:
 def _distribution(layout: Layout) -> Check | None:
     if layout.residual_df < 3:
         return None
-    fault = "the residuals do not follow the model's distribution"
-    return Check("distribution", _anderson_darling, Shape.SQUARES, fault, lambda value: f"A² is {value:.3g}")
+    fault, remedy, observations = "the residuals do not follow the model's distribution", None, layout.observations
+    if (
+        observations.has_fixed_variance
+        and observations.fitted.residuals[0] ** 2 @ observations.counts < layout.residual_df
+    ):
+        fault, remedy = f"{fault}, and vary less than it expects", "Such counts tend to make the limits too wide."
+    return Check("distribution", _anderson_darling, Shape.SQUARES, fault, "A² is {:.3g}".format, remedy=remedy)
 
 
 def _outliers(layout: Layout) -> Check | None:

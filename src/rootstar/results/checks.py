@@ -52,7 +52,8 @@ class Checks(Tabular):
         doubtful = [row for row in self.outcomes if row.pvalue <= _DOUBTFUL and not row.fails]
         sentences = [f"The {row.check.name} check fails: {row.check.fault}." for row in self.failures]
         sentences += dict.fromkeys(row.remedy for row in self.failures) or [f"No check fails at the {FAILS:.0%} level."]
-        sentences += [f"There is some sign that {row.check.fault}." for row in doubtful if row.check.is_fault]
+        if signs := [row.check.fault for row in doubtful if row.check.is_fault]:
+            sentences.append(f"There is some sign that {'; and that '.join(signs)}.")
         sentences += [f"{row.check.fault.capitalize()}. {row.remedy}" for row in doubtful if not row.check.is_fault]
         return " ".join(sentences)
 

@@ -23,6 +23,11 @@ def observations(model: Cumulative, design: Design | None, theta: Array) -> Obse
     return None if design is None else _Categories(model, design, theta)
 
 
+def _slopes(table: Array) -> Array:
+    """For each data set, how many a column may have."""
+    return np.minimum(np.count_nonzero(table.sum(1), 1) - 1, MOST_SLOPES)
+
+
 def scores_shown(family: Ordinal, response: Response, predictors: Predictors, counts: Array) -> Shown:
     """Each category as what it counts for in a mean."""
     scores = np.array(family.scores)
@@ -43,7 +48,7 @@ def assume_proportional_odds(observations: Observations, cuts: int, coefficients
 class _Categories(FamilyObservations):
     def __init__(self, model: Cumulative, design: Design, theta: Array) -> None:
         super().__init__(model.family, design)
-        self._model, self._theta, cuts = model, theta, model.table.shape[2] - 1
+        self._model, self._theta, cuts = model, theta, int(_slopes(model.table)[0])
         self.cost += 2 * EVALUATIONS * model.numerics.cost
         assume_proportional_odds(self, cuts, model._design.shape[1])
 
@@ -70,8 +75,8 @@ class _Categories(FamilyObservations):
         (ranks,), (_, rows, categories) = self.drawn(self.predictors, size, rng), self._model.table.shape
         cells = (np.arange(size)[:, None] * rows + self._model.owners[self.owners]) * categories + ranks.astype(int)
         table = np.bincount(cells.ravel(), minlength=size * rows * categories).reshape(size, rows, categories)
-        # A data set that lacks a category would have been given a model with fewer thresholds.
-        full = np.flatnonzero(table.sum(1).min(1))
+        # A data set with too few categories has a statistic with fewer degrees of freedom.
+        full = np.flatnonzero(_slopes(table) == _slopes(self._model.table))
         if not full.size:
             return None
         model = self._model._with_table(1.0 * table[full])
@@ -89,10 +94,16 @@ class _Placed(InFamily):
     @property
     def own_statistic(self) -> Array:
         model, count = self._model, len(self._theta)
-        log, down, up, _ = model._cells(self._theta)
+        # The categories that occur come first, so that the cuts around an empty one are one cut.
+        is_empty = ~model.table.any(1)
+        order, seen = np.argsort(is_empty, 1, kind="stable")[:, None], np.count_nonzero(~is_empty, 1)[:, None, None]
+        table, log, down, up = (
+            np.take_along_axis(part, order, 2) for part in (model.table, *model._cells(self._theta)[:3])
+        )
+        down, up = down * (np.arange(log.shape[2]) < seen), up * (np.arange(log.shape[2]) < seen - 1)
         expected, design, cuts = model._totals * np.exp(log), model._design, log.shape[2] - 1
         # The score and the three diagonals of the expected information, in each row's cuts.
-        first = (model.table * up)[..., :-1] - (model.table * down)[..., 1:]
+        first = (table * up)[..., :-1] - (table * down)[..., 1:]
         diagonal = (expected * up**2)[..., :-1] + (expected * down**2)[..., 1:]
         beside = -(expected * up * down)[..., 1:-1]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -62,11 +63,11 @@ class _Clustered(FamilyObservations):
 
     @functools.cached_property
     def fitted(self) -> Placement:
-        return self._placed(self.response, self._left_out, self._model.owners)
+        return self._placed(self.response, self._left_out, self._model.owners, self.counts[:, None])
 
-    def _placed(self, response: Response, left_out: tuple[Response, Array], rows: Array) -> Placement:
+    def _placed(self, response: Response, left_out: tuple[Response, Array], rows: Array, counts: Any = 1) -> Placement:
         placed = _Placed(self.family, response, *left_out, self._nodes)
-        placed.design = self._local.location_gradient()[rows]
+        placed.design, placed.counts = self._local.location_gradient()[rows], counts
         return placed
 
     def shown(self) -> Shown:
@@ -99,6 +100,7 @@ class _Clustered(FamilyObservations):
 
 class _Placed(InFamily):
     design: Array
+    counts: Any
 
     @property
     def own_statistic(self) -> Array:
@@ -108,6 +110,6 @@ class _Placed(InFamily):
         chances = np.stack(self._mean(lambda at: [self.family.tails((np.full((1, 1), k),), at)[1] for k in cuts]), -1)
         errors, each = (self.response[0][..., None] > cuts) - chances, chances[..., None]
         covariances = np.minimum(each, each.mT) - each * each.mT
-        information = np.einsum("nq,nr,mnkl->mqkrl", self.design, self.design, covariances, optimize=True)
-        score = (self.design.T @ errors).reshape(len(errors), -1)
+        information = np.einsum("nq,nr,mnkl->mqkrl", self.design * self.counts, self.design, covariances, optimize=True)
+        score = (self.design.T @ (self.counts * errors)).reshape(len(errors), -1)
         return score_statistic(information.reshape(*score.shape, -1), score)
