@@ -91,6 +91,8 @@ def test_lack_of_fit_and_curvature_are_exact_in_a_normal_model():
     assert row(line, "lack of fit")[["statistic", "pvalue"]].tolist() == approx([means.statistic, means.pvalue])
     square = rs.fit("y ~ x + I(x**2)", DATA).test("I(x ** 2)")
     assert row(rs.fit("y ~ x", DATA), "curvature")["pvalue"] == approx(square.pvalue)
+    through_origin = rs.fit("curve ~ 0 + x + I(x**2)", DATA).test("I(x ** 2)")
+    assert row(rs.fit("curve ~ 0 + x", DATA), "curvature")["statistic"] ** 2 == approx(through_origin.statistic)
 
 
 def test_the_simulated_outlier_test_is_the_studentised_one():

@@ -66,6 +66,17 @@ def test_counts_with_an_exposure_are_shown_as_rates():
     assert y == approx(np.exp(fit.params["Intercept"] + fit.params["x"] * x))
 
 
+def test_a_mixed_models_band_keeps_to_its_limits_between_the_nodes():
+    fit = small("mixed counts")
+    (band,), x = bands(ax := drawn(fit.plot)), ax.lines[0].get_xdata()[25]
+    assert np.unique(band[band[:, 0] == x, 1]) == approx(fit.predict({"x": x}).iloc[0, 1:].to_numpy(), rel=0.01)
+
+
+def test_a_test_with_no_failure_shows_its_survivors():
+    ax = drawn(rs.fit("t ~ 1", {"t": [5, 6, 7, 8], "e": [0] * 4}, "exponential", event="e").plot)
+    assert points(ax)[:, 1].tolist() == [5, 6, 7, 8]
+
+
 def test_group_means():
     ax = drawn(rs.fit("y ~ arm", DATA).plot)
     assert [label.get_text() for label in ax.get_xticklabels()] == ["new", "old"]

@@ -93,7 +93,13 @@ class Layout:
         """The part of their square that the model cannot fit, as a direction of length 1."""
         if self._standard is None or not self.coefficients:
             return None
-        roots = np.sqrt(self.observations.counts)
-        square = self._standard**2 * np.sqrt(self.information) * roots
-        rest = square - self._axes @ (square @ self._axes)
-        return rest / size / roots if (size := np.linalg.norm(rest)) > 1e-6 * np.linalg.norm(square) else None
+        roots, values = np.sqrt(self.observations.counts), self.observations.predictor.values
+
+        def unfitted(direction: Array) -> Array | None:
+            weighted = direction * np.sqrt(self.information) * roots
+            rest = weighted - self._axes @ (weighted @ self._axes)
+            return rest / size / roots if (size := np.linalg.norm(rest)) > 1e-6 * np.linalg.norm(weighted) else None
+
+        # A model that has no free level is held to its origin, so the square is taken from there.
+        has_level = self.observations.absorbed or unfitted(np.ones(len(values))) is None
+        return unfitted((self._standard if has_level else values) ** 2)

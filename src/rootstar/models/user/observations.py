@@ -26,7 +26,7 @@ class _Written(Observations):
     def __init__(self, model: _Distribution, theta: Array) -> None:
         self._model, self._theta, self.counts = model, theta, np.ones(model.nobs)
         self._cdf = model._companion(functools.partial(_cdf, model._build), model.data.tree[0])
-        self.cost = model.nobs * (1e-6 + 1e-7 * EVALUATIONS * len(theta) ** 2)
+        self.cost = 4e-4 + model.nobs * (1e-6 + 1e-7 * EVALUATIONS * len(theta) ** 2)
         self.remedies = {"distribution": "Compare the AIC of other distributions.", "outliers": LOOK_AT_ROW}
 
     def _placed(self, model: _Distribution, theta: Array) -> Placement:

@@ -4,13 +4,15 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from rootstar.checks.layout import Layout
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.model.observations import Shown
 from rootstar.results.fit_plots import lifetimes, means, studies
 from rootstar.results.fit_plots.scene import MOST_CURVES, Predict, Scene, response_label
 
-_MOST_MEANS = 30
+MOST_MEANS = 30
 
 
 def plot_fit(layout: Layout, shown: Shown, predict: Predict | None, level: float, x: Any, labels: Any, ax: Any) -> str:
@@ -41,7 +43,7 @@ def _against(scene: Scene, x: str, ax: Any) -> str:
     is_curve, others = x in scene.numbers, [name for name in scene.sizes if name != x]
     names: Sequence[str] = [] if is_curve else [x]
     for name in sorted(others, key=scene.sizes.__getitem__):
-        if scene.groups([*names, name], MOST_CURVES if is_curve else _MOST_MEANS):
+        if scene.groups([*names, name], MOST_CURVES if is_curve else MOST_MEANS):
             names = [*names, name]
     groups = scene.groups(names, len(scene.shown.counts))
     assert groups is not None
@@ -60,19 +62,24 @@ def _suitable(layout: Layout, scene: Scene, labels: Any, ax: Any) -> str:
     along = [name for name in scene.numbers if scene.sizes[name] > 2 or design.mean]
     if "variances" in design.extras and (len(along) != 1 or labels is not None):
         return studies.forest(scene, labels, ax)
-    if design.offset is not None and not (scene.shown.is_rate or names):
+    if design.offset is not None and not scene.shown.is_rate:
         return means.against_fitted(scene.shown, scene.response, ax)
+    shown = scene.shown
+    is_one_sample = not (
+        names or design.random or shown.is_series or shown.is_rate or (shown.paper and "weights" in design.extras)
+    )
     # A probability plot needs a sample in each group, and quantiles in closed form.
-    has_samples = scene.shown.paper and not design.random and (scene.shown.entry is not None or not names)
-    if has_samples and (groups := scene.groups(names, min(MOST_CURVES, int(scene.shown.counts.sum()) // 3))):
+    has_samples = shown.paper and (is_one_sample or (shown.entry is not None and not design.random))
+    most = min(MOST_CURVES, int(shown.counts.sum()) // 3)
+    if has_samples and (shown.upper < np.inf).any() and (groups := scene.groups(names, most)):
         with contextlib.suppress(NotAvailableError):
             return lifetimes.probability_plot(scene, names, groups, ax)
     if along and scene.groups([name for name in names if name != along[0]], MOST_CURVES):
         return _against(scene, along[0], ax)
     if not names and (design.random or scene.shown.is_series):
         return means.sequence(scene, ax)
-    if not (names or design.offset is not None or scene.shown.is_share or scene.shown.is_categorical):
+    if is_one_sample and not (shown.is_share or shown.is_categorical or (shown.lower != shown.upper).any()):
         return _without_columns(layout, scene.shown, scene.level, ax)
-    if not along and (groups := scene.groups(names, _MOST_MEANS)):
+    if not along and (groups := scene.groups(names, MOST_MEANS)):
         return means.group_means(scene, names, groups, ax)
     return means.against_fitted(scene.shown, scene.response, ax)

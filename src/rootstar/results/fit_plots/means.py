@@ -29,12 +29,14 @@ def _responses(ax: Any, shown: Shown, rows: Any, x: Array, color: str, weights: 
         ax.vlines(x[between], lower[between], upper[between], color=color, alpha=0.5, rasterized=between.sum() > 2_000)
 
 
-def _points(ax: Any, shown: Shown, rows: Any, x: Array, color: str, weights: Array | None = None) -> None:
+def _points(
+    ax: Any, shown: Shown, rows: Any, x: Array, color: str, weights: Array | None = None, bins: Any = None
+) -> None:
     """Outcomes that fall in a few categories show nothing one by one, so they are pooled."""
     if not shown.is_categorical:
         _responses(ax, shown, rows, x, color, weights)
         return
-    y, counts, bins = shown.lower[rows], shown.counts[rows], bins_of(x)
+    y, counts, bins = shown.lower[rows], shown.counts[rows], bins_of(x) if bins is None else bins
     dots(ax, x, y, 1.5, color=color, marker="|", linewidths=0.8, alpha=0.35)
     totals = np.bincount(bins, counts)
     places, means = (np.bincount(bins, counts * values) / totals for values in (x, y))
@@ -61,7 +63,10 @@ def _grid(scene: Scene, x: str, ax: Any) -> Array:
     is_logged = re.search(rf"\blog(2|10|_logistic)?\(\s*`?{re.escape(x)}(?!\w)", formula)
     if low < 0 or not (is_logged or (scene.design.mean is not None and high > 100 * least)):
         if x in scene.design.dates:
+            from matplotlib import dates
+
             ax.xaxis_date()
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
         return np.linspace(low, high, _POINTS)
     if low > 0:
         ax.set_xscale("log")
@@ -97,7 +102,7 @@ def _within_view(ax: Any, limits: Array, shown: Shown) -> Array:
     """Sets the view. A limit that is infinite, or so far off that the data would vanish, runs out of it."""
     forth, back = (np.positive, np.positive) if shown.entry is None else (np.log, np.exp)
     (low, high), scaled = forth(ax.dataLim.intervaly), forth(limits)
-    reach = (high - low) or abs(high) or 1.0
+    reach = 1.0 if shown.is_share else 2 * ((high - low) or abs(high) or 1.0)
     seen = np.clip(np.append(scaled[~np.isnan(scaled)], [low, high]), low - reach, high + reach)
     ends = np.array([seen.min(), seen.max()])
     ends += np.array([-0.05, 0.05]) * (np.ptp(ends) or reach) * (ends != [low - reach, high + reach])
@@ -161,7 +166,7 @@ def sequence(scene: Scene, ax: Any) -> str:
     else:
         x, label = design.extras.get("time", design.rows + 1.0), "time" if "time" in design.extras else "row"
         ax.plot(np.sort(x), shown.lower[np.argsort(x)], color="C0", linewidth=0.7, rasterized=len(x) > 2_000)
-    _points(ax, shown, slice(None), x, "C0")
+    _points(ax, shown, slice(None), x, "C0", bins=design.random[0].codes if design.random else None)
     centre, lower, upper = _within_view(ax, scene.centre({})[0], shown)
     ends = np.array([x.min() - 0.4, x.max() + 0.4])
     ax.plot(ends, [centre] * 2, color="0.15")
@@ -195,5 +200,5 @@ def distribution(shown: Shown, within: Array, response: str, level: float, ax: A
     ax.fill_between(values[kept], *ends, color="C0", **BAND)
     ax.plot(values[kept], fitted, color="C0")
     dots(ax, values[kept], seen, color="0.15")
-    ax.set(xlabel=response, ylabel="share at or below")
+    ax.set(xlabel=response, ylabel="share at or below", ylim=(0, 1.03))
     return f"The data, and the fitted distribution with the band in which {100 * level:g}% of such shares would lie."

@@ -23,7 +23,10 @@ def forest(scene: Scene, labels: Any, ax: Any) -> str:
     order = order if is_named else np.argsort(y)
     # However many the studies, the summaries keep a readable share of the height.
     step, reach = max(1, len(y) / 20), normal.quantile((1 + scene.level) / 2) * np.sqrt(variances[order])
-    places, look = np.arange(len(y)), {"color": "0.25", "rasterized": len(y) > 2_000}
+    colors = np.full(len(y), "0.25")
+    for index, group in enumerate(groups if names and groups else ()):
+        colors[group.rows] = f"C{index}"
+    places, look = np.arange(len(y)), {"color": colors[order].tolist(), "rasterized": len(y) > 2_000}
     ax.hlines(places, y[order] - reach, y[order] + reach, linewidth=1 if is_named else 0.3, **look)
     ax.scatter(y[order], places, (8 + 70 * variances.min() / variances[order]) / step, marker="s", linewidths=0, **look)
     ticks: dict[float, str] = {}
@@ -37,11 +40,12 @@ def forest(scene: Scene, labels: Any, ax: Any) -> str:
         (centre, lower, upper), (_, least, most) = (
             scene.predict(scene.at(group.values), is_new=new)[0] for new in (False, True)
         )
-        ax.fill([lower, centre, upper, centre], place + step * np.array([0, 0.35, 0, -0.35]), color="C0")
-        ax.hlines(place + step, least, most, color="C0", linewidth=4, alpha=0.5)
+        ax.fill([lower, centre, upper, centre], place + step * np.array([0, 0.35, 0, -0.35]), color=f"C{index}")
+        ax.hlines(place + step, least, most, color=f"C{index}", linewidth=4, alpha=0.5)
         ticks |= {place: f"mean{suffix}", place + step: f"a new study{suffix}"}
     ax.axvline(0, color="0.6", linewidth=0.8, linestyle=":")
-    ax.set_yticks(list(ticks), ticks.values(), fontsize=min(10, 280 / max(len(ticks), 1)))
+    height = 72 * ax.bbox.height / ax.figure.dpi
+    ax.set_yticks(list(ticks), ticks.values(), fontsize=min(10, height / (len(ticks) + 2)))
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     ax.set(xlabel=scene.response, ylim=(max([len(y) - 1, *ticks]) + 0.8 * step, -0.8 * step))
