@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rootstar.checks.layout import Layout
-from rootstar.errors import InputError, NotAvailableError, listed
+from rootstar.errors import FitError, InputError, NotAvailableError, listed
 from rootstar.model.observations import Shown
 from rootstar.results.fit_plots import lifetimes, means, studies
 from rootstar.results.fit_plots.scene import MOST_CURVES, Predict, Scene, response_label
@@ -28,7 +28,14 @@ def plot_fit(layout: Layout, shown: Shown, predict: Predict | None, level: float
         raise InputError(f"x= takes a column on which the fit depends: {listed(scene.sizes) or 'here there is none'}.")
     if shown.survival is not None:
         return lifetimes.survival_curves(scene, x, ax)
-    return _against(scene, x, ax) if x is not None else _suitable(layout, scene, labels, ax)
+    if x is not None:
+        return _against(scene, x, ax)
+    try:
+        return _suitable(layout, scene, labels, ax)
+    except (FitError, NotAvailableError):
+        # The mean has no limits somewhere, and the data can still be shown.
+        ax.clear()
+        return means.against_fitted(shown, scene.response, ax)
 
 
 def _without_columns(layout: Layout, shown: Shown, level: float, ax: Any) -> str:
