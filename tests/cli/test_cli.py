@@ -315,7 +315,7 @@ def test_demo(run, facts):
         (f"coverage {LD50} --replicates 0", "replicates"),
         (f"coverage {LD50} --at slope=1", "slope"),
         (f"coverage {LD50} --stop-time 5", "planned"),
-        (f"report {MODEL} --output page.html", "--interest"),
+        (f"sensitivity {MODEL}", "--interest"),
         ("draws assay.csv --interest mu --prior flat", "mu"),
     ],
 )

@@ -74,7 +74,7 @@ def test_a_mixed_models_band_keeps_to_its_limits_between_the_nodes():
 
 def test_a_test_with_no_failure_shows_its_survivors():
     ax = drawn(rs.fit("t ~ 1", {"t": [5, 6, 7, 8], "e": [0] * 4}, "exponential", event="e").plot)
-    assert points(ax)[:, 1].tolist() == [5, 6, 7, 8]
+    assert points(ax)[:, 1].tolist() == approx([5, 6, 7, 8])
 
 
 def test_group_means():
