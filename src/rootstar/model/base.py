@@ -121,6 +121,8 @@ class Sampling:
 
     A model gives it if its observed information is an unsteady guide, as it is near a variance of 0.
     """
+    rows: Callable[[Array], int] | None = None
+    """About how many rows a data set drawn at theta (p,) holds, if that is not `nobs`."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -58,9 +59,10 @@ class Samples:
     def _seconds(self) -> float:
         return _EVALUATIONS_IN_REPLICATE * self.model.numerics.cost + _CHUNK_SECONDS / _LARGEST_BLOCK / 2
 
-    @property
+    @functools.cached_property
     def block(self) -> int:
-        fitting = _BLOCK_CELLS / (self.model.nobs + len(self.theta) ** 2)
+        rows = sampling_of(self.model).rows
+        fitting = _BLOCK_CELLS / ((rows(self.theta) if rows else self.model.nobs) + len(self.theta) ** 2)
         return _power_of_two(min(fitting, _CHUNK_SECONDS / self._seconds, _LARGEST_BLOCK))
 
     def tasks(self, work: Callable[[range], Any], extra_seconds: float = 0.0) -> Iterator[Task]:
