@@ -13,7 +13,7 @@ from rootstar.errors import NotAvailableError
 from rootstar.formula.design import Design
 from rootstar.interest.base import Interest
 from rootstar.interest.build import build_interest
-from rootstar.methods.joint import residual_df
+from rootstar.methods.joint_limits import residual_df
 from rootstar.methods.joint_simulation import no_interest
 from rootstar.methods.subject import Subject, method_named
 from rootstar.model.base import Prediction, sampling_of
@@ -141,13 +141,17 @@ def _quantiles(
 
 
 def _refits(fitted: Estimate) -> Array:
-    """The finite estimates from data sets that are simulated at this one. There are none if most are infinite."""
+    """The finite estimates from data sets that are simulated at this one.
+
+    There are none if most are infinite, or if the model cannot be simulated.
+    """
     model, theta = fitted.model, fitted.best.theta[0]
     if model.sampling is None or fitted.is_infinite[0]:
         return np.empty(0)
     count = int(round(np.clip(1 / (_EVALUATIONS * model.numerics.cost + 1e-9), _FEWEST, _MOST), -2))
     samples = Samples.of(model, no_interest("", len(theta)), theta, count, _SEED, exact=False)
-    with contextlib.closing(run(samples.tasks(functools.partial(_fitted, samples)), count, None, "Prediction")) as done:
+    tasks, refits = samples.tasks(functools.partial(_fitted, samples)), np.empty(0)
+    with contextlib.suppress(NotAvailableError), contextlib.closing(run(tasks, count, None, "Prediction")) as done:
         refits = np.concatenate([thetas for _, thetas in done])
     return refits if len(refits) >= count / 2 else np.empty(0)
 

@@ -5,26 +5,43 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rootstar.errors import InputError
+from rootstar.errors import InputError, NotAvailableError
 from rootstar.formula.design import Design
 from rootstar.limits import check_size
 from rootstar.model.base import Model
 from rootstar.models.families.base import Observed
 from rootstar.numerics import Array
 
+if TYPE_CHECKING:
+    from rootstar.models.regression.model import Regression
+
 _SKETCH_ROWS = 1_000
+_MOST_DRAWS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Frequencies:
     counts: Array
+    """For each row, or in simulated data (data sets, rows)."""
     sketch: Model
     """The same model on `sketched` rows, for what needs no precision: starts, scales and signs of a degenerate fit."""
     repeated: Callable[[], Model]
-    """The same model with a row for each unit. Simulation needs it, since each unit draws its own response."""
+    """The same model with a row for each unit."""
+    source: Regression | None = None
+    """What the data were simulated from, if they were."""
+
+    def drawn_singly(self) -> Model:
+        """What to simulate from where every unit has a response of its own."""
+        if (units := int(self.counts.sum(-1).max())) > _MOST_DRAWS:
+            raise NotAvailableError(
+                f"Simulating this model takes a draw for each of the {units:,} units that its rows count, and the "
+                f"limit is {_MOST_DRAWS:,}. Divide the frequencies by a common factor, or keep the default limits."
+            )
+        return self.repeated()
 
 
 def observed_in(design: Design) -> Observed:

@@ -1,6 +1,7 @@
 """Independent rows from one family: the sums over rows that turn row-wise terms into a Model."""
 
 import copy
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -24,20 +25,19 @@ from rootstar.model.base import (
 from rootstar.model.likelihood import Inequalities, Likelihood, Numerics
 from rootstar.model.parameters import WORKING, Parameters
 from rootstar.models.families.base import Family, Predictors, Response
-from rootstar.models.families.enumeration import NEGLIGIBLE, enumerate_counts
 from rootstar.models.regression.counted import Frequencies
+from rootstar.models.regression.lattice import lattice_of, outcomes
 from rootstar.models.regression.local import CountedLocal, Local
+from rootstar.models.regression.tallies import tallies_of
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, symbol
 from rootstar.numerics.linalg import rows_of
-from rootstar.numerics.spacing import spacing
 
 if TYPE_CHECKING:
     from rootstar.formula.design import Design
     from rootstar.model.observations import Observations
 
 _BLOCK_CELLS = 2**17
-_MOST_ENUMERATED_ROWS = 2_000
 
 
 class Predictor(Protocol):
@@ -50,6 +50,8 @@ class Predictor(Protocol):
         """By keyword, the family's submodels that are in use. Its other parameters end theta."""
 
     def at(self, theta: Array, rows: slice) -> Local: ...
+
+    def take(self, rows: Array) -> Self: ...
 
     def start(self, family: Family, response: Response) -> Array: ...
 
@@ -67,7 +69,7 @@ class Regression(Model):
     ) -> None:
         self.family, self.predictor, self.response, self.parameters = family, predictor, response, parameters
         self._rows, self.frequencies = max(part.shape[1] for part in response), frequencies
-        self.nobs = self._rows if frequencies is None else int(frequencies.counts.sum())
+        self.nobs = self._rows if frequencies is None else int(frequencies.counts.sum(-1).max())
         self.description, self.is_discrete = family.description, family.is_discrete
         self._is_full_exponential = family.is_canonical and predictor.is_linear
         self._size = size = parameters.basis.shape[1]
@@ -94,7 +96,10 @@ class Regression(Model):
     def take(self, rows: Array) -> Self:
         if all(len(part) == 1 for part in self.response):
             return self
-        return self.with_response(tuple(rows_of(part, rows) for part in self.response))
+        twin = self.with_response(tuple(rows_of(part, rows) for part in self.response))
+        if self.frequencies is not None and self.frequencies.counts.ndim > 1:
+            twin.frequencies = replace(self.frequencies, counts=self.frequencies.counts[rows])
+        return twin
 
     def _blocks(self, batch: int) -> Iterator[tuple[slice, Response]]:
         """Runs of rows that are short enough to stay in the processor's cache."""
@@ -114,14 +119,16 @@ class Regression(Model):
 
     def _at(self, theta: Array, rows: slice) -> Local:
         local = self.predictor.at(theta, rows)
-        return local if self.frequencies is None else CountedLocal(local, self.frequencies.counts[None, rows])
+        return (
+            local if self.frequencies is None else CountedLocal(local, np.atleast_2d(self.frequencies.counts)[:, rows])
+        )
 
     def _counted(self, values: Array, rows: slice = slice(None)) -> Array:
-        return values if self.frequencies is None else values * self.frequencies.counts[rows]
+        return values if self.frequencies is None else values * self.frequencies.counts[..., rows]
 
     def start(self) -> Array:
         if self.frequencies is not None:
-            return self.frequencies.sketch.start()
+            return self.frequencies.sketch.start().repeat(len(np.atleast_2d(self.frequencies.counts)), 0)
         return self.predictor.start(self.family, self.response)
 
     def restarts(self, fits: Array, is_constrained: bool) -> list[Array]:
@@ -168,7 +175,9 @@ class Regression(Model):
     def sampling(self) -> Sampling:
         # It is for a bound. A parameter that has a formula reaches its own only at infinity.
         expected = self._expected_loglik if self.family.is_averaged and not self.predictor.modelled else None
-        return Sampling(self._simulate, self._expected_information, self._outcomes, expected)
+        return Sampling(
+            self._simulate, self._expected_information, functools.partial(outcomes, self), expected, self._drawn_rows
+        )
 
     def _expected_loglik(self, fitted: Array) -> tuple[Likelihood, Array]:
         twin = copy.copy(self)
@@ -217,40 +226,19 @@ class Regression(Model):
         return lambda theta: _total(block(theta, *part) for part in frozen)
 
     def _simulate(self, theta: Array, size: int, rng: np.random.Generator) -> Model:
-        if self.frequencies is not None:
-            return sampling_of(self.frequencies.repeated()).simulate(theta, size, rng)
-        predictors = self.predictors(theta[None])
-        return self.with_response(self.family.sample(self.response, predictors, (size, self._rows), rng))
+        if self.frequencies is None:
+            predictors = self.predictors(theta[None])
+            return self.with_response(self.family.sample(self.response, predictors, (size, self._rows), rng))
+        source = self.frequencies.source or self
+        if (tallies := tallies_of(source, theta)) is None:
+            return sampling_of(self.frequencies.drawn_singly()).simulate(theta, size, rng)
+        rows, response, counts = tallies.draw(size, rng)
+        frequencies = replace(self.frequencies, counts=counts, source=source)
+        return Regression(self.family, source.predictor.take(rows), response, self.parameters, frequencies)
 
-    def _outcomes(self, theta: Array, most: int) -> tuple[Self, Array] | None:
-        if self._rows > _MOST_ENUMERATED_ROWS:
-            return None
-        predictors = self.predictors(theta[None])
-        ranges = self.family.count_range(self.response, predictors)
-        if ranges is None or not (ranges[1] - ranges[0]).max() < 4 * most + 100:
-            return None
-        fixed = [np.broadcast_to(part, (1, self._rows))[0] for part in self.response[1:]]
-
-        def distribution(row: int) -> tuple[Array, Array]:
-            counts = np.arange(ranges[0][0, row], ranges[1][0, row] + 1)
-            response = (counts, *(part[row] for part in fixed))
-            log = next(self.family.terms(response, [predictors[0][:, row]])) + self.family.constant(response)
-            likely = log > np.log(NEGLIGIBLE)
-            return counts[likely], np.exp(log[likely])
-
-        found = enumerate_counts(map(distribution, range(self._rows)), self._pooling_keys(theta), most)
-        return found and (self.with_response((found[0], *self.response[1:])), found[1])
-
-    def _pooling_keys(self, theta: Array) -> Array:
-        """Generic numbers, one for each row, such that data sets with equal `counts @ keys` have equal likelihoods."""
-        rng = np.random.default_rng(0)
-        direction = rng.standard_normal(self._size)
-        local = self.predictor.at(theta[None] + 1e-3 * direction, slice(None))
-        if self._is_full_exponential:
-            return local.location_gradient() @ direction
-        location = local.values[0][0]
-        _, groups = np.unique(np.round(location / np.abs(location).max(), 13), return_inverse=True)
-        return rng.random(self._rows)[groups]
+    def _drawn_rows(self, theta: Array) -> int:
+        tallies = self.frequencies and tallies_of(self.frequencies.source or self, theta)
+        return tallies.size if tallies else self.nobs
 
     @property
     def inequalities(self) -> Inequalities | None:
@@ -271,28 +259,7 @@ class Regression(Model):
 
     @property
     def lattice(self) -> Lattice | None:
-        if not self.family.has_events:
-            return None
-        return Lattice(self._events, self._half_steps, lambda: (self.response[0].max(1) == 0) & self.is_discrete)
-
-    def _events(self, theta: Array) -> tuple[Array, Array]:
-        local = self.predictor.at(theta, slice(None))
-        return self._counted(self.family.event_variance(self.response, local.values)), local.location_gradient()
-
-    def _half_steps(self, direction: Array) -> tuple[Model, Model] | None:
-        if not self._is_full_exponential or self.parameters.aliases is not None:
-            return None
-        design = self.predictor.at(np.zeros((1, self._size)), slice(None)).location_gradient()
-        inverse = np.linalg.inv(self.parameters.basis)
-        shares = direction @ inverse * np.linalg.norm(self.parameters.basis, axis=1)
-        index = int(np.abs(shares).argmax())
-        step = _spacing(design @ inverse[:, index])
-        if step is None or np.abs(shares).sum() > (1 + 1e-6) * abs(shares[index]):
-            return None
-        # The likelihood is linear in the counts, so a fractional change moves this statistic and no other.
-        change = np.linalg.lstsq(design.T, self.parameters.basis[index])[0] * np.sign(shares[index]) * step / 2
-        counts, *rest = self.response
-        return self.with_response((counts - change, *rest)), self.with_response((counts + change, *rest))
+        return lattice_of(self) if self.family.has_events else None
 
     @property
     def prediction(self) -> Prediction:
@@ -354,11 +321,3 @@ def _total(blocks: Iterator[tuple[Array, ...]]) -> Any:
     for block in blocks:
         total = tuple(left + right for left, right in zip(total, block))
     return total
-
-
-def _spacing(column: Array) -> float | None:
-    """The largest step of which every difference in a column is a multiple, if there are at most 1,000 steps."""
-    gaps = np.unique(column) - column.min()
-    if gaps[-1] < 1e-9 * np.abs(column).max():
-        return float(abs(column[0]))
-    return spacing(gaps, 1000, tolerance=1e-5)
