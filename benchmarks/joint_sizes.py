@@ -71,6 +71,9 @@ DESIGNS = {
     "12 unequal clusters in 3 arms, ICC 0.14": lambda _: clusters(
         "normal", [4, 10, 6, 3, 8, 5, 12, 4, 7, 6, 3, 9], SPREAD
     ),
+    "Logistic, 20 rows, 2 of 4 slopes, often separated": lambda rng: regression(rng, "binomial", 20, 4, 2, 0, 1.0),
+    "Gamma, 9 clusters in 3 arms": lambda _: clusters("gamma", [5] * 9, {"sd_cluster": 0.3, "shape": 5}, link="log"),
+    "Binary, 12 clusters in 3 arms": lambda _: clusters("binomial", [12] * 12, {"sd_cluster": 0.6}),
     "Meta-regression, 12 studies, 2 moderators": moderators,
 }
 

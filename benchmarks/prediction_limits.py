@@ -11,6 +11,12 @@ import numpy as np
 from scipy import special, stats
 
 import rootstar as rs
+from rootstar.curve.point import Point
+from rootstar.methods.joint_limits import largest_of
+from rootstar.methods.subject import Subject, method_named
+from rootstar.optimum.profile import Profile
+from rootstar.questions.pairwise import contrasts
+from rootstar.simulation.samples import Samples, scored
 
 
 def regression(family, rows, law, **options):
@@ -63,22 +69,30 @@ PREDICTIONS = {
 }
 
 
-def arms(family, count, size, law, **options):
-    labels = np.repeat(np.arange(count), size)
-    return lambda rng: rs.fit("y ~ C(arm)", {"arm": labels, "y": law.rvs(len(labels), rng)}, family, **options)
+def arms(family, sizes, intercept, at=(), effects=0.0, **options):
+    """Each arm's predictor exceeds that of the one before by `effects`."""
+    labels = np.repeat(list("ABCDEF")[: len(sizes)], sizes)
+    truth = {f"arm[T.{label}]": effects * rank for rank, label in enumerate(np.unique(labels)) if rank}
+    return rs.plan("~ arm", {"arm": labels}, family, at={"Intercept": intercept, **truth, **dict(at)}, **options)
 
 
-def cluster_trial(rng):
-    cluster = np.repeat(np.arange(12), [3, 6, 4, 8, 5, 2, 7, 4, 3, 6, 5, 4])
-    y = rng.normal(size=12)[cluster] + rng.normal(size=len(cluster))
-    return rs.fit("y ~ C(arm) + (1 | cluster)", {"y": y, "cluster": cluster, "arm": cluster % 4})
+def cluster_trial(sizes, count, sd):
+    cluster = np.repeat(np.arange(len(sizes)), sizes)
+    data = {"cluster": cluster, "arm": np.array(list("ABCD"))[cluster % count]}
+    truth = {"Intercept": 0, "sigma": 1, "sd_cluster": sd} | {f"arm[T.{label}]": 0 for label in "BCD"[: count - 1]}
+    return rs.plan("~ arm + (1 | cluster)", data, at=truth)
 
 
+UNEQUAL = [3, 6, 4, 8, 5, 2, 7, 4, 3, 6, 5, 4]
 PAIRS = {
-    "Gamma, 5 arms of 3": arms("gamma", 5, 3, stats.gamma(2)),
-    "Weibull, 4 arms of 4": arms("weibull", 4, 4, stats.weibull_min(1.5)),
-    "Binomial, 4 arms of 25": arms("binomial", 4, 1, stats.binom(25, 0.35), trials=25),
-    "12 unequal clusters in 4 arms": cluster_trial,
+    "Gamma, 5 arms of 3": lambda: arms("gamma", [3] * 5, 0, {"shape": 2}),
+    "Weibull, 4 arms of 4": lambda: arms("weibull", [4] * 4, 0, {"sigma": 0.7}),
+    "Binomial, 4 arms of 25": lambda: arms("binomial", [1] * 4, special.logit(0.35), trials=25),
+    "Binomial, arms of 14, 18, 22 and 17": lambda: arms("binomial", [1] * 4, -1, (), 0.5, trials=[14, 18, 22, 17]),
+    "Poisson, 3 arms, 6 to 11 events": lambda: arms("poisson", [1] * 3, np.log(6), (), 0.3),
+    "12 unequal clusters in 4 arms, ICC 0.5": lambda: cluster_trial(UNEQUAL, 4, 1),
+    "12 unequal clusters in 4 arms, ICC 0.1": lambda: cluster_trial(UNEQUAL, 4, 1 / 3),
+    "9 unequal clusters in 3 arms, ICC 0.3": lambda: cluster_trial([12, 3, 7, 4, 9, 15, 6, 5, 2], 3, 0.65),
 }
 
 
@@ -88,20 +102,41 @@ def misses(draw, rng):
     return law.cdf(np.nextafter(lower, -np.inf)), law.sf(upper)
 
 
-def covers(draw, rng):
-    """Whether Wald's limits all hold 0, and whether the default's do."""
-    fit = draw(rng)
-    wald = fit.pairwise("arm", method="wald").table
-    likeliest = " - ".join(f"`C(arm)[T.{arm}]`" for arm in wald["pvalue"].idxmin().split(" - ") if arm != "0")
-    # Each of these limits is at 98.5% or more, so the rest of the work is spared if the likeliest miss is far off.
-    is_safe = fit.infer(likeliest).test(0).pvalue > 0.03
-    return wald["pvalue"].min() > 0.05, is_safe or all(0 in row.limits for row in fit.pairwise("arm").rows.values())
+def score(fitted, interest, truth, method):
+    """At the truth. Where r is under 1.9 no pair can miss, and r stands in for the default's dearer score."""
+    point = Point(Profile(fitted, interest), truth.repeat(len(fitted)))
+    values = scored(point, [method_named("profile" if method == "auto" else method)])[0].values
+    if method == "auto" and (rows := np.flatnonzero(~(np.abs(values) < 1.9))).size:
+        point = Point(Profile(fitted.take(rows), interest), truth.repeat(len(rows)))
+        values[rows] = scored(point, [method_named(method)])[0].values
+    return values
+
+
+def covers(plan, replicates, seed):
+    """How often Wald's limits all hold their true values, and how often the default's do."""
+    plan = plan._pilot
+    interests = contrasts(plan.estimate, plan.design, "arm", None, None)[0]
+    samples, held = Samples.of(plan.model, interests[0], plan.estimate.best.theta[0], replicates, seed, exact=False), []
+    for first in range(0, replicates, samples.block):
+        fitted = samples.point(range(first, min(first + samples.block, replicates))).profile.estimate
+        for method in "wald", "auto":
+            scores = np.abs([score(fitted, each, each.position(samples.theta[None]), method) for each in interests])
+            for row, pvalue in enumerate(2 * special.ndtr(-np.fmax.reduce(scores))):
+                # The adjustment is a factor from 1 to the number of pairs, so it seldom needs to be worked out.
+                if 0.05 / len(interests) < pvalue < 0.05:
+                    one = fitted.take(np.array([row]))
+                    pvalue = largest_of([Subject(one, each) for each in interests], method).adjusted(pvalue)
+                else:
+                    pvalue = float(pvalue >= 0.05)
+                held.append((method == "auto", pvalue > 0.05))
+    is_default, held = np.transpose(held)
+    return held[~is_default].mean(), held[is_default].mean()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="run only the designs whose names hold one of these")
-    parser.add_argument("--replicates", type=int, default=400, help="for prediction; comparisons get five times more")
+    parser.add_argument("--replicates", type=int, default=400, help="for prediction; comparisons get 20 times more")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
 
@@ -115,10 +150,9 @@ def main() -> None:
         cells = [f"{mean:.1f} ({error:.1f})" for mean, error in zip(tails.mean(0), stats.sem(tails))]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
     print("\n| Design | Wald | Default |\n|---|---|---|")
-    for name, draw in chosen(PAIRS):
-        rng = np.random.default_rng(options.seed)
-        held = np.array([covers(draw, rng) for _ in range(5 * options.replicates)])
-        rates = [f"{100 * rate:.1f}" for rate in held.mean(0)]
+    for name, plan in chosen(PAIRS):
+        with np.errstate(all="ignore"):
+            rates = [f"{100 * rate:.1f}" for rate in covers(plan(), 20 * options.replicates, options.seed)]
         print(f"| {name} | {' | '.join(rates)} |", flush=True)
 
 

@@ -174,3 +174,17 @@ def test_a_comparison_that_needs_an_empty_cell_is_refused():
         fit.infer(rs.difference("arm", "P", "A"))
     assert len(fit.pairwise("arm", at={"sex": "F"}).table) == 3
     assert fit.infer(rs.difference("arm", "B", "A")).standard_error > 0
+
+
+def test_pairs_of_small_binomial_arms_hold_together_at_their_level():
+    def size(trials):
+        differ = np.zeros((trials + 1, trials + 1), bool)
+        for low, high in zip(*np.triu_indices(trials + 1, 3)):
+            if low + high <= trials:
+                fit = rs.fit("y ~ arm", {"arm": list("abc"), "y": [low, high, (low + high) // 2]}, "binomial", trials=trials)
+                differ[low, high] = differ[trials - high, trials - low] = fit.pairwise("arm").rows["b - a"].pvalue < 0.05
+        outcomes = np.indices([trials + 1] * 3)
+        return stats.binom.pmf(outcomes, trials, 0.4).prod(0)[differ[outcomes.min(0), outcomes.max(0)]].sum()
+
+    # Any one size is moved up or down by where the level falls between two counts.
+    assert np.mean([size(trials) for trials in (9, 10, 11, 12)]) == approx(0.05, abs=0.007)

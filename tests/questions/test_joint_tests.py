@@ -215,3 +215,14 @@ def test_many_small_strata_are_conditioned_on():
     fixed, given = rs.fit("case ~ g + C(set)", data, "binomial"), rs.fit("case ~ g", data, "binomial", strata="set")
     assert fixed.test("g").pvalue == approx(given.test("g").pvalue, rel=1e-4)
     assert fixed.test("g").size("auto", 400).table["size"].iloc[0] == approx(0.05, abs=0.03)
+
+
+def test_a_variance_of_zero_in_a_lognormal_fit_is_near_to_its_analysis_of_variance():
+    rng, cluster = np.random.default_rng(3), np.arange(36) // 3
+    noise = rng.normal(size=(12, 3))
+    y = (noise - 0.7 * noise.mean(1, keepdims=True)).ravel() + np.tile([0, 0.5, 1], 12)
+    data = {"t": np.exp(y), "y": y, "cluster": cluster, "arm": list("abc") * 12}
+    fit = rs.fit("t ~ arm + (1 | cluster)", data, "lognormal")
+    result = fit.test("arm")
+    assert (fit.params["sd_cluster"], result.method) == (0, "scheffe")
+    assert result.pvalue == approx(rs.fit("y ~ arm", data).test("arm").pvalue, rel=0.2)

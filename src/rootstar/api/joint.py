@@ -16,6 +16,7 @@ from rootstar.formula.design import Design
 from rootstar.interest.joint import Hypothesis
 from rootstar.methods import joint
 from rootstar.methods.joint_fits import JointFits, alternative, is_beside_strata
+from rootstar.methods.joint_limits import residual_df
 from rootstar.methods.joint_simulation import no_interest
 from rootstar.methods.subject import Subject, method_named
 from rootstar.model.base import sampling_of
@@ -30,10 +31,11 @@ if TYPE_CHECKING:
 
     from rootstar.study.power import Power
 
-_NAMES = {Reason.RSTAR: "skovgaard"}
+_NAMES = {Reason.RSTAR: "skovgaard", Reason.EDGE: "scheffe"}
 _NOTES = {
     Reason.CALIBRATED: "The statistic is referred to its own distribution, simulated where the hypothesis holds.",
     Reason.RSTAR: "The likelihood ratio is adjusted for a small sample, to Skovgaard's w**.",
+    Reason.EDGE: "A variance is 0 in one of the fits. The p-value is Scheffe's, from the most significant contrast.",
 }
 _UNADJUSTED = "The likelihood ratio has no adjustment here, and could not be simulated. In a small sample p is too low."
 
@@ -148,7 +150,7 @@ def test(fitted: Estimate, hypothesis: Hypothesis, method: str) -> JointTest:
     with quietly():
         within = alternative(fitted, hypothesis)
         is_exact = method in ("auto", "calibrated") and hypothesis.joint.is_flat
-        df = joint.residual_df(within.model, hypothesis.equations(within.best.theta)[1]) if is_exact else None
+        df = residual_df(within.model, hypothesis.equations(within.best.theta)[1]) if is_exact else None
         if count == 1 and df is None:
             interest = hypothesis.joint.interests[0]
             one = Subject(within, interest).test(interest.value_at(hypothesis.positions[0]), method, _side(hypothesis))
@@ -228,5 +230,5 @@ def rejections(
             truths = [Truth(theta, 0.0, stated) for theta, stated in stated_thetas(fitted, at)]
         procedures = {name: Procedure(functools.partial(_scores, hypothesis, name), name) for name in names}
         study = Audit(model, anchor, procedures, level, "lower", count, seed_from(rng), True).run(truths, executor)
-    renamed = {Reason.RSTAR.method: _NAMES[Reason.RSTAR]} if hypothesis.df > 1 else {}
+    renamed = {reason.method: name for reason, name in _NAMES.items()} if hypothesis.df > 1 else {}
     return Power.of(study, "size" if is_size else "power", hypothesis.name, False, renamed)

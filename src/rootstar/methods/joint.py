@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,11 +10,14 @@ import numpy as np
 
 from rootstar.curve.covariance import wald_covariance
 from rootstar.curve.reason import Reason, Scores
-from rootstar.errors import check_choice
+from rootstar.errors import RootstarError, check_choice
+from rootstar.interest.base import Interest, Linear
+from rootstar.interest.scale import Scale
 from rootstar.methods.joint_fits import JointFits
+from rootstar.methods.joint_limits import residual_df, shared_df
 from rootstar.methods.joint_simulation import LEAST_IN_TAIL, Statistic, simulated_pvalue
-from rootstar.model.base import Model, is_full_exponential, sampling_of, tangent_of
-from rootstar.model.parameters import Role
+from rootstar.methods.subject import Subject
+from rootstar.model.base import is_full_exponential, sampling_of, tangent_of
 from rootstar.numerics import Array, special
 from rootstar.numerics.linalg import positive_inverse, times
 from rootstar.optimum.estimate import estimate
@@ -34,7 +38,7 @@ class JointScores(NamedTuple):
     statistics: Array
     scores: Array
     reasons: Array
-    """Reason.RSTAR stands for w**."""
+    """Reason.RSTAR stands for w**, and Reason.EDGE for Scheffe's F."""
 
     @staticmethod
     def chi_square(statistics: Array, df: int, reason: Reason) -> JointScores:
@@ -89,6 +93,8 @@ def auto(fits: JointFits) -> JointScores:
     if model.sampling is None:
         return result
     count = int(round(np.clip(1 / (_EVALUATIONS * model.numerics.cost + 1e-9), _FEWEST, _MOST), -3))
+    if model.random_effects is not None and (model.exact is None or model.exact.normal_mean is None):
+        _along_departure(fits, result)
     _simulate(fits, result, result.reasons == int(Reason.PROFILE), _w, count, _LARGE)
     if not model.is_discrete and model.bounds is None:
         # w* and w** agree to the order of the expansion, so the gap between them measures its error. The remedy keeps
@@ -110,15 +116,6 @@ METHODS: dict[str, JointMethod] = {
 def joint_method(name: str) -> JointMethod:
     check_choice("method for a joint test:", name, METHODS)
     return METHODS[name]
-
-
-def residual_df(model: Model, gradients: Array) -> int | None:
-    """In the normal linear model, if these gradients (..., p) are those of coefficients alone."""
-    if model.exact is None or model.exact.residual_df is None:
-        return None
-    parameters = model.parameters
-    scales = parameters.basis[[parameters.names.index(name) for name in parameters.with_role(Role.SCALE)]]
-    return None if (gradients @ scales.T).any() else model.exact.residual_df
 
 
 def _exact(fits: JointFits) -> JointScores | None:
@@ -153,6 +150,26 @@ def _adjusted(fits: JointFits) -> tuple[JointScores, Array]:
         if (wider := part.model.extended) is not None:
             put(JointFits.of(estimate(wider, part.estimate.best.theta), fits.hypothesis), rows)
     return result, other
+
+
+def _along_departure(fits: JointFits, result: JointScores) -> None:
+    """With a variance on its bound, where each fit is an integral and simulation would take minutes.
+
+    One combination of the constraints has the same constrained fit as all of them. The default tests that one, and
+    Scheffe's argument turns its t into F, as it does exactly in the linear model.
+    """
+    hypothesis, constrained, count = fits.hypothesis, fits.constrained, fits.hypothesis.df
+    is_open = (result.reasons == int(Reason.PROFILE)) & ~fits.estimate.is_infinite & (fits.w > _NEGLIGIBLE_W)
+    for row in np.flatnonzero(is_open & hypothesis.joint.is_flat & (not hypothesis.is_on_boundary))[:, None]:
+        fitted, way = fits.estimate.take(row), (constrained.multipliers[row, None] @ constrained.gradients[row])[0]
+        way /= np.linalg.norm(way)
+        plane = Linear(way[0], -float(way[0] @ constrained.theta[row[0]]))
+        subject = Subject(fitted, Interest(hypothesis.name, Scale(), plane))
+        with contextlib.suppress(RootstarError):
+            tail, df = special.ndtr(-np.abs(subject.scores(np.zeros(1)))), shared_df([subject], fitted, way, "auto")
+            pvalue = special.fdtrc(count, df, special.stdtrit(df, np.maximum(tail, 1e-300)) ** 2 / count)
+            if np.isfinite(pvalue).all():
+                result.plain.put(row, -special.ndtri(pvalue), Reason.EDGE)
 
 
 def _w(fits: JointFits) -> Array:

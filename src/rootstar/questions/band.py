@@ -7,7 +7,7 @@ import numpy as np
 from rootstar.formula.design import Design
 from rootstar.interest.build import build_interest
 from rootstar.interest.shape import peel
-from rootstar.methods.joint import residual_df
+from rootstar.methods.joint_limits import residual_df
 from rootstar.methods.subject import Subject
 from rootstar.numerics import Array, special
 from rootstar.numerics.expression import Node
