@@ -181,8 +181,12 @@ def test_pairs_of_small_binomial_arms_hold_together_at_their_level():
         differ = np.zeros((trials + 1, trials + 1), bool)
         for low, high in zip(*np.triu_indices(trials + 1, 3)):
             if low + high <= trials:
-                fit = rs.fit("y ~ arm", {"arm": list("abc"), "y": [low, high, (low + high) // 2]}, "binomial", trials=trials)
-                differ[low, high] = differ[trials - high, trials - low] = fit.pairwise("arm").rows["b - a"].pvalue < 0.05
+                fit = rs.fit(
+                    "y ~ arm", {"arm": list("abc"), "y": [low, high, (low + high) // 2]}, "binomial", trials=trials
+                )
+                differ[low, high] = differ[trials - high, trials - low] = (
+                    fit.pairwise("arm").rows["b - a"].pvalue < 0.05
+                )
         outcomes = np.indices([trials + 1] * 3)
         return stats.binom.pmf(outcomes, trials, 0.4).prod(0)[differ[outcomes.min(0), outcomes.max(0)]].sum()
 
