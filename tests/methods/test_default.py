@@ -100,3 +100,12 @@ def test_the_manual_names_every_method_that_the_default_reports():
 
     table = (Path(__file__).parents[2] / "docs/methods.md").read_text().split("## What the default does")[1]
     assert set(re.findall(r"`([a-z_]+)`", table.split("\n## ")[0])) == set(_SOURCES)
+
+
+def test_a_start_on_the_edge_does_not_make_a_slope_look_like_a_table():
+    x = [0.71, 1.09, 2.5, 1.96, 0.74, 1.58, 1.7, 0.9, 2.34, 0.78, 1.48, 1.79, 1.58, 1.97, 2.34, 2.89, 1.21, 2.12, 2.24]
+    dead = [2, 2, 5, 6, 2, 5, 6, 2, 6, 2, 4, 6, 4, 5, 6, 5, 3, 7, 6, 2, 2, 7, 2, 3]
+    data = {"x": [*x, 1.23, 0.5, 2.93, 1.25, 1.28], "dead": dead}
+    risk = rs.fit("dead ~ x", data, "binomial", trials=8, link="log").infer(rs.mean_at({"x": 1.0}))
+    assert risk.interval().method == "rstar"
+    assert list(risk.interval()) == pytest.approx(list(risk.interval(method="profile")), abs=0.002)

@@ -120,7 +120,9 @@ def _saturated(profile: Profile, counts: Counts) -> tuple[Array, Array, Array, C
     points = start + np.outer([1, 2], nudge)
     values, gradients = counts.natural(points)
     gradients = np.broadcast_to(gradients, (*values.shape, size))
-    kinds, codes = _kinds(values[0] + gradients[0] @ (nudge * 1e3))
+    # Rows are told apart on a scale on which one at the edge of its range, which is huge, cannot swamp the others.
+    lengths = np.linalg.norm(gradients[0], axis=1) + 1e-300
+    kinds, codes = _kinds(np.arcsinh(values[0]) + gradients[0] @ _generic(size) / lengths)
     if kinds != size or not np.isfinite(values).all():
         return None
     firsts = np.unique(codes, return_index=True)[1]
