@@ -1,4 +1,4 @@
-"""Small designs with known truths, for measuring how often each method's limits miss."""
+"""Small designs drawn at random, with known truths. Nobody chooses them, so no rule can have been fitted to them."""
 
 from typing import NamedTuple
 
@@ -6,87 +6,82 @@ import numpy as np
 
 import rootstar as rs
 
+# Each family's further parameter, with the range from which its logarithm is drawn evenly.
+FURTHER = {
+    "gamma": ("shape", 0.7, 10),
+    "inverse_gaussian": ("shape", 3, 30),
+    "beta": ("precision", 4, 50),
+    "negative_binomial": ("alpha", 0.1, 1),
+    "beta_binomial": ("precision", 3, 20),
+    **dict.fromkeys(("normal", "student_t", "logistic_errors", "gumbel"), ("sigma", 0.3, 2)),
+    **dict.fromkeys(("weibull", "lognormal", "loglogistic"), ("sigma", 0.4, 1.2)),
+}
+KINDS = {
+    "Continuous regressions": ("normal", "gamma", "inverse_gaussian", "beta", "student_t", "logistic_errors", "gumbel"),
+    "Censored lifetimes": ("weibull", "lognormal", "loglogistic", "exponential"),
+    "Binomial and Poisson": ("binomial", "binomial", "poisson"),
+    "Overdispersed counts": ("negative_binomial", "beta_binomial"),
+    "Clusters, studies and series": ("normal",),
+    "Clustered counts": ("binomial", "poisson"),
+}
+
 
 class Design(NamedTuple):
+    kind: str
     label: str
-    family: str
-    formula: str
-    rows: int
-    at: dict
-    interest: object
-    options: dict = {}  # noqa: RUF012
-
-    def plan(self):
-        rng, index = np.random.default_rng(1), np.arange(self.rows)
-        data = {"x": np.linspace(-1, 1, self.rows), "g": index % 2, "dose": 2.0 ** (index % 5), "batch": index // 4}
-        data |= {name: rng.standard_normal(self.rows) for name in ("u", "v", "w")}
-        data["variance"] = np.geomspace(0.05, 0.4, self.rows)
-        return rs.plan(self.formula, data, self.family, at=self.at, **self.options).infer(self.interest)
+    inference: object
 
 
-LINE = {"Intercept": 0.0, "x": 1.0}
-WIDE = {**LINE, "u": 0.5, "v": -0.3, "w": 0.0}
-MANY, SIGMA = "~ x + u + v + w", {"sigma": 1.0}
-ONE = {"Intercept": 0.0, **SIGMA}
-BATCHES = "~ x + (1 | batch)"
-DECAY = {"a": 5.0, "b": 0.2, "sigma": 0.3}
+def design(seed):
+    rng = np.random.default_rng([seed, 13])
+    kind = list(KINDS)[seed % len(KINDS)]
+    family, is_grouped = str(rng.choice(KINDS[kind])), kind.startswith("Cluster")
 
-CONTINUOUS = [
-    Design("slope", "normal", MANY, 10, WIDE | SIGMA, "x"),
-    Design("sigma", "normal", MANY, 10, WIDE | SIGMA, "sigma"),
-    Design("95% quantile", "normal", "~ 1", 6, ONE, rs.quantile_at(0.95)),
-    Design("mean over sigma", "normal", "~ 1", 8, ONE | {"Intercept": 1.0}, "Intercept / sigma"),
-    Design("ratio of coefficients", "normal", "~ x", 8, {"Intercept": 1.0, "x": 3.0, **SIGMA}, "-Intercept / x"),
-    Design("decay rate", "normal", "~ a * exp(-b * dose)", 10, DECAY, "b"),
-    Design("sigma of a decay curve", "normal", "~ a * exp(-b * dose)", 10, DECAY, "sigma"),
-    Design("shape", "gamma", "~ 1", 5, {"Intercept": 0.0, "shape": 2.0}, "shape"),
-    Design("slope", "gamma", "~ x", 10, LINE | {"shape": 2.0}, "x"),
-    Design("shape, five coefficients", "gamma", MANY, 15, WIDE | {"shape": 3.0}, "shape"),
-    Design("mean", "inverse_gaussian", "~ 1", 10, {"Intercept": 0.0, "shape": 4.0}, rs.mean_at({})),
-    Design("slope", "beta", "~ x", 10, LINE | {"precision": 15.0}, "x"),
-    Design("precision", "beta", "~ x", 10, LINE | {"precision": 15.0}, "precision"),
-    Design("slope, 4 df", "student_t", "~ x", 12, LINE | SIGMA, "x", {"df": 4}),
-    Design("location", "cauchy", "~ 1", 10, ONE, "Intercept"),
-    Design("sigma", "logistic_errors", "~ x + u", 10, LINE | SIGMA | {"u": 0.5}, "sigma"),
-    Design("100-year level", "gumbel", "~ 1", 8, ONE, rs.quantile_at(0.99)),
-    Design("slope", "huber", "~ x", 12, LINE | SIGMA, "x"),
-    Design("20-year level", "gev", "~ 1", 40, ONE | {"xi": 0.1}, rs.quantile_at(0.95)),
-    Design("rate", "exponential", "~ 1", 3, {"Intercept": 0.0}, "exp(-Intercept)"),
-    Design("B10", "weibull", "~ 1", 5, ONE, rs.quantile_at(0.1)),
-    Design("B10, 4 failures", "weibull", "~ 1", 20, ONE, rs.quantile_at(0.1), {"stop_failures": 4}),
-    Design("mean", "lognormal", "~ 1", 8, ONE, rs.mean_at({})),
-    Design("survival", "loglogistic", "~ x", 12, LINE | SIGMA, rs.survival_at(2, {"x": 0.5})),
-    Design("batch SD", "normal", BATCHES, 24, LINE | SIGMA | {"sd_batch": 1.0}, "sd_batch"),
-    Design("mean of batches", "normal", "~ 1 + (1 | batch)", 24, ONE | {"sd_batch": 1.0}, "Intercept"),
-    Design(
-        "meta-analysis mean", "normal", "~ 1", 8, {"Intercept": 0.0, "tau": 0.6}, "Intercept", {"variances": "variance"}
-    ),
-    Design("meta-analysis tau", "normal", "~ 1", 8, {"Intercept": 0.0, "tau": 0.6}, "tau", {"variances": "variance"}),
-    Design("AR(1) rho", "normal", "~ 1", 25, ONE | {"rho": 0.4}, "rho", {"correlation": "ar1"}),
-]
-DOSES = {"Intercept": -2.0, "log(dose)": 1.5}
-STRATA = {"Intercept": -0.5, "g": 1.0, **{f"C(batch)[T.{level}]": 0.3 * (level % 3 - 1) for level in range(1, 10)}}
-DISCRETE = [
-    Design("slope", "binomial", "~ x", 15, LINE | {"x": 1.5}, "x"),
-    Design("slope, five coefficients", "binomial", MANY, 30, WIDE, "x"),
-    Design("slope, often separated", "binomial", "~ x", 15, LINE | {"x": 5.0}, "x"),
-    Design("probability", "binomial", MANY, 40, WIDE, rs.mean_at({"x": 1, "u": 1, "v": 0, "w": 0})),
-    Design(
-        "LD50, 6 animals a dose", "binomial", "~ log(dose)", 5, DOSES, rs.effective_dose(0.5, "dose"), {"trials": 6}
-    ),
-    Design(
-        "LD90, 6 animals a dose", "binomial", "~ log(dose)", 5, DOSES, rs.effective_dose(0.9, "dose"), {"trials": 6}
-    ),
-    Design("probit slope", "binomial", "~ x + u", 20, LINE | {"u": 0.5}, "x", {"link": "probit"}),
-    Design("probit, often separated", "binomial", "~ x + u", 15, LINE | {"x": 2.5, "u": 0.5}, "x", {"link": "probit"}),
-    Design("cloglog slope", "binomial", "~ x + u", 20, LINE | {"u": 0.5}, "x", {"link": "cloglog"}),
-    Design("log link slope", "binomial", "~ x", 30, {"Intercept": -1.0, "x": 0.6}, "x", {"link": "log"}),
-    Design("odds ratio, 10 strata", "binomial", "~ C(batch) + g", 40, STRATA, "g", {"trials": 2}),
-    Design("slope", "poisson", "~ x + u", 10, LINE | {"u": 0.3}, "x"),
-    Design("rare events", "poisson", "~ x + g", 12, LINE | {"Intercept": -0.5, "g": -0.7}, "g"),
-    Design("slope", "negative_binomial", "~ x", 15, LINE | {"Intercept": 2.0, "alpha": 0.4}, "x"),
-    Design("alpha", "negative_binomial", "~ x", 15, LINE | {"Intercept": 2.0, "alpha": 0.4}, "alpha"),
-    Design("slope, litters of 10", "beta_binomial", "~ x", 15, LINE | {"precision": 5.0}, "x", {"trials": 10}),
-    Design("batch SD", "binomial", BATCHES, 32, LINE | {"sd_batch": 1.0}, "sd_batch", {"trials": 3}),
-    Design("intercept", "poisson", BATCHES, 24, LINE | {"Intercept": 1.0, "sd_batch": 0.6}, "Intercept"),
-]
+    def between(low, high):
+        return float(f"{np.exp(rng.uniform(np.log(low), np.log(high))):.2g}")
+
+    rows = int(between(6, 25) if kind.startswith("Continuous") else between(15, 50))
+    names = [f"x{index}" for index in range(rng.integers(1, 3 if is_grouped else 2 + rows // 6))]
+    data = {name: rng.standard_normal(rows) for name in names}
+    if rng.random() < 0.5:
+        data["x0"] = 1.0 * (np.arange(rows) < rows * rng.uniform(0.3, 0.5))
+    at = {"Intercept": rng.uniform(0, 1.5 if "binomial" not in family else 1), **{n: rng.normal(0, 0.5) for n in names}}
+    formula, options, detail = "~ " + " + ".join(names), {}, ""
+    interests = {"slope": "x0", "the slope": "x0", "a mean": rs.mean_at(dict.fromkeys(names, 1.0))}
+    if family in FURTHER:
+        name, *span = FURTHER[family]
+        at[name], interests[name] = between(*span), name
+    if family == "binomial":
+        options = {"trials": int(rng.choice([1, 2, 5])), "link": str(rng.choice(["logit", "logit", "probit"]))}
+        detail = f" ({options['link']}, of {options['trials']})"
+    elif family == "beta_binomial":
+        options = {"trials": 10}
+    elif family == "student_t":
+        options = {"df": 4}
+    if kind == "Censored lifetimes":
+        is_timed = rng.random() < 0.5
+        stop = {"stop_time": np.exp(at["Intercept"])} if is_timed else {"stop_failures": rows // 2}
+        options, detail = stop, " (timed)" if is_timed else f" ({rows // 2} failures)"
+        interests["a mean"] = None
+        interests["B10"] = rs.quantile_at(0.1, dict.fromkeys(names, 1.0))
+    if is_grouped:
+        structure = rng.choice(["clusters", "clusters", "studies", "series"]) if family == "normal" else "clusters"
+        interests = {"slope": "x0", "intercept": "Intercept"}
+        if structure == "clusters":
+            count = int(rng.integers(5, 9))
+            data["g"] = np.sort(np.r_[np.arange(2 * count) % count, rng.integers(0, count, rows)][:rows])
+            formula, at["sd_g"], interests["SD"] = (
+                f"{formula} + (1 | g)",
+                between(0.3, 1.5) * at.get("sigma", 1),
+                "sd_g",
+            )
+            detail += f" in {count} clusters"
+        elif structure == "studies":
+            rows //= 3
+            data = {name: column[::3][:rows] for name, column in data.items()} | {"v": np.exp(rng.normal(-2, 1, rows))}
+            options, at["tau"], interests["tau"], detail = {"variances": "v"}, at.pop("sigma") / 2, "tau", " studies"
+        else:
+            options, at["rho"], interests["rho"], detail = {"correlation": "ar1"}, rng.uniform(0, 0.8), "rho", " AR(1)"
+    asked = str(rng.choice([name for name, interest in interests.items() if interest is not None]))
+    label = f"{family}{detail}, {rows} rows, {len(names) + 1} coefficients: {asked.removeprefix('the ')}"
+    return Design(kind, label, rs.plan(formula, data, family, at=at, **options).infer(interests[asked]))
