@@ -21,7 +21,7 @@ from rootstar.results.fit_plots import MOST_MEANS, plot_fit
 if TYPE_CHECKING:
     from rootstar.api.fit import Fit
 
-_NODES = 7
+_LARGE = 10_000
 
 
 def picture(fit: Fit, x: str | None, level: float, method: str, labels: Any, ax: Any) -> tuple[Any, str]:
@@ -32,7 +32,7 @@ def picture(fit: Fit, x: str | None, level: float, method: str, labels: Any, ax:
     with quietly():
         shown = (layout := Layout.of(fit.estimate, design)).observations.shown()
 
-    methods = [method]
+    methods, is_large = [method], fit.nobs > _LARGE and design is not None and design.mean is None
 
     def limits(new: Design, of: Feature) -> Array:
         """Where the default has no limit in some row, the plot would be lost, so it takes the likelihood ratio's."""
@@ -53,11 +53,14 @@ def picture(fit: Fit, x: str | None, level: float, method: str, labels: Any, ax:
         if is_new:
             return predict(fit.estimate, new, None, "prediction", level).values
         of = Feature("mean", {}) if quantile is None else Feature("quantile", {}, quantile)
-        if not design.random or fit.estimate.is_infinite[0] or new.nobs <= MOST_MEANS:
+        if not (design.random or is_large) or fit.estimate.is_infinite[0] or new.nobs <= MOST_MEANS:
             return limits(new, of)
-        # Each limit of a mixed model is slow. Along a curve they are a slowly changing multiple of Wald's.
+        # Each limit of a mixed or large model is slow. Along a curve they are a slowly changing multiple of Wald's.
         table = predict(fit.estimate, new, None, "confidence", level, "wald", of).values
-        nodes, reach = np.linspace(0, new.nobs - 1, _NODES).round().astype(int), table[:, 1:] - table[:, :1]
+        nodes, reach = (
+            np.linspace(0, new.nobs - 1, 3 if is_large else 7).round().astype(int),
+            table[:, 1:] - table[:, :1],
+        )
         ratios = np.nan_to_num((limits(new.take(nodes), of)[:, 1:] - table[nodes, :1]) / reach[nodes], nan=1.0)
         table[:, 1:] = table[:, :1] + reach * np.transpose([np.interp(range(new.nobs), nodes, x) for x in ratios.T])
         return table

@@ -122,7 +122,7 @@ class Binomial(_Counts):
         return rng.binomial(trials.astype(int), probability, shape).astype(float), trials
 
     def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
-        inside = special.betaincc(np.floor(y) + 1, trials - np.floor(y), self._probability([location]))
+        inside = 1 - special.betainc(np.floor(y) + 1, trials - np.floor(y), self._probability([location]))
         return np.where(y < 0, 0, np.where(y < trials, inside, 1))
 
     def tails(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:

@@ -144,7 +144,9 @@ class NegativeBinomial(Overdispersed):
     def cdf(self, y: Array, location: Array, parameters: Sequence[Array], trials: Array) -> Array:
         alpha = np.maximum(parameters[0], _TRACE)
         excess = alpha * np.exp(self.link.log_mean(location)[0])
-        return np.where(y < 0, 0, special.betaincc(np.floor(np.minimum(y, 1e18)) + 1, 1 / alpha, excess / (1 + excess)))
+        return np.where(
+            y < 0, 0, 1 - special.betainc(np.floor(np.minimum(y, 1e18)) + 1, 1 / alpha, excess / (1 + excess))
+        )
 
     def rough_location(self, response: Response) -> Array:
         return self.link(response[0] + 0.3 + 0.1 * np.minimum(response[0].mean(1, keepdims=True), 4))
