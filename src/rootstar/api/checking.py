@@ -10,18 +10,19 @@ from rootstar.checks.pvalues import outcomes, usual_replicates
 from rootstar.checks.statistics import checks_for
 from rootstar.errors import InputError, NotAvailableError
 from rootstar.numerics import quietly
-from rootstar.results.checks import Checks
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from rootstar.api.fit import Fit
+    from rootstar.results.checks import Checks
 
 _FEWEST = 20
 
 
 def check(fit: Fit, replicates: int | None, rng: Any) -> Checks:
     from rootstar.api.auditing import replicate_count, seed_from
+    from rootstar.results.checks import Checks
 
     layout, seed = Layout.of(fit.estimate, fit.design), seed_from(rng)
     count = usual_replicates(layout.observations) if replicates is None else replicate_count(replicates)

@@ -35,6 +35,10 @@ class Layout:
         """Each row's position in the user's data, from 0."""
         return np.arange(len(self.observations.counts)) if self.design is None else self.design.rows
 
+    @property
+    def is_clustered(self) -> bool:
+        return bool(self.design and self.design.random)
+
     @functools.cached_property
     def information(self) -> Array:
         return np.broadcast_to(self.observations.predictor.information, self.observations.counts.shape)

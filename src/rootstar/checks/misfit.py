@@ -34,7 +34,7 @@ def _outcome(layout: Layout, check: Check, seed: Callable[[], int]) -> Outcome |
     if not (squares > _MATTERS * check.df and rough_tail(squares, check.df) < _SUSPECT):
         return None
     replicates = usual_replicates(observations)
-    if check.variances is None or (replicates >= RANKING and replicates * observations.cost < _MOST_SECONDS):
+    if check.exact or (replicates >= RANKING and replicates * observations.cost < _MOST_SECONDS):
         return outcomes(layout, [check], replicates, seed())[0][0]
     rare, added = rare_events(check, value - check.df)
     return outcome(layout, check, value, rough_tail(value, check.df, added) + rare, "chi-square")

@@ -23,6 +23,8 @@ _MOST, _FEWEST = 1_999, 30
 _LARGE = 2_000
 # Seconds: what a small sample's simulation aims at, and the most that it may take.
 _USUAL, _LONGEST = 0.5, 20.0
+# Two moments say little of a tail beyond this.
+_LEAST = 1e-6
 _CELLS = 2**16
 
 
@@ -34,7 +36,7 @@ class Outcome(NamedTuple):
     detail: str
     remedy: str
     is_bound: bool = False
-    """Whether no replicate went as far."""
+    """Whether the p-value is only known to be no larger."""
 
     @property
     def fails(self) -> bool:
@@ -103,7 +105,7 @@ def _direct(layout: Layout, check: Check, value: float, is_ranked: bool) -> tupl
         return None
     if check.shape is Shape.EXTREME:
         return -np.expm1(layout.observations.counts.sum() * np.log1p(-min(2 * special.ndtr(-value), 1))), "Sidak"
-    if check.df and not check.variances:
+    if check.df and not (check.variances or layout.is_clustered):
         return special.chdtrc(check.df, value), "chi-square"
     return None
 
@@ -117,18 +119,19 @@ def _ranked(layout: Layout, check: Check, value: float, draws: Array) -> tuple[f
     return sides * (beyond + 1) / (len(draws) + 1), "simulated", not beyond
 
 
-def _smoothed(layout: Layout, check: Check, value: float, draws: Array) -> tuple[float, str]:
+def _smoothed(layout: Layout, check: Check, value: float, draws: Array) -> tuple[float, str, bool]:
     """One more draw from a normal law has Student's law about the others. A cube root makes a sum of squares normal."""
     rare = rare_events(check, value - draws.mean())[0]
     if check.shape is Shape.EXCESS:
         seen, expected = (part[0] @ layout.observations.counts for part in layout.observations.fitted.zeros)
         if expected < 10:
-            return special.pdtrc(seen - 1, expected), "Poisson"
+            return special.pdtrc(seen - 1, expected), "Poisson", False
     if check.shape is Shape.SQUARES:
         value, draws = np.cbrt(value), np.cbrt(draws)
     score = (value - draws.mean()) / (draws.std(ddof=1) * np.sqrt(1 + 1 / len(draws)) + 1e-6)
     tail = special.stdtr(len(draws) - 1, -abs(score) if check.shape is Shape.SIGNED else -score)
-    return tail * (1 + (check.shape is Shape.SIGNED)) + rare, "simulated moments"
+    pvalue = tail * (1 + (check.shape is Shape.SIGNED)) + rare
+    return max(pvalue, _LEAST), "simulated moments", pvalue < _LEAST
 
 
 def rare_events(check: Check, excess: float) -> tuple[float, float]:

@@ -63,13 +63,16 @@ def _overdispersion(layout: Layout) -> Check | None:
     observations, df = layout.observations, layout.residual_df
     if df < 1:
         return None
-    return Check(
-        "dispersion",
+    check = functools.partial(Check, "dispersion", shape=Shape.SQUARES, df=df)
+    fault = "the counts vary more than the model allows"
+    if layout.is_clustered:
+        # Random effects skew a count's law, and a few rows would then decide Pearson's statistic.
+        detail = _on("the residuals' sum of squares", df)
+        return check(lambda placed, units: (1 + placed.moments[1]) @ units.counts, fault=fault, detail=detail)
+    return check(
         lambda placed, units: placed.residuals**2 @ units.counts,
-        Shape.SQUARES,
-        "the counts vary more than the model allows",
-        _on("Pearson's statistic", df),
-        df,
+        fault=fault,
+        detail=_on("Pearson's statistic", df),
         variances=lambda: (observations.fitted.variances[0], observations.counts),
     )
 
@@ -118,8 +121,7 @@ def _lack_of_fit(layout: Layout) -> Check | None:
             detail=lambda value: f"F is {digits(value)} on {df:,} and {within:,} degrees of freedom",
             exact=("F", lambda value: special.fdtrc(df, within, value)),
         )
-    is_pearson = observations.has_fixed_variance and not (layout.design and layout.design.random)
-    if is_pearson:
+    if observations.has_fixed_variance and not layout.is_clustered:
         return check(between, fault=fault, detail=_on("their Pearson's statistic", df), variances=variances)
     return check(between, fault=fault, detail=lambda _: f"there are {len(sizes):,} groups", df=None)
 

@@ -260,6 +260,10 @@ class Family(ABC):
     def probability(self, response: Response, predictors: Predictors) -> Array:
         return np.exp(next(self.terms(response, predictors)) + self.constant(response))
 
+    def residual_information(self, response: Response, predictors: Predictors) -> Array:
+        """What a row's residual says about its location."""
+        return self.expected(response, predictors)[0][0]
+
     def count_moments(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
         """For counts, the mean and the variance."""
         raise NotImplementedError

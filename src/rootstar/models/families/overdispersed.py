@@ -49,6 +49,10 @@ class Overdispersed(Family):
         mean, _, scale = self.moments(response, predictors)
         return mean, mean * scale
 
+    def residual_information(self, response: Response, predictors: Predictors) -> Array:
+        mean, slope, scale = self.moments(response, predictors)
+        return slope**2 / (mean * scale)
+
     def _rule(self, response: Response, predictors: Predictors) -> tuple[Array, Array]:
         return count_rule(*self.likely_range(response, predictors))
 

@@ -11,9 +11,6 @@ from rootstar.formula.design import Design
 from rootstar.model.base import Model
 from rootstar.model.observations import Observations, Placement, Predictor, Scored, Shown
 from rootstar.models.families.base import Family, Predictors, Response
-from rootstar.models.families.censored import Censored
-from rootstar.models.families.location_scale import LocationScale
-from rootstar.models.families.overdispersed import Overdispersed
 from rootstar.models.families.placement import InFamily, is_count, remedies, wider_family
 from rootstar.models.regression.counted import observed_in
 from rootstar.models.regression.model import Regression
@@ -84,16 +81,14 @@ class FamilyObservations(Observations):
 
     def predictor_with(self, gradient: Array) -> Predictor:
         gradient = gradient.reshape(gradient.shape[-2:])
-        if isinstance(self.family, Overdispersed):
-            # It is that of the count's own deviation, which needs no sum over the outcomes.
-            mean, slope, scale = self.family.moments(self.response, self.predictors)
-            information = slope**2 / (mean * scale)
-        else:
-            information = self.family.expected(self.response, self.predictors)[0][0]
+        information = self.family.residual_information(self.response, self.predictors)
         information = np.broadcast_to(information, (1, len(gradient)))
         return Predictor(self.predictors[0][0], gradient[:, gradient.any(0)], np.fmax(information[0], 0))
 
     def shown(self) -> Shown:
+        from rootstar.models.families.censored import Censored
+        from rootstar.models.families.location_scale import LocationScale
+
         family, location = self.family, self.predictors[0][0]
         y, last = (np.broadcast_to(self.response[index][0], len(self.counts)) for index in (0, -1))
         if is_count(family):
