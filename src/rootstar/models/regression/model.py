@@ -245,7 +245,9 @@ class Regression(Model):
         return Inequalities(self._margin, self._with_barrier) if self._has_edges else None
 
     def _margin(self, theta: Array) -> Array:
-        return self._row_margins(theta).min(1)
+        least = self._row_margins(theta).min(1)
+        # The barrier gives way in proportion to the pull on it, and every other row may pull.
+        return np.where(least < 0, least / self.nobs, least)
 
     def _row_margins(self, theta: Array) -> Array:
         margins = self.family.margin(self.response, self.predictors(theta))
