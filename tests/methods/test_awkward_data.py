@@ -231,3 +231,26 @@ def test_nearly_separated_data_mirror_their_limits():
     )
     assert list(plain) == pytest.approx([-negated.upper, -negated.lower], rel=1e-4)
     assert plain.method == "separation"
+
+
+@pytest.mark.parametrize(("family", "link"), [("binomial", "log"), ("binomial", "identity"), ("poisson", "identity")])
+@pytest.mark.parametrize("rows", [300, 3000])
+def test_many_rows_that_press_on_an_edge(family, link, rows):
+    rng = np.random.default_rng(rows)
+    x = rng.uniform(0, 3, rows)
+    y = rng.binomial(1, special.expit(4 - 2.5 * x))
+
+    def highest(slope):
+        """Over the intercepts that keep every mean in its range."""
+        top = {"log": 0, "identity": 1 if family == "binomial" else 9}[link] - (slope * x).max()
+        bottom = top - 3 if link == "log" else -(slope * x).min()
+
+        def minus(intercept):
+            mean = np.exp(intercept + slope * x) if link == "log" else intercept + slope * x
+            return -(stats.bernoulli if family == "binomial" else stats.poisson).logpmf(y, mean).sum()
+
+        return -optimize.minimize_scalar(minus, bounds=(bottom, top), options={"xatol": 1e-12}).fun
+
+    fit = rs.fit("y ~ x", {"x": x, "y": y}, family, link=link)
+    upper = fit.infer("x").interval(method="profile").upper
+    assert 2 * (fit.loglik - highest(upper)) == pytest.approx(3.8415, abs=0.01)

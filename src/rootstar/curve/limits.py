@@ -112,6 +112,8 @@ def confidence_set(profile: Profile, name: str, method: Method, level: float, si
                 + ('Use method="profile".' if name == "auto" else 'Use method="auto", which has a rule for that.')
             ) from None
         _refuse(name, interest, error.position, reasons[error.position][0])
+    if not any(np.isfinite(value) for _, value in reasons.values()):
+        _refuse(name, interest, axis.centre, Reason.NO_CONSTRAINED_FIT)
     if not positions:
         raise NotAvailableError(
             f'The method "{name}" rejects every possible value of {interest.name} at the level {level:g}. '

@@ -98,7 +98,7 @@ class LinearPredictors:
         rough = family.rough_location(response)
         if family.tail_df is not None:
             return self._with_parameters(family, response, resistant_fit(self.design, rough - self.offset))
-        coefficients = self.project(rough)
+        coefficients = self._within_edges(family, response, rough, self.project(rough))
         if not family.parameters:
             return coefficients
         theta = self._with_parameters(family, response, coefficients)
@@ -107,6 +107,17 @@ class LinearPredictors:
             level = self.project(np.broadcast_to(rough.mean(1, keepdims=True), rough.shape))
             theta = np.where(outside, self._with_parameters(family, response, level), theta)
         return theta
+
+    def _within_edges(self, family: Family, response: Response, rough: Array, coefficients: Array) -> Array:
+        """Least squares can take a probability or a rate past its edge. It is then drawn back towards a constant."""
+        if family.margin(response, [rough[:, :1]]) is None:
+            return coefficients
+        level = self.project(np.broadcast_to(rough.mean(1, keepdims=True), rough.shape))
+        own, room = (
+            np.min(family.margin(response, self.at(theta, slice(None)).values), axis=1, keepdims=True)  # type: ignore[arg-type]
+            for theta in (coefficients, level)
+        )
+        return level + np.where((own < room / 10) & (room > 0), 0.9 * room / (room - own), 1) * (coefficients - level)
 
     def restarts(self, family: Family, response: Response, fitted: Array) -> list[Array]:
         size = self.design.shape[1]
