@@ -20,6 +20,7 @@ from rootstar.models.regression.linear import LinearPredictors, linear_predictor
 from rootstar.models.regression.model import Regression
 from rootstar.models.regression.normal_linear import NormalLinear
 from rootstar.models.regression.spread import check_spreads
+from rootstar.models.regression.tall import MANY_ROWS, Tall
 
 _FOR_EVERY_FAMILY = ("offset", "weights", "frequencies", "start", "bounds", "by")
 _LIMITS = ("event", "upper", "detection_limit")
@@ -163,7 +164,9 @@ def _regression(
     family: Family, response: Response, predictors: LinearPredictors, parameters: Parameters, *frequencies: Frequencies
 ) -> Regression:
     is_normal_linear = (family.name, family.link.name) == ("normal", "identity") and predictors.is_linear
-    return (NormalLinear if is_normal_linear else Regression)(family, predictors, response, parameters, *frequencies)
+    is_tall = family.is_canonical and predictors.is_linear and not frequencies and len(predictors.design) >= MANY_ROWS
+    kind = NormalLinear if is_normal_linear else Tall if is_tall else Regression
+    return kind(family, predictors, response, parameters, *frequencies)
 
 
 def counted_model(design: Design, family: Family, response: Response) -> Regression:

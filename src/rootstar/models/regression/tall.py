@@ -1,0 +1,42 @@
+"""A regression with very many rows and one linear predictor, where nearly all the time goes on X'WX."""
+
+import functools
+
+import numpy as np
+
+from rootstar.models.regression.linear import LinearPredictors
+from rootstar.models.regression.model import Regression
+from rootstar.numerics import Array
+
+MANY_ROWS = 20_000
+_BLOCK_ROWS = 8_192
+# Single precision leaves an error of 1e-7 of the largest eigenvalue, so the least must be this share of it.
+_LEAST_EIGENVALUE = 1e-2
+
+
+class Tall(Regression):
+    """The information is summed in single precision within blocks, which halves its cost. The log-likelihood and the
+    score keep every digit, and so the estimates do."""
+
+    predictor: LinearPredictors
+
+    @functools.cached_property
+    def _single(self) -> Array:
+        return self.predictor.design.astype(np.float32)
+
+    def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
+        loglik, score = np.zeros(len(theta)), np.zeros(theta.shape)
+        information, design = np.zeros(theta.shape + theta.shape[1:]), self.predictor.design
+        scaled = np.empty((_BLOCK_ROWS, theta.shape[1]), np.float32, order="F")
+        for first in range(0, self._rows, _BLOCK_ROWS):
+            rows = slice(first, first + _BLOCK_ROWS)
+            own, (slopes,), ((weights,),) = self.family.terms(self.response_in(rows), self.predictor.at(theta, rows).values)
+            loglik += own.sum(1)
+            score += slopes @ design[rows]
+            for total, roots in zip(information, np.sqrt(weights, dtype=np.float32)):
+                part = np.multiply(self._single[rows], roots[:, None], out=scaled[: len(roots)])
+                total += part.T @ part
+        values = np.linalg.eigvalsh(np.nan_to_num(information, posinf=0, neginf=0))
+        if (rows := np.flatnonzero(~(values[:, 0] > _LEAST_EIGENVALUE * values[:, -1]))).size:
+            information[rows] = Regression.derivatives(self.take(rows), theta[rows])[2]
+        return loglik, score, information
