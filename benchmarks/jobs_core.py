@@ -3,8 +3,10 @@
 import importlib.util
 import sys
 import tracemalloc
+from functools import partial
 
 import numpy as np
+import pandas as pd
 from harness import Row, has_r, process_seconds, r_seconds, seconds
 
 import rootstar as rs
@@ -12,6 +14,7 @@ import rootstar as rs
 URINE = "r ~ gravity + ph + osmo + cond + urea + calc"
 URINE_IN_R = f'urine <- read.csv("{rs.datasets.path("urine")}")'
 COND = f"summary(cond(glm({URINE}, binomial, urine), offset = urea))"
+HAS_GLUM = importlib.util.find_spec("glum") is not None
 HAS_STATSMODELS = importlib.util.find_spec("statsmodels") is not None
 
 
@@ -71,6 +74,27 @@ def large_jobs():
     yield Row("Its peak memory, with the data", peak / 1e6, "3 times the design", 3 * X.nbytes / 1e6, 1, "MB")
 
 
+def in_glum(X, y):
+    from glum import GeneralizedLinearRegressor
+
+    model = GeneralizedLinearRegressor(family="binomial", alpha=0, fit_intercept=False).fit(X, y)
+    return model.std_errors(X, y, robust=False)
+
+
+def glum_jobs():
+    for rows, columns in (100_000, 50), (1_000_000, 10):
+        X, y = logistic_data(rows, columns)
+        frame = pd.DataFrame(X[:, 1:], columns=[f"x{index}" for index in range(1, columns)]).assign(y=y)
+        name, theirs = (
+            f"Logistic, n = {rows:,}, p = {columns}",
+            seconds(partial(in_glum, X, y), 2) if HAS_GLUM else None,
+        )
+        yield Row(f"{name}, from arrays", seconds(partial(interval, X, y), 2), "glum, Wald", theirs, 2)
+        ours = seconds(lambda frame=frame: rs.fit("y ~ .", frame, "binomial").infer("x5").interval(), 2)
+        yield Row("The same from a formula", ours, "glum from arrays, Wald", theirs)
+
+
 def jobs():
     yield from urine_jobs()
     yield from large_jobs()
+    yield from glum_jobs()

@@ -200,6 +200,10 @@ def test_a_written_distribution_predicts_as_the_built_in_family_does():
     for of in None, rs.quantile_at(0.1), rs.survival_at(3):
         assert own.predict(new, of=of).to_numpy() == approx(built_in.predict(new, of=of).to_numpy(), rel=1e-3)
     assert own.predict(new, "prediction").to_numpy() == approx(built_in.predict(new, "prediction").to_numpy(), rel=0.05)
+    for target in rs.quantile_at(0.5, {"x": 3}), rs.ratio("x", 5, 2), rs.difference("x", 5, 2, of=rs.survival_at(3)):
+        assert [*own.infer(target).interval()] == approx([*built_in.infer(target).interval()], rel=1e-3)
+    with pytest.raises(rs.InputError, match="does not depend on 'g'"):
+        own.infer(rs.difference("g", "a", "b"))
     with pytest.raises(rs.InputError, match="asked for 'x'"):
         own.predict({"z": 1})
 

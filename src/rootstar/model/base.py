@@ -220,6 +220,8 @@ class Prediction:
     """The factor of the design, if the likelihood is given the total of each of its levels."""
     distribution: Callable[[Any], Callable[[dict[str, Any]], Any]] | None = None
     """For a model with no design: from new rows, or None for its own, to their distribution as a function of p."""
+    columns: Mapping[str, Array] = field(default_factory=dict)
+    """The covariates that `distribution` takes, in the model's own rows."""
     baseline: Baseline | None = None
 
 

@@ -30,7 +30,8 @@ _OTHER_NAMES = {"absolute": "abs", "ndtr": "normal_cdf", "ndtri": "normal_quanti
 class Setting(NamedTuple):
     """What a target meets."""
 
-    design: Design
+    design: Design | None
+    """None for a user's distribution that was given its covariates."""
     fitted: Estimate
     averages: Averages
     fixed: Mapping[str, Any] | None = None
@@ -56,9 +57,10 @@ class Target(ABC):
         return None
 
     def interest(self, design: Design | None, fitted: Estimate) -> Interest:
-        if design is None:
+        if design is None and not (fitted.model.prediction and fitted.model.prediction.columns):
             raise NotAvailableError(
-                f"The {self.name} needs a model with columns. Write the interest as an expression or a function of p."
+                f"The {self.name} needs a model with columns. Write the interest as an expression or a function of p, "
+                "or give fit_distribution its covariates as data=."
             )
         averages, ((theta,), (covariance,)) = Averages(fitted.model.parameters), fitted.finite_start
         node = self.expression(Setting(design, fitted, averages))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -65,7 +66,7 @@ class Averages:
     """Those that one interest has asked for so far."""
 
     parameters: Parameters
-    _asked: dict[str, tuple[Node, Design, Array]] = field(default_factory=dict)
+    _asked: dict[str, tuple[Callable[[Parameters], Smooth], bool]] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self._asked)
@@ -80,7 +81,11 @@ class Averages:
             return at_row(node, design, self.parameters, 0)
         if Derivatives(node, sorted(node.names - set(self.parameters.names))).is_linear:
             return at_row(node, design, self.parameters, shares)
-        self._asked[name := f"`average {len(self._asked)}`"] = node, design, shares
+        return self.named(lambda own: functools.partial(OverRows(node, design, own).average, shares), is_positive(node))
+
+    def named(self, average: Callable[[Parameters], Smooth], is_positive: bool) -> Node:
+        """What stands for an average that is given as a function of theta, for any such coordinates."""
+        self._asked[name := f"`average {len(self._asked)}`"] = average, is_positive
         return symbol(name)
 
     def interest(self, name: str, node: Node, theta: Array) -> Interest:
@@ -100,13 +105,10 @@ class Averages:
         return self._built(name, node, parameters, theta)
 
     def _built(self, name: str, node: Node, parameters: Parameters, theta: Array) -> Interest:
-        inners: list[Smooth] = []
-        for each, design, shares in self._asked.values():
-            average = functools.partial(OverRows(each, design, parameters).average, shares)
-            inners.append(_Logarithm(average) if is_positive(each) else average)
+        inners = [_Logarithm(each(parameters)) if logged else each(parameters) for each, logged in self._asked.values()]
         values, gradients, _ = zip(*(inner(theta[None], 1) for inner in inners))
         units = np.linalg.norm(np.concatenate(gradients), axis=1) + 1e-100
-        transforms = {key: POSITIVE for key, (each, _, _) in self._asked.items() if is_positive(each)}
+        transforms = {key: POSITIVE for key, (_, logged) in self._asked.items() if logged}
         extended = parameters.joined(Parameters(tuple(self._asked), np.diag(units), np.zeros(len(units)), transforms))
         outer = from_expression(name, node, extended, np.concatenate([theta, np.concatenate(values) / units]))
         interest = dataclasses.replace(outer, top=_Composed(outer.top, tuple(inners), units), null=None)

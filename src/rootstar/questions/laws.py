@@ -16,6 +16,7 @@ from rootstar.interest.scale import Scale
 from rootstar.model.base import Prediction
 from rootstar.model.likelihood import Bounds
 from rootstar.numerics import Array, differences, special
+from rootstar.numerics.batching import Portable
 from rootstar.numerics.expression import Node, number, symbol
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.level_set import clipped
@@ -37,7 +38,7 @@ class Numerical:
     @staticmethod
     def interest(name: str, values: Callable[[Array], Array], fitted: Estimate, scale: Scale | None = None) -> Interest:
         errors = np.sqrt(fitted.finite_start[1][0].diagonal())
-        smooth = Numerical(values, 0.01 * np.minimum(errors, 1), fitted.model.bounds)
+        smooth = Numerical(Portable(values), 0.01 * np.minimum(errors, 1), fitted.model.bounds)
         return Interest(name, scale or Scale(), smooth)
 
     def _at(self, points: Array) -> Array:

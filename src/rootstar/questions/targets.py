@@ -62,7 +62,8 @@ class Contrast(Target):
 
     def expression(self, setting: Setting) -> Node:
         def at(value: Any) -> Node:
-            fixed = _merged(setting.fixed or {}, by_column(setting.design, {**self.values, self.column: value}))
+            own = {**self.values, self.column: value}
+            fixed = _merged(setting.fixed or {}, own if setting.design is None else by_column(setting.design, own))
             return (self.of or mean_at()).expression(setting._replace(fixed=fixed))
 
         return at(self.first) / at(self.second) if self.kind == "ratio" else at(self.first) - at(self.second)
@@ -126,6 +127,10 @@ class Feature(Target):
 
     def expression(self, setting: Setting) -> Node:
         design, model, values = setting.design, setting.fitted.model, _merged(setting.fixed or {}, self.values)
+        if design is None:
+            from rootstar.questions.written import written_feature
+
+            return written_feature(setting, self.kind, self.number, values)
         if setting.fixed is not None and self.kind != "dose":
             rows = design.at(design.data | by_column(design, values))
             shares = row_weights(design, model.is_discrete)
@@ -142,7 +147,7 @@ class Feature(Target):
         feature = self._feature(row, setting.fitted)
         if self.kind in ("mean", "dose"):
             _check_exists(self._feature(_at_ordinary_mean(row), setting.fitted), setting.fitted)
-        return self._dose(feature, setting) if self.kind == "dose" else feature
+        return self._dose(feature, design, setting.fitted) if self.kind == "dose" else feature
 
     def in_any_row(self, design: Design, fitted: Estimate) -> Node:
         """With names standing for what differs between the rows of this design."""
@@ -156,6 +161,11 @@ class Feature(Target):
         prediction = fitted.model.prediction or Prediction(lambda row: None)
         if self.kind == "probability":
             return _probability(prediction, row, self.category, fitted.is_infinite[0])
+        if prediction.within is not None:
+            raise NotAvailableError(
+                f"{prediction.within}= leaves the level of each stratum unknown, so there is no {self.name}. Use "
+                "pairwise for odds or rate ratios, or write the strata as a factor or a random term."
+            )
         has_number = self.kind in ("quantile", "survival")
         feature = getattr(prediction, self.kind)(row, self.number) if has_number else prediction.mean(row)
         if feature is None:
@@ -165,9 +175,9 @@ class Feature(Target):
             )
         return feature
 
-    def _dose(self, mean: Node, setting: Setting) -> Node:
-        parameters, doses = setting.fitted.model.parameters, setting.design.data[tidy(self.column)]
-        estimates = dict(zip(parameters.names, parameters.natural(setting.fitted.best.theta[0]).tolist()))
+    def _dose(self, mean: Node, design: Design, fitted: Estimate) -> Node:
+        parameters, doses = fitted.model.parameters, design.data[tidy(self.column)]
+        estimates = dict(zip(parameters.names, parameters.natural(fitted.best.theta[0]).tolist()))
         return dose.effective_dose(mean, self.number, self.relative, estimates, doses)
 
 

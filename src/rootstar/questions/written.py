@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError, RootstarError, listed
-from rootstar.interest.base import Interest, Linear
+from rootstar.interest.base import Interest, Linear, Smooth
 from rootstar.interest.build import build_interest
 from rootstar.interest.scale import Scale
 from rootstar.interest.shape import peel
 from rootstar.numerics import Array, special
 from rootstar.numerics.batching import Batched, batch
 from rootstar.numerics.distributions import call, is_discrete, is_distribution, log_odds
-from rootstar.numerics.expression import symbol
+from rootstar.numerics.expression import Node, symbol
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.level_set import clipped
+from rootstar.questions.arithmetic import Setting
 from rootstar.questions.laws import Cdf, Law, Numerical
 
 _LINKS: dict[str, Callable[[Array], Array]] = {"exp": np.log, "expit": special.logit}
+_METHODS = {"mean": "mean", "quantile": "ppf", "survival": "sf"}
 
 
 class Written(Law):
@@ -94,21 +96,36 @@ class Written(Law):
         law = self._function(self._p(self.fitted.best.theta[0]))
         return np.ravel(np.where(np.isfinite(law.mean()), law.mean(), law.median()))
 
-    def interests(self, kind: str, value: float) -> tuple[list[Interest], Array]:
-        """The mean, a quantile or a survival probability in each distinct row, and which of those each row is."""
+    def _feature(self, kind: str, value: float) -> tuple[Callable[..., Any], Batched, Array]:
+        """As a function of p, the same for a batch, and its values at some points (points, rows)."""
         if kind == "quantile" and self.is_discrete:
             raise NotAvailableError("A quantile of counts moves in steps. Ask about rs.survival_at(count) instead.")
-        method, arguments = {"mean": "mean", "quantile": "ppf", "survival": "sf"}[kind], [value] * (kind != "mean")
+        if kind not in _METHODS:
+            raise NotAvailableError(f"For a model of your own, write the {kind} as an expression or a function of p.")
+        arguments = [value] * (kind != "mean")
 
         def feature(p: dict[str, Any]) -> Any:
-            return call(self._function(p), method, *arguments) if self.is_distribution else self._function(p)
+            return call(self._function(p), _METHODS[kind], *arguments) if self.is_distribution else self._function(p)
 
         batched = batch(feature, self._p(self._generic))
         values = batched(self._p(np.vstack([self._generic, self.fitted.finite_start[0]]))).reshape(-1, self.rows)
         if not np.isfinite(values).all():
             raise NotAvailableError(
-                f"The {kind} is not finite at the estimates. If the tail is heavy, ask for of=rs.quantile_at(0.5)."
+                f"The {kind} is not finite at the estimates. If the tail is heavy, ask for rs.quantile_at(0.5)."
             )
+        return feature, batched, values
+
+    def average(self, kind: str, value: float) -> tuple[Smooth, bool]:
+        """Of a feature over the rows, and whether it is sure to be positive."""
+        batched = self._feature(kind, value)[1]
+        mean = Numerical.interest(
+            "", lambda theta: batched(self._p(theta)).reshape(len(theta), -1).mean(1), self.fitted
+        )
+        return mean.top, kind == "survival" or self._link is not None
+
+    def interests(self, kind: str, value: float) -> tuple[list[Interest], Array]:
+        """The mean, a quantile or a survival probability in each distinct row, and which of those each row is."""
+        feature, batched, values = self._feature(kind, value)
         _, firsts, kinds = np.unique(values, axis=1, return_index=True, return_inverse=True)
         link = ("expit" if kind == "survival" else self._link) if self.is_distribution else None
 
@@ -128,3 +145,16 @@ class Written(Law):
             return Numerical.interest(name, core, self.fitted, scale)
 
         return list(map(interest, firsts.tolist())), kinds
+
+
+def written_feature(setting: Setting, kind: str, value: float, values: Mapping[str, Any]) -> Node:
+    """As `Feature.expression`, for a distribution that was given its covariates."""
+    own = setting.fitted.model.prediction
+    assert own is not None
+    assert own.distribution is not None
+    if unused := [name for name in values if name not in own.columns]:
+        raise InputError(f"The model does not depend on {listed(unused)}. It uses {listed(own.columns)}.")
+    size = len(next(iter(own.columns.values())))
+    rows = values if setting.fixed is None else {**own.columns, **{name: [x] * size for name, x in values.items()}}
+    average, is_positive = Written(setting.fitted, own.distribution(rows)).average(kind, value)
+    return setting.averages.named(lambda parameters: average, is_positive)

@@ -54,5 +54,7 @@ class Power(Tabular):
         """The rate against the truth, or for one truth a bar for each method. Returns the matplotlib Axes."""
         study, labels = self.study, (self.subject, f"{self.rate.capitalize()} (%)")
         if study.is_grid:
-            return plot_grid(study.rows, study.varied, study.name, labels, "power", 1 - study.level, ax)
+            ax = plot_grid(study.rows, study.varied, study.name, labels, "power", 1 - study.level, ax)
+            ax.set_ylim(0, 100 if self.rate == "power" else None)
+            return ax
         return plot_rates(study.rows, labels, 1 - study.level, ax)

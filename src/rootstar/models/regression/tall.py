@@ -30,13 +30,15 @@ class Tall(Regression):
         scaled = np.empty((_BLOCK_ROWS, theta.shape[1]), np.float32, order="F")
         for first in range(0, self._rows, _BLOCK_ROWS):
             rows = slice(first, first + _BLOCK_ROWS)
-            own, (slopes,), ((weights,),) = self.family.terms(self.response_in(rows), self.predictor.at(theta, rows).values)
+            own, (slopes,), ((weights,),) = self.family.terms(
+                self.response_in(rows), self.predictor.at(theta, rows).values
+            )
             loglik += own.sum(1)
             score += slopes @ design[rows]
             for total, roots in zip(information, np.sqrt(weights, dtype=np.float32)):
                 part = np.multiply(self._single[rows], roots[:, None], out=scaled[: len(roots)])
                 total += part.T @ part
         values = np.linalg.eigvalsh(np.nan_to_num(information, posinf=0, neginf=0))
-        if (rows := np.flatnonzero(~(values[:, 0] > _LEAST_EIGENVALUE * values[:, -1]))).size:
-            information[rows] = Regression.derivatives(self.take(rows), theta[rows])[2]
+        if (poor := np.flatnonzero(~(values[:, 0] > _LEAST_EIGENVALUE * values[:, -1]))).size:
+            information[poor] = super(Tall, self.take(poor)).derivatives(theta[poor])[2]
         return loglik, score, information

@@ -11,7 +11,7 @@ import numpy as np
 from rootstar.errors import InputError, NotAvailableError, RootstarError
 from rootstar.model.base import Lattice, Prediction, Sampling
 from rootstar.models.user.base import PhiWeights, UserModel, centred, event_steps, expected_information
-from rootstar.models.user.covariates import at_rows
+from rootstar.models.user.covariates import prediction_of
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.models.user.masks import Unmasked, on_unmasked
 from rootstar.numerics import Array
@@ -81,7 +81,7 @@ class _Distribution(UserModel):
 
     @property
     def prediction(self) -> Prediction:
-        return Prediction(lambda row: None, distribution=functools.partial(at_rows, self._build))
+        return prediction_of(self._build)
 
     def observations(self, design: Design | None, theta: Array) -> Observations | None:
         from rootstar.models.user.observations import observations
