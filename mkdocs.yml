@@ -54,7 +54,8 @@ nav:
       - Coverage and power: coverage.md
       - Likelihoods from draws: draws.md
       - Latent variables: latent.md
-      - Command line and report: command-line.md
+      - Checks, plots and the report: checks.md
+      - The command line: command-line.md
       - From R or statsmodels: from-r.md
   - Reference:
       - API: reference.md
