@@ -115,6 +115,12 @@ def test_a_likelihood_that_cannot_be_checked_is_not_said_to_have_been(tmp_path):
     assert not any(words in page.text for words in ("examined", "covered the true"))
 
 
+def test_draws_have_no_report(tmp_path):
+    draws = dict(zip("ab", np.random.default_rng(0).normal(size=(2, 4000))))
+    with pytest.raises(rs.NotAvailableError, match="compare"):
+        rs.from_draws(draws, "a", prior="flat").report(tmp_path / "page.html")
+
+
 def test_the_code_on_the_page_writes_the_same_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(html.unescape(re.search("<pre>(.*)</pre>", page.source, re.DOTALL)[1]), {"rs": rs, "data": ASSAY})

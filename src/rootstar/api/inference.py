@@ -358,7 +358,7 @@ class Inference(Readable):
         """As `Fit.report`, for this one interest."""
         from rootstar.api.report import Request, write_report
 
-        write_report(self.fit, [self], path, Request(priors, level, value, replicates, rng), command)  # type: ignore[arg-type]
+        write_report(self.fit, [self], path, Request(priors, level, value, replicates, rng), command)
 
     def __str__(self) -> str:
         value = "not determined"

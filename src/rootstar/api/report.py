@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rootstar.api import bayesian
 from rootstar.api.auditing import coverage, replicate_count, seed_from
+from rootstar.api.fit import Fit
 from rootstar.api.picture import picture
 from rootstar.api.tables import each_named
 from rootstar.checks.layout import Layout
@@ -24,8 +26,7 @@ from rootstar.results.sensitivity import Sensitivity
 from rootstar.text import call_text
 
 if TYPE_CHECKING:
-    from rootstar.api.fit import Fit
-    from rootstar.api.inference import Inference
+    from rootstar.api.inference import Fitted, Inference
 
 # By the seconds that one evaluation of the model takes.
 _COSTLY = 2e-5
@@ -52,7 +53,7 @@ def asked_of(fit: Fit, interests: Any) -> list[Inference]:
 
 
 def write_report(
-    fit: Fit,
+    fit: Fitted,
     asked: Sequence[Inference],
     path: str | os.PathLike[str],
     request: Request,
@@ -60,13 +61,20 @@ def write_report(
     is_whole: bool = False,
 ) -> None:
     """`is_whole` says that the interests are the default ones."""
+    if not isinstance(fit, Fit):
+        raise NotAvailableError(
+            "A report needs the model and its data, and draws carry neither. Print compare() instead."
+        )
     check_level(request.level)
     seed_from(request.rng)
     if request.replicates is not None:
         replicate_count(request.replicates)
     fit, omissions = fit.source or fit, Omissions()
     attempt, level = omissions.attempt, request.level
-    answers = [_answer(each, request, len(asked) == 1, omissions) for each in asked]
+    answer = functools.partial(_answer, request=request, is_alone=len(asked) == 1, omissions=omissions)
+    # An interest that was not asked for does not stop the page, unless none has an answer.
+    tried = (attempt(each.name, answer, each) for each in asked) if is_whole else ()
+    answers = [each for each in tried if each] or list(map(answer, asked))
     has_terms = fit.design is not None and any(len(term.columns) > 1 for term in fit.design.terms)
     analysis = Analysis(
         formula=fit.design.formula if fit.design else "",

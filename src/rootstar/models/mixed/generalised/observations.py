@@ -14,14 +14,12 @@ from rootstar.models.families.ordinal import Ordinal
 from rootstar.models.families.placement import InFamily
 from rootstar.models.mixed.generalised.joint import LoadedRows
 from rootstar.models.mixed.generalised.layout import Sum
-from rootstar.models.mixed.generalised.model import Generalised
+from rootstar.models.mixed.generalised.model import _HIGHEST_LOG_MEAN, Generalised
 from rootstar.models.ordinal.observations import MOST_SLOPES, assume_proportional_odds, scores_shown
 from rootstar.models.regression.observations import EVALUATIONS, FamilyObservations, by_row, of_sets, refitted
 from rootstar.numerics import Array
 
 _MOST_NODES = 81
-# Random number generators refuse a larger mean.
-_HIGHEST_LOG_MEAN = 30.0
 
 
 def observations(model: Generalised, design: Design | None, theta: Array) -> Observations | None:
