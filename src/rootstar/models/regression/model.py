@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from rootstar.model.observations import Observations
 
 _BLOCK_CELLS = 2**17
+# About how many outcomes of each row an expected likelihood holds.
+_AVERAGED_OUTCOMES = 40
 
 
 class Predictor(Protocol):
@@ -238,7 +240,7 @@ class Regression(Model):
 
     def _drawn_rows(self, theta: Array) -> int:
         tallies = self.frequencies and tallies_of(self.frequencies.source or self, theta)
-        return tallies.size if tallies else self.nobs
+        return (tallies.size if tallies else self.nobs) * (_AVERAGED_OUTCOMES if self.family.is_averaged else 1)
 
     @property
     def inequalities(self) -> Inequalities | None:

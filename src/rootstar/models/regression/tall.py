@@ -1,15 +1,18 @@
 """A regression with very many rows and one linear predictor, where nearly all the time goes on X'WX."""
 
 import functools
+from typing import Self
 
 import numpy as np
 
+from rootstar.models.families.base import Response
 from rootstar.models.regression.linear import LinearPredictors
 from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array
 
 MANY_ROWS = 20_000
 _BLOCK_ROWS = 8_192
+_REMEMBERED_CELLS = 2**18
 # Single precision leaves an error of 1e-7 of the largest eigenvalue, so the least must be this share of it.
 _LEAST_EIGENVALUE = 1e-2
 
@@ -24,7 +27,24 @@ class Tall(Regression):
     def _single(self) -> Array:
         return self.predictor.design.astype(np.float32)
 
+    @functools.cached_property
+    def _known(self) -> dict[bytes, tuple[Array, Array, Array]]:
+        return {}
+
+    def with_response(self, response: Response) -> Self:
+        twin = super().with_response(response)
+        vars(twin).pop("_known", None)
+        return twin
+
     def derivatives(self, theta: Array) -> tuple[Array, Array, Array]:
+        """The methods of one table begin at the same points, so the latest are remembered."""
+        if (sums := self._known.get(key := theta.tobytes())) is None:
+            if len(self._known) * theta.size * theta.shape[1] > _REMEMBERED_CELLS:
+                self._known.clear()
+            self._known[key] = sums = self._sums(theta)
+        return sums[0].copy(), sums[1].copy(), sums[2].copy()
+
+    def _sums(self, theta: Array) -> tuple[Array, Array, Array]:
         loglik, score = np.zeros(len(theta)), np.zeros(theta.shape)
         information, design = np.zeros(theta.shape + theta.shape[1:]), self.predictor.design
         scaled = np.empty((_BLOCK_ROWS, theta.shape[1]), np.float32, order="F")
