@@ -76,3 +76,9 @@ def test_sparse_counts_are_observations(tmp_path):
     for _ in range(30):
         counts = pd.DataFrame(rng.poisson(0.2, (30, 8)), columns=list("abcdefgy")).rename(index="S{}".format)
         assert rows(tmp_path, counts.to_csv(index_label="id")) == 30
+
+
+def test_a_labelled_total_of_a_few_small_numbers_in_a_frame():
+    frame = pd.DataFrame({"arm": [*"abcd", "Gesamt"], "y": [1, 4, 2, 5, 12], "n": [10, 10, 10, 10, 40]})
+    with pytest.raises(InputError, match="row 5"):
+        build_design("y ~ 1", frame)

@@ -28,10 +28,12 @@ def summary_row(columns: Iterable[Column], height: int, is_file: bool) -> int | 
             numbers.append(column)
         if not len(rows):
             return None
-    for row, is_one_kind in zip(rows.tolist(), alike[0] | alike[1]):
+    for row, is_sum, is_one_kind in zip(rows.tolist(), alike[0], alike[0] | alike[1]):
         is_apart = any(codes[row] < 0 or codes[row] not in codes[:row] for codes in labels)
         chance = (height - row) * np.prod([_chance(column, row) for column in numbers])
         is_likely = is_file and (is_apart or (is_one_kind and not labels and (row > 2 or row == height - 1)))
+        # No program gives its last row a label of its own, and then makes two columns add up to it.
+        is_likely |= is_apart and is_sum and len(numbers) > 1 and row > 3
         if chance < (_SUSPECT_IN_FILE if is_likely else _SUSPECT_IN_FRAME):
             return row
     return None
