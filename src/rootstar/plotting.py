@@ -14,10 +14,14 @@ def axes(ax: Any = None, size: tuple[float, float] = (6.4, 4.0)) -> Any:
 
 
 def panels(count: int, size: tuple[float, float] = (8.4, 3.8)) -> list[Any]:
-    """New Axes, side by side."""
+    """The Axes of a new figure."""
     from matplotlib import pyplot
 
-    row = pyplot.subplots(1, count, figsize=size, layout="constrained", squeeze=False)[1][0]
+    return side_by_side(pyplot.figure(figsize=size, layout="constrained"), count)
+
+
+def side_by_side(figure: Any, count: int = 1) -> list[Any]:
+    row = figure.subplots(1, count, squeeze=False)[0]
     for ax in row:
         ax.spines[["top", "right"]].set_visible(False)
     return list(row)

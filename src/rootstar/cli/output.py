@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rootstar.errors import InputError
+from rootstar.plotting import side_by_side
 
 
 def _plain(value: Any) -> Any:
@@ -53,7 +54,7 @@ def save_plot(options: Namespace, first: Callable[..., Any], *beneath: Callable[
 
         figure = Figure(figsize=(8.0, 7.6) if beneath else (6.4, 4.0), layout="constrained")
         rows: Any = figure.subfigures(2, height_ratios=[4, 3]) if beneath else [figure]
-        first(ax=rows[0].subplots())
-        for index, plot in enumerate(beneath, 1):
-            plot(ax=rows[1].add_subplot(1, len(beneath), index))
+        for row, plots in zip(rows, ([first], beneath)):
+            for plot, ax in zip(plots, side_by_side(row, len(plots))):
+                plot(ax=ax)
         figure.savefig(os.path.expanduser(options.plot), dpi=150)

@@ -9,6 +9,7 @@ import numpy as np
 from rootstar.checks.layout import Layout
 from rootstar.errors import FitError, InputError, NotAvailableError, listed
 from rootstar.model.observations import Shown
+from rootstar.plotting import plain
 from rootstar.results.fit_plots import lifetimes, means, studies
 from rootstar.results.fit_plots.scene import MOST_CURVES, Predict, Scene, response_label
 
@@ -34,7 +35,7 @@ def plot_fit(layout: Layout, shown: Shown, predict: Predict | None, level: float
         return _suitable(layout, scene, labels, ax)
     except (FitError, NotAvailableError):
         # The mean has no limits somewhere, and the data can still be shown.
-        ax.clear()
+        ax.set_xscale("linear")
         return means.against_fitted(shown, scene.response, ax)
 
 
@@ -56,22 +57,23 @@ def _against(scene: Scene, x: str, ax: Any) -> str:
     assert groups is not None
     caption = means.curves(scene, x, names, groups, ax) if is_curve else means.group_means(scene, names, groups, ax)
     held = scene.usual(name for name in others if name not in names)
+    if scene.design.offset is not None and not scene.shown.is_rate and scene.design.at(scene.at({})).offset is None:
+        held["offset"] = 0
     setting = ", ".join(
         f"{name} = {value:.4g}" if isinstance(value, float) else f"{name} = {value}" for name, value in held.items()
     )
     if held:
-        ax.set_title(means.plain(f"fit at {setting}"), fontsize="small", color="0.35", wrap=True)
+        ax.set_title(plain(f"fit at {setting}"), fontsize="small", color="0.35", wrap=True)
     return caption + f" The fit is drawn at {setting}, and the data as they are." * bool(held)
 
 
 def _suitable(layout: Layout, scene: Scene, labels: Any, ax: Any) -> str:
-    design, names = scene.design, list(scene.sizes)
+    design, shown, names = scene.design, scene.shown, list(scene.sizes)
     along = [name for name in scene.numbers if scene.sizes[name] > 2 or design.mean]
     if "variances" in design.extras and (len(along) != 1 or labels is not None):
         return studies.forest(scene, labels, ax)
-    if design.offset is not None and not scene.shown.is_rate:
-        return means.against_fitted(scene.shown, scene.response, ax)
-    shown = scene.shown
+    if design.offset is not None and not shown.is_rate:
+        return means.against_fitted(shown, scene.response, ax)
     is_one_sample = not (
         names or design.random or shown.is_series or shown.is_rate or (shown.paper and "weights" in design.extras)
     )
@@ -83,10 +85,10 @@ def _suitable(layout: Layout, scene: Scene, labels: Any, ax: Any) -> str:
             return lifetimes.probability_plot(scene, names, groups, ax)
     if along and scene.groups([name for name in names if name != along[0]], MOST_CURVES):
         return _against(scene, along[0], ax)
-    if not names and (design.random or scene.shown.is_series):
+    if not names and (design.random or shown.is_series):
         return means.sequence(scene, ax)
     if is_one_sample and not (shown.is_share or shown.is_categorical or (shown.lower != shown.upper).any()):
-        return _without_columns(layout, scene.shown, scene.level, ax)
+        return _without_columns(layout, shown, scene.level, ax)
     if not along and (groups := scene.groups(names, MOST_MEANS)):
         return means.group_means(scene, names, groups, ax)
-    return means.against_fitted(scene.shown, scene.response, ax)
+    return means.against_fitted(shown, scene.response, ax)
