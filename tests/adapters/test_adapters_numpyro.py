@@ -234,3 +234,21 @@ def test_linked_kinks_are_sampled_and_nothing_is_extrapolated():
     for request in (lambda: mean.test(30), lambda: mean.likelihood()(30), lambda: fit.test(["mean - 6"])):
         with pytest.raises(rs.NotAvailableError, match="beyond the draws' support"):
             request()
+
+
+def test_over_a_thousand_linked_effects_are_a_band_with_a_border():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=(1001, 1)) + rng.normal(size=(1001, 3)) + [-1, 0, 2]
+
+    def model():
+        rows = sample("rows", dist.Normal(0, sample("sd", dist.HalfNormal(2))).expand([1001, 1]))
+        sample("y", dist.Normal(rows + sample("columns", dist.Normal(0, 2).expand([3])), 1), obs=y)
+
+    fit = rs.from_numpyro(model, latent=["rows", "columns"])
+    variances = 1 + 3 * fit.params["sd"] ** 2, 1 + 1001 * 4
+    squares = 3 * 1001 * y.mean(1).var(), 3 * 1001 * y.mean(0).var()
+    whole = sum(variances) - 1
+    deviance = y.size * (np.log(2 * np.pi) + y.var() + y.mean() ** 2 / whole) + np.log(whole) - sum(squares)
+    deviance += np.log(variances) @ [1000, 2] + np.divide(squares, variances).sum()
+    assert fit.loglik == pytest.approx(-deviance / 2, abs=1e-3)
+    assert variances[0] == pytest.approx(squares[0] / 1000, rel=1e-3)

@@ -1,10 +1,14 @@
 """From a marginal likelihood by Laplace's approximation to a model whose integrals are accurate enough."""
 
+from __future__ import annotations
+
 import dataclasses
+from typing import cast
 
 import numpy as np
 
 from rootstar.errors import FitError, NotAvailableError
+from rootstar.models.latent.curvature import cheapest_curvature
 from rootstar.models.latent.marginal import ByPanels, MarginalFunction
 from rootstar.models.latent.rules import FINEST, MOST_FOR_QUADRATURE
 from rootstar.models.latent.sampled import sampled_model
@@ -16,11 +20,11 @@ from rootstar.models.user.scaling import STEP
 from rootstar.models.user.search import climb, settled
 from rootstar.models.user.space import Space
 from rootstar.numerics import Array
+from rootstar.optimum.solver import maximise
 
 # Errors in the log-likelihood, at about the 95% limits. Sampling gains accuracy slowly, so less is asked of it.
 # An error of e moves a tail area by about the share e of itself.
-_WANTED_OF_QUADRATURE, _WANTED_OF_SAMPLING = 0.003, 0.1
-_MOST_LINKED = 1000
+_WANTED_OF_QUADRATURE, _WANTED_OF_SAMPLING, _MOST_ERROR = 0.003, 0.1, 0.25
 _MOST_CELLS = 2**21
 _PROBES = 8
 # The inner search for a mode, and the outer one for a constrained fit, are good to about this.
@@ -35,7 +39,6 @@ class LatentModel(Empirical):
     def __init__(self, function: MarginalFunction, description: str) -> None:
         super().__init__(function, DataSets(np.zeros((1, 1))))
         self.description = description
-        self.numerics = dataclasses.replace(self.numerics, is_rugged=not function.is_sampled)
 
     def probes(self) -> Array:
         """The natural values of the centre, and of points about two standard errors from it."""
@@ -58,18 +61,25 @@ class LatentModel(Empirical):
             function = function.changed(fineness=function.fineness + 1)
         return self._with(function) if self.function.is_sampled else self
 
-    def _with(self, function: MarginalFunction) -> UserModel:
+    def _with(self, function: MarginalFunction) -> LatentModel:
+        if function.is_sampled:
+            # Laplace's approximation has found the coordinates and the bounds, so only the maximum is left to move.
+            model = self.changed(function=function, notes=(function.note,)).with_numerics(is_rugged=False)
+            top = maximise(model, model.start(), tolerance=0.01)
+            return model.rescaled(self.calculus, top.theta[0] if top.found[0] else self.centre)
         plain = dataclasses.replace(self.calculus.space, contact=np.zeros_like(self.calculus.space.contact))
-        model = settled(LatentModel(function, self.description), plain, self.calculus.natural(self.centre))
-        return model.changed(notes=(function.note,))
+        found = settled(LatentModel(function, self.description), plain, self.calculus.natural(self.centre))
+        return cast(LatentModel, found.changed(notes=(function.note,)))
 
 
 def latent_model(latents: Latents, space: Space, start: Array, trials: Array, description: str) -> UserModel:
     """By a rule if one is accurate and affordable, and otherwise by sampling. Call it under `quietly`."""
     units = Units(latents.joint, trials[0], latents.start)
-    kinds = [MarginalFunction] * (units.widest <= _MOST_LINKED) + [ByPanels] * (units.widest == 1)
-    for kind in kinds:
-        function = kind(latents.joint, units, space.parameters(), trials, latents.start, latents.seed)
+    form = cheapest_curvature(latents.joint, units, trials[0], latents.start)
+    for kind in (MarginalFunction, ByPanels)[: 1 + (units.widest == 1)]:
+        if form is None:
+            break
+        function = kind(latents, units, form, space.parameters(), trials)
         if not np.isfinite(function.totals(start[None])[0]):
             raise FitError(
                 f"The latent variables have no finite density at the start ({space.shown(start)}). "
@@ -90,16 +100,16 @@ class _NoRuleError(Exception):
 
 def _by_rule(function: MarginalFunction, space: Space, start: Array, description: str) -> UserModel:
     function = _smooth_at(function, start)
-    model = climb(LatentModel(function, description), space, start)[0]
-    assert isinstance(model, LatentModel)
+    model = cast(LatentModel, climb(LatentModel(function, description), space, start)[0])
     centre = model.calculus.natural(model.centre)
     function = _smooth_at(function, centre)
     function = function.changed(floors=_floors(function, space, centre))
     # Laplace's approximation may peak where the integrals are easier than at the true estimate, so both are tried.
     finer = _fine_enough(function, model.probes())
+    if function.structure.widest > MOST_FOR_QUADRATURE:
+        model = model._with(function)
     while True:
-        function, model = finer, model._with(finer)
-        assert isinstance(model, LatentModel)
+        function, model = finer, model if finer is model.function else model._with(finer)
         if (finer := _fine_enough(function, model.probes())) is function:
             return model
 
@@ -117,7 +127,7 @@ def _fine_enough(function: MarginalFunction, probes: Array) -> MarginalFunction:
     while not (error := function.errors(probes).max()) <= (wanted if function.fineness else _WANTED_OF_QUADRATURE):
         finer = function.changed(fineness=function.fineness + 1)
         if finer.fineness == FINEST or finer.cells - function.cells > _MOST_CELLS / 2:
-            if error <= _WANTED_OF_SAMPLING:
+            if error <= (_MOST_ERROR if function.structure.widest > 1 else wanted):
                 break
             raise _NoRuleError
         function = finer

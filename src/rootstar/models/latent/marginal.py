@@ -14,9 +14,10 @@ import numpy as np
 
 from rootstar.model.parameters import Parameters
 from rootstar.models.latent import panels
+from rootstar.models.latent.curvature import Banded, Dense
 from rootstar.models.latent.modes import ConditionalModes, conditional_modes
 from rootstar.models.latent.rules import MOST_FOR_QUADRATURE, integration_rule, size_of
-from rootstar.models.latent.units import JointDensity, Units
+from rootstar.models.latent.units import Latents, Units
 from rootstar.models.user.function import DataSets, UnitFunction
 from rootstar.numerics import Array, quietly, special
 from rootstar.numerics.batching import chunks
@@ -33,10 +34,10 @@ class MarginalFunction(UnitFunction):
     fineness = 0
 
     def __init__(
-        self, joint: JointDensity, units: Units, parameters: Parameters, trials: Array, start: Array, seed: int
+        self, latents: Latents, units: Units, form: Dense | Banded, parameters: Parameters, trials: Array
     ) -> None:
-        self.joint, self.parameters, self.trials, self.seed = joint, parameters, trials, (seed, 0)
-        self.structure = units
+        self.joint, start, self.seed = latents.joint, latents.start, (latents.seed, 0)
+        self.structure, self._form, self.parameters, self.trials = units, form, parameters, trials
         self.start, self.spreads = start, np.ones(len(start))
         self.floors = np.zeros(trials.shape[1])
         """A scale s with a floor is taken as hypot(s, floor), because a density with a scale of 0 is undefined."""
@@ -69,7 +70,7 @@ class MarginalFunction(UnitFunction):
     @property
     def cells(self) -> int:
         """Roughly how many numbers are worked out for each value of the parameters."""
-        return (self.structure.terms + len(self.start)) * (self.points + 6 * (self.structure.widest + 1))
+        return (self.structure.terms + len(self.start)) * (self.points + 6 * (int(self._form.colours.max()) + 1))
 
     @property
     def cost(self) -> float:
@@ -84,7 +85,7 @@ class MarginalFunction(UnitFunction):
         spreads = np.broadcast_to(self.spreads if spreads is None else spreads, shape)
         # A quadrature hardly depends on where it is centred.
         tolerance = 1e-7 if self.is_sampled or self.fineness < 2 else 3e-5
-        return conditional_modes(self.joint, self.structure, natural, start, spreads, tolerance)
+        return conditional_modes(self.joint, self.structure, self._form, natural, start, spreads, tolerance)
 
     def __call__(self, natural: Array, data: DataSets | None = None) -> Array:
         offsets, rows, size = natural.shape
@@ -106,19 +107,16 @@ class MarginalFunction(UnitFunction):
         rules = [integration_rule(block.latents.shape[1], self.fineness, self.seed) for block in structure.blocks]
         if self.fineness:
             latents = modes.latents[:, None].repeat(max(len(rule.points) for rule in rules), 1)
-            for block, root, rule in zip(structure.blocks, modes.roots, rules):
-                moves = (root.reshape(-1, root.shape[-1]) @ rule.points.T).reshape(len(natural), -1, len(rule.points))
-                latents[:, : len(rule.points), block.latents.ravel()] += moves.mT
+            self._form.spread(modes.root, [rule.points for rule in rules], latents)
             logs = np.fmax(structure.totals(self.joint(natural, latents)), -np.inf)
-        for (members, _), root, rule in zip(structure.blocks, modes.roots, rules):
+        for (members, _), rule in zip(structure.blocks, rules):
             if self.fineness:
                 weighted = logs[:, : len(rule.points), members] + rule.log_weights[:, None]
                 top = weighted.max(1)
                 values[:, members] = top + np.log(np.exp(weighted - top[:, None]).sum(1))
             else:
                 values[:, members] += rule.log_weights[0]
-            values[:, members] += np.log(root.diagonal(0, 2, 3)).sum(2)
-        return self._evidence(values)
+        return self._evidence(values + structure.sums(np.log(modes.spreads)))
 
     def _evidence(self, values: Array) -> Array:
         """A unit that is free of the parameters is only a constant, and must not count as evidence."""

@@ -184,7 +184,10 @@ class Surface:
         heights = self(natural := self.scores.natural)[:, 0]
         top = np.average(natural, 0, np.exp(heights - heights.max()))
         shares = np.sqrt(2 / np.maximum(self(top[None])[0, 0] - heights, 2))
-        return float(1.96 * np.quantile(self.errors(np.vstack([top, top + shares[:, None] * (natural - top)])), 0.9))
+        probes = np.vstack([top, top + shares[:, None] * (natural - top)])
+        # A straight line leaves a curved ridge.
+        falls = self(probes[:1])[0] - self(probes[1:])[:, 0]
+        return float(1.96 * np.quantile(self.errors(probes)[falls <= max(3, np.median(falls))], 0.9))
 
 
 def best_surface(scores: Scores, limits: Array) -> Surface:

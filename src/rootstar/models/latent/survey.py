@@ -21,7 +21,7 @@ SAMPLED_DEVIANCE = 20
 _MOST_SEARCHES, _ROUNDS, _WARM_UP = 60, 3, 12
 _CANDIDATES = 2**13
 # Errors in the log-likelihood at about the 95% limits.
-_WANTED_ERROR, _MOST_ERROR = 0.05, 0.3
+_WANTED_ERROR, _MOST_ERROR = 0.05, 0.6
 _MOST_CELLS, _MOST_EVALUATIONS = 4e9, 60_000
 # In standard errors: a score is taken as no better than this, even where it does not depend on the latent variables.
 _LEAST_NOISE = 0.003

@@ -1,6 +1,6 @@
 """The joint density of the data and the latent variables, and the independent units that it falls into."""
 
-import functools
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -8,7 +8,6 @@ from scipy.sparse import block_array, coo_array, csr_array, vstack
 from scipy.sparse.csgraph import connected_components
 
 from rootstar.numerics import Array
-from rootstar.numerics.batching import chunks
 
 
 class JointDensity(Protocol):
@@ -39,8 +38,7 @@ class Units:
     """Terms are in one unit if latent variables link them. A variable that no term depends on is left out."""
 
     def __init__(self, joint: JointDensity, natural: Array, start: Array) -> None:
-        here, there = start + np.random.default_rng(0).uniform(-0.1, 0.1, (2, len(start)))
-        links = _links(joint, natural, here, there) + _links(joint, natural, there, here)
+        links = dependence(lambda points: joint(natural[None], points[None])[0], start)
         used = np.flatnonzero(links.sum(1))
         graph = block_array([[None, links[used]], [links[used].T, None]])
         self.count, labels = connected_components(graph, directed=False)
@@ -57,14 +55,6 @@ class Units:
         groups = (np.flatnonzero(sizes == size) for size in np.unique(sizes[sizes > 0]))
         self.blocks = [Block(units, order[firsts[units, None] + np.arange(sizes[units[0]])]) for units in groups]
 
-    @functools.cached_property
-    def colours(self) -> Array:
-        """Row j marks the j-th variable of every unit, counting from 1, since those can be moved together."""
-        colours = np.zeros((self.widest + 1, len(self.of_latent)))
-        for block in self.blocks:
-            colours[1 + np.arange(block.latents.shape[1]), block.latents] = 1
-        return colours
-
     def totals(self, terms: Array) -> Array:
         """The sum for each unit, on the last axis."""
         return (self._sums @ terms.reshape(-1, self.terms).T).T.reshape(*terms.shape[:-1], self.count)
@@ -74,11 +64,16 @@ class Units:
         return (self._owned @ values.T).T
 
 
-def _links(joint: JointDensity, natural: Array, here: Array, there: Array) -> csr_array:
-    """(latent variables, terms): which terms change when each variable alone moves."""
-    before, parts = joint(natural[None], here[None, None])[0], []
-    for run in chunks(len(here), len(here) + before.size):
-        is_moved = np.arange(len(here)) == np.arange(run.start, run.stop)[:, None]
-        after = joint(natural[None], np.where(is_moved, there, here)[None])[0]
-        parts.append(coo_array(after != before, dtype=int))
-    return csr_array(vstack(parts))
+def dependence(function: Callable[[Array], Array], start: Array) -> csr_array:
+    """(latent variables, outputs): which outputs change when each variable alone moves, from either of two points."""
+    ends, found = start + np.random.default_rng(0).uniform(-0.1, 0.1, (2, len(start))), []
+    for here, there in (ends, ends[::-1]):
+        parts, width = [], min(max(2**18 // (len(here) + function(here[None]).size), 8), len(here))
+        for first in range(0, len(here), width):
+            # The first point does not move. All are in one batch of one shape, so they are rounded alike.
+            values = function(
+                np.where(np.eye(width + 1, len(here), first - 1) * np.arange(width + 1)[:, None], there, here)
+            )
+            parts.append(coo_array(values[1:] != values[0], dtype=int))
+        found.append(csr_array(vstack(parts))[: len(here)])
+    return found[0] + found[1]
