@@ -100,3 +100,40 @@ def test_a_narrow_prior_with_one_peak_is_no_mixture():
     assert rs.fit("y ~ 0 + a", {"a": X[:, 0], "y": Y}).infer("a").posterior().cdf(limits) == pytest.approx(
         TAILS, abs=0.001
     )
+
+
+@pytest.mark.parametrize("interest", ["a", "b"])
+@pytest.mark.parametrize("centre", [(0.0, 0.0), (0.45, -0.25)])
+def test_a_function_cannot_hide_a_spike_in_several_parameters(interest, centre):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(25, 3))
+    X[:, 1:] += 0.9 * X[:, :1]
+    y = X @ [0.5, *centre] + rng.normal(size=25)
+    fit = rs.fit_likelihood(
+        lambda p, y: -((y - X @ [p["a"], p["b"], p["c"]]) ** 2) / 2, y, dict.fromkeys("abc", 0.0)
+    ).infer(interest)
+
+    def prior(p):
+        spike = -((p["b"] - centre[0]) ** 2 + (p["c"] - centre[1]) ** 2) / 2e-8 + np.log(1e8 / 20)
+        return np.logaddexp(spike, -(p["b"] ** 2 + p["c"] ** 2) / 2) - p["a"] ** 2 / 2
+
+    limits, index, logs, areas = fit.posterior(prior).ppf([0.025, 0.975]), "abc".index(interest), [], []
+    for weight, mean, variances in ((1 / 20, [0, *centre], [1, 1e-8, 1e-8]), (1, [0, 0, 0], [1, 1, 1])):
+        covariance = np.linalg.inv(X.T @ X + np.diag(1 / np.array(variances)))
+        law = stats.norm((covariance @ (X.T @ y + np.divide(mean, variances)))[index], covariance[index, index] ** 0.5)
+        logs.append(np.log(weight) + stats.multivariate_normal.logpdf(y, X @ mean, np.eye(25) + X * variances @ X.T))
+        areas.append(law.cdf(limits))
+    shares = np.exp(logs - np.logaddexp(*logs))
+    assert 0.1 < shares[0] < 0.9
+    assert shares @ areas == pytest.approx([0.025, 0.975], abs=0.0015)
+
+
+def test_the_matching_prior_is_refused_beside_a_rate_of_zero():
+    def loglik(p, y):
+        return stats.poisson.logpmf(y, p["r"])
+
+    simulate = lambda p, rng: rng.poisson(p["r"])  # noqa: E731
+    fit = rs.fit_likelihood(loglik, np.array([0, 4]), {"r": np.ones(2)}, {"r": (0, None)}, simulate=simulate)
+    assert fit.infer("r[0]").posterior().cdf(-np.log(0.025)) == pytest.approx(0.975, abs=0.0015)
+    with pytest.raises(rs.NotAvailableError, match="infinite information"):
+        fit.infer("r[1]").posterior("matching")

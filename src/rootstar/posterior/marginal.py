@@ -9,8 +9,9 @@ import numpy as np
 
 from rootstar.errors import NotAvailableError
 from rootstar.numerics import Array
+from rootstar.posterior.modes import Mode
 from rootstar.posterior.piecewise import Interpolant, PiecewiseDensity, tabulate
-from rootstar.posterior.planes import SinhGrid
+from rootstar.posterior.planes import Planes, SinhGrid
 from rootstar.posterior.proposal import BLOCKS
 from rootstar.posterior.propriety import ImproperError
 from rootstar.posterior.sampling import relative_errors
@@ -25,6 +26,7 @@ _STEP = 0.2
 _FINE = np.arange(32) / 32
 _BEYOND = np.geomspace(0.005, 16, 24)
 _AROUND = np.concatenate([-np.geomspace(1e-9, 0.03, 14), np.geomspace(1e-9, 0.03, 14)])
+_ACROSS_MODE = np.array([-9, -6, -4.5, -3, -2, -1, 0, 1, 2, 3, 4.5, 6, 9])
 _MOST_ROUNDS = 60
 _MOST_NODES = 400
 _MOST_POINTS = 2**17
@@ -120,15 +122,21 @@ class Interpolated:
         return float(errors.max() / np.clip(3 * efficiency - 0.3, 1, 1.8)), efficiency
 
 
-def first_nodes(grid: SinhGrid, modes: Array, is_cheap: bool) -> Array:
-    """`modes` holds the u of each mode."""
+def first_nodes(planes: Planes, found: list[Mode], is_cheap: bool) -> Array:
+    grid, modes = planes.grid, planes.index(np.array([mode.x for mode in found]))
     low, high = grid.ends
     first = _STEP * np.arange(-7, 8) if is_cheap else 1.3 * _STEP * np.arange(-5, 6)
     nodes = [first, *(mode + _STEP / np.cosh(mode) * np.arange(-2, 3) for mode in modes[1:])]
     if grid.is_closed:
         nodes.append(grid.index(np.linspace(grid.low, grid.high, 9)))
     spaced = np.unique(np.clip(np.concatenate(nodes), low, high))
-    return spaced[(np.diff(spaced, append=np.inf) * np.cosh(spaced) > _STEP / 5) | (spaced == low)]
+    spaced = spaced[(np.diff(spaced, append=np.inf) * np.cosh(spaced) > _STEP / 5) | (spaced == low)]
+    # A mode that is much narrower than the grid would fall between those.
+    for mode, u in zip(found, modes) if len(found) > 1 else ():
+        width = np.linalg.norm(planes.index(mode.x + 1e-3 * mode.root.T) - u) / 1e-3
+        if width * np.cosh(u) < _STEP / 3:
+            spaced = np.union1d(spaced[np.abs(spaced - u) > 10 * width], (u + width * _ACROSS_MODE).clip(low, high))
+    return spaced
 
 
 def _check_ends(table: PiecewiseDensity, grid: SinhGrid, sums: Sums) -> None:

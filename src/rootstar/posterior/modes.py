@@ -114,6 +114,25 @@ def _scattered_starts(joint: JointPosterior, mode: Mode) -> list[Array]:
     return [x[top] for top in set(best) if logs[top] > -1e300]
 
 
+def _spike_start(joint: JointPosterior, mode: Mode, spike: Array) -> list[Mode]:
+    """On the spike, and as narrow as it is."""
+    own = np.flatnonzero(np.isfinite(spike))
+    if (
+        len(spike) > joint.size
+        or not np.isfinite(x := joint.with_natural(mode.x, dict(zip(own.tolist(), spike[own])))).all()
+    ):
+        return []
+    pulls, steps = joint.gauges[own] @ mode.root, np.geomspace(1e-9, 1, 60)
+    lengths = np.linalg.norm(pulls, axis=1, keepdims=True)
+    moves = steps[:, None, None] * lengths * np.linalg.inv(joint.gauges).T[own]
+    has_fallen = (
+        joint.log_prior((x + moves).reshape(-1, joint.size)).reshape(len(steps), -1) < joint.log_prior(x[None]) - 0.5
+    )
+    widths = steps[np.where(has_fallen.any(0), has_fallen.argmax(0), -1), None] * lengths
+    precision = np.linalg.qr(np.vstack([pulls / widths, np.eye(joint.size)]), "r")
+    return [Mode(x, mode.root @ np.linalg.inv(precision))]
+
+
 def _climbed(joint: JointPosterior, starts: list[Mode], guide: JointPosterior | None) -> list[tuple[float, Mode]]:
     """The distinct modes above these starts, or near where the prior suggests, each with its log mass."""
     first = feasible(joint, starts[0])
@@ -146,7 +165,8 @@ def posterior_modes(joint: JointPosterior, starts: list[Mode], peaks: Peaks) -> 
     guides = [JointPosterior(joint.model, prior) for prior in peaks.priors(joint.prior)] if peaks.bumps else []
     found = [pair for guide in guides for pair in _climbed(guide, starts, guide)]
     if not (guides and peaks.are_independent()):
-        found = _climbed(joint, starts + [mode for _, mode in found], None)
+        spikes = [start for spike in joint.prior.spikes for start in _spike_start(joint, starts[0], spike)]
+        found = _climbed(joint, starts + spikes + [mode for _, mode in found], None)
     found.sort(key=lambda pair: -pair[0])
     shares = np.exp(np.nan_to_num([mass - found[0][0] for mass, _ in found]))
     left = shares[::-1].cumsum()[::-1] / shares.sum()

@@ -74,6 +74,7 @@ class Peaks:
         if not (scanned := [traits for traits in scanned if not traits.is_normal]):
             return
         self._trials = parameters.natural(trials)
+        self._trials = np.vstack([self._trials, *(np.where(np.isnan(at), self._trials[0], at) for at in prior.spikes)])
         self._base = self._trials[np.isfinite(self._logs(self._trials)).argmax()]
         known = {k: traits.peaks for traits in scanned for k in indices_of(parameters, traits.names).tolist()}
         errors = np.sqrt(np.vecdot(parameters.basis @ covariance, parameters.basis))

@@ -156,7 +156,7 @@ class _Walk:
         logs = self._joint(guesses.reshape(-1, guesses.shape[-1])).reshape(len(rows), 2)
         x, peak = guesses[np.arange(len(rows)), logs.argmax(1)], logs.max(1)
         if self._joint.size > 1:
-            maxima = climb(self._joint, x, self._frames[rows], iterations=60)
+            maxima = climb(self._joint, x, self._frames[rows], iterations=20 if self._joint.is_costly else 60)
             x, peak = maxima.x, np.where(maxima.is_sound | np.isinf(maxima.peak), maxima.peak, np.nan)
             self._check_runaway(x[peak > self._logs[0, 0]])
             self._frames[rows] = self._frames[rows] @ maxima.root
@@ -187,7 +187,7 @@ class _Walk:
             slope = (logs[:, step] - logs[:, step - 1]) / (self._scales[rows, step] - self._scales[rows, step - 1])
             known = ~np.isnan(slope)
             verdicts[rows[known]] = ((slope > _LEVEL) & (slopes[rows] > 5 * _LEVEL) & (step > 3))[known]
-            is_steady = (slope < -0.5) & (np.abs(slope / slopes[rows] - 1) < 0.03)
+            is_steady = (slope < -0.5) & (np.abs(slope / slopes[rows] - 1) < (0.1 if is_tame else 0.03))
             # Two equal slopes may only straddle an inflection, so it takes three.
             is_settled, was_steady[rows] = is_steady & was_steady[rows], is_steady
             is_deep = logs[:, 0] - logs[:, step] > np.where(self._is_log[rows], 3000, 20)

@@ -83,9 +83,13 @@ class PosteriorSolver:
             modes = starts[:1]
         else:
             modes = posterior_modes(joint, starts, Peaks(prior, self.bind.trials, theta[0], covariance[0]))
-        slices = Slices(joint, Planes(joint, moved.interest, modes[0]), modes)
-        at_modes = slices.planes.index(np.array([mode.x for mode in modes]))
-        slices.add(first_nodes(slices.planes.grid, at_modes, joint.is_cheap))
+        families = [Planes(joint, moved.interest, mode) for mode in modes]
+        # The grid of a spike would be too fine to reach the rest.
+        widest = max(families, key=lambda planes: planes.grid.width)
+        slices = Slices(
+            joint, widest if widest.is_exact and widest.grid.width > 3 * families[0].grid.width else families[0], modes
+        )
+        slices.add(first_nodes(slices.planes, modes, joint.is_cheap))
         return slices
 
     def has_several_modes(self, prior: BoundPrior) -> bool:

@@ -23,8 +23,9 @@ from rootstar.numerics.linalg import log_det
 from rootstar.optimum.profile import Profile
 from rootstar.priors.factors import OnInterest
 from rootstar.priors.matching import LogVariances, MatchingPath
-from rootstar.priors.named import Factor, Prior, Rule, Values, indices_of
+from rootstar.priors.named import Factor, Prior, Rule, Values, Written, indices_of
 from rootstar.priors.parts import InPlaceOf, OfValue, SingleParameter, single_parameter, split
+from rootstar.priors.spikes import joint_spikes, numbers_in
 from rootstar.priors.traits import Traits
 from rootstar.theory.orthogonal import is_canonical_component
 from rootstar.theory.roots import log_nuisance_information
@@ -47,6 +48,8 @@ class BoundPrior:
     """Functions of theta that the search for a mode leaves out, because they have poles that hold no mass."""
     factors: tuple[Factor, ...] = ()
     """Every factor that is a function of the named values, whole, wherever it is kept."""
+    spikes: tuple[Array, ...] = ()
+    """Natural values at which a factor peaks narrowly in several parameters, with NaN for the others."""
     rule: str | None = None
     """Jeffreys' and the matching prior are densities in theta. The others need the Jacobian of the named values."""
 
@@ -195,17 +198,34 @@ class Binder:
     def _add_named(self, factor: Factor, parts: dict[str, list[Any]]) -> None:
         self._check_aliases(factor)
         parts["factors"].append(factor)
-        single, traits = self.single, factor.traits
+        single, traits, trials = self.single, factor.traits, self._natural
+        if isinstance(factor, Written) and len(spikes := self._spikes(factor)):
+            parts["spikes"] += list(spikes)
+            trials = np.vstack([trials, np.where(np.isnan(spikes), trials[0], spikes)])
         if single and traits.names == (single.name,) and traits.is_separable:
             parts["on_interest"].append(functools.partial(single.under, factor))
             if not traits.is_normal:
                 parts["landmarks"] += single.position(_landmarks(traits)).tolist()
-        elif single and traits.is_opaque and not traits.poles and (halves := split(factor, single, self._natural)):
+        elif single and traits.is_opaque and not traits.poles and (halves := split(factor, single, trials)):
             parts["on_interest"].append(halves[0])
             parts["on_values"] += halves[1]
             parts["landmarks"] += single.position(np.zeros(1)).tolist()
         else:
             parts["on_values"].append(factor)
+
+    def _spikes(self, factor: Written) -> Array:
+        parameters, ((centre,), (covariance,)) = self.parameters, self.profile.estimate.finite_start
+        working, steps = parameters.working(centre), np.sqrt(np.vecdot(parameters.basis @ covariance, parameters.basis))
+        errors = np.array(
+            [
+                np.ptp(SingleParameter(parameters, k).natural(at + np.array([0, step])))
+                for k, (at, step) in enumerate(zip(working, steps))
+            ]
+        )
+        numbers = numbers_in(getattr(factor.function, "function", factor.function), len(errors))
+        return joint_spikes(
+            lambda points: factor.log_density(parameters.grouped(points)), numbers, self._natural[0], errors
+        )
 
     def _check_aliases(self, factor: Factor) -> None:
         if (aliases := self.parameters.aliases) is None:

@@ -85,10 +85,25 @@ class MatchingPath:
             logs -= rises[own] * np.log2(np.fmax(1 - np.abs(offsets - within) / gaps[own], 1e-15))
         return np.where(profile.estimate.is_infinite[rows, None], np.nan, logs)
 
+    @functools.cached_property
+    def _is_singular(self) -> bool:
+        profile, (theta,), (covariance,) = self._profile, *self._profile.estimate.finite_start
+        is_held = profile.estimate.at_bound[0] & (np.abs(profile.gradient[0]) < 1e-6 * np.abs(profile.gradient).max())
+        if profile.model.bounds is None or not is_held.any():
+            return False
+        inward = np.where(theta <= profile.model.bounds[0], 1, -1) * is_held * np.sqrt(covariance.diagonal())
+        near, far = sampling_of(profile.model).expected_information(theta + np.outer([1e-3, 0.1], inward))
+        return not (np.abs(np.log10(near.diagonal() / far.diagonal())) < 1).all()
+
     def __call__(self, positions: Array) -> Array:
         if self._profile.estimate.is_infinite[0]:
             raise NotAvailableError(
                 "The matching prior is built outwards from the estimate, which is infinite here. "
                 'Use "jeffreys", or interval() for limits with the right coverage.'
+            )
+        if self._is_singular:
+            raise NotAvailableError(
+                "The matching prior is built outwards from the estimate, where another parameter is on a bound and has "
+                'infinite information, as a rate of 0 has. Use "jeffreys".'
             )
         return self.each(np.zeros(1, int), positions[None])[0]
