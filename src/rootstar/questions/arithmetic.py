@@ -14,10 +14,10 @@ import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.interest.base import Interest
-from rootstar.interest.build import build_interest
 from rootstar.numerics import quietly
 from rootstar.numerics.expression import FUNCTIONS, Node, number, symbol
 from rootstar.questions.averages import Averages
+from rootstar.questions.interests import interest_of
 
 if TYPE_CHECKING:
     from rootstar.formula.design import Design
@@ -62,12 +62,12 @@ class Target(ABC):
                 f"The {self.name} needs a model with columns. Write the interest as an expression or a function of p, "
                 "or give fit_distribution its covariates as data=."
             )
-        averages, ((theta,), (covariance,)) = Averages(fitted.model.parameters), fitted.finite_start
+        averages = Averages(fitted.model.parameters)
         node = self.expression(Setting(design, fitted, averages))
         if averages:
-            interest = averages.interest(self.name, node, theta)
+            interest = averages.interest(self.name, node, fitted.finite_start[0][0])
         else:
-            interest = build_interest(self.name, node, fitted.model, theta, np.sqrt(covariance.diagonal()))
+            interest = interest_of(self.name, node, fitted)
         if self.null is None:
             return interest
         null = float(interest.position_of(self.null))

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from rootstar.formula.design import Design
-from rootstar.interest.build import build_interest
 from rootstar.interest.shape import peel
 from rootstar.methods.joint_limits import residual_df
 from rootstar.methods.subject import Subject
 from rootstar.numerics import Array, special
 from rootstar.numerics.expression import Node
 from rootstar.optimum.estimate import Estimate
+from rootstar.questions.interests import interest_of
 from rootstar.questions.rows import OverRows, at_row
 
 # In standard errors: how well a curve through some rows must foretell the rows between them. The curve through all of
@@ -36,9 +36,8 @@ class Band:
         self._errors = np.linalg.norm(self._whitened, axis=1)
 
     def subject(self, row: int) -> Subject:
-        model, ((theta,), (covariance,)) = self._fitted.model, self._fitted.finite_start
-        node = at_row(self._feature, self._rows, model.parameters, row)
-        return Subject(self._fitted, build_interest(self._name, node, model, theta, np.sqrt(covariance.diagonal())))
+        node = at_row(self._feature, self._rows, self._fitted.model.parameters, row)
+        return Subject(self._fitted, interest_of(self._name, node, self._fitted))
 
     @property
     def is_known(self) -> Array:

@@ -5,57 +5,23 @@ from __future__ import annotations
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from rootstar.formula.design import Design
 from rootstar.interest.base import Interest
-from rootstar.interest.build import build_interest
-from rootstar.interest.scale import Scale
 from rootstar.model.base import Prediction
-from rootstar.model.likelihood import Bounds
-from rootstar.numerics import Array, differences, special
-from rootstar.numerics.batching import Portable
+from rootstar.numerics import Array, special
+from rootstar.numerics.bisection import bisect
 from rootstar.numerics.expression import Node, number, symbol
 from rootstar.optimum.estimate import Estimate
-from rootstar.optimum.level_set import clipped
+from rootstar.questions.interests import Numerical, interest_of
 from rootstar.questions.rows import any_row, at_row
 
+_LARGEST_COUNT = 1e15
 _EFFECTS = 21
 _EFFECT = "`effect`"
 Cdf = Callable[[Array], Array]
-
-
-@dataclass(frozen=True, eq=False)
-class Numerical:
-    """A function of theta (..., p), as an interest's `Smooth`."""
-
-    values: Callable[[Array], Array]
-    steps: Array
-    bounds: Bounds
-
-    @staticmethod
-    def interest(name: str, values: Callable[[Array], Array], fitted: Estimate, scale: Scale | None = None) -> Interest:
-        errors = np.sqrt(fitted.finite_start[1][0].diagonal())
-        smooth = Numerical(Portable(values), 0.01 * np.minimum(errors, 1), fitted.model.bounds)
-        return Interest(name, scale or Scale(), smooth)
-
-    def _at(self, points: Array) -> Array:
-        """Past a bound, it goes on as a parabola."""
-        theta = points.reshape(-1, points.shape[-1])
-        values = self.values(edge := clipped(theta, self.bounds))
-        if (rows := (edge != theta).any(1)).any():
-            near, far = (self.values(edge[rows] + steps * (edge - theta)[rows]) for steps in (1, 2))
-            values[rows] = 3 * (values[rows] - near) + far
-        return values.reshape(points.shape[:-1])
-
-    def __call__(self, theta: Array, order: int) -> tuple[Array, Array, Array | None]:
-        if order == 0:
-            return self._at(theta), np.zeros_like(theta), None
-        if order == 1:
-            return *differences.jacobian(self._at, theta, self.steps), None
-        return differences.hessian(self._at, theta, self.steps)
 
 
 class Law(ABC):
@@ -136,18 +102,49 @@ class InRow(Law):
         if self.is_discrete and not self._scores:
             return self._mean
         node = self._prediction.survival(self._predictor, self._scores[int(y)] if self._scores else y)
-        return super().index(row, y) if node is None or (self._variance and not self._scores) else self._interest(node)
+        return (
+            super().index(row, y)
+            if node is None or (self._variance and not self._scores)
+            else interest_of("the prediction", node, self.fitted)
+        )
 
     @functools.cached_property
     def _mean(self) -> Interest | None:
         node = self._prediction.mean(self._predictor)
-        return None if node is None or not node.names else self._interest(node)
-
-    def _interest(self, node: Node) -> Interest:
-        (theta,), (covariance,) = self.fitted.finite_start
-        return build_interest("the prediction", node, self.fitted.model, theta, np.sqrt(covariance.diagonal()))
+        return None if node is None or not node.names else interest_of("the prediction", node, self.fitted)
 
 
 def variance_in(prediction: Prediction, rows: Design, row: int) -> Node:
     assert prediction.variance is not None
     return prediction.variance([term.matrix[row] for term in rows.random])
+
+
+def quantiles(
+    cdf: Cdf, probabilities: Array, centre: Array | float, spread: Array | float, width: float = 1e-5
+) -> Array:
+    """Of a continuous law, to this share of the spread or of the distance from the centre."""
+    ends = np.full(np.broadcast(probabilities, centre).shape, 40.0)
+    found = bisect(lambda at: cdf(centre + spread * np.sinh(at)) < probabilities, -ends, ends, width)
+    return centre + spread * np.sinh(np.mean(found, axis=0))
+
+
+def rough_position(law: Law, theta: Array, probabilities: Array) -> tuple[Array, Array]:
+    """The median and a spread of each row's fitted law, on the whole line."""
+    cdf, response = law.at(theta), law.to_response()
+    rough = quantiles(lambda y: cdf(response(y)), probabilities, np.zeros(law.rows), 1e-8)
+    return rough[1], (rough[2] - rough[0]) / 4 + 1e-6 * np.abs(rough[1])
+
+
+def count_quantiles(cdf: Cdf, probabilities: Array) -> Array:
+    """The quantiles of a count. Being whole, they hold more than was asked."""
+
+    def is_short(counts: Array) -> Array:
+        return cdf(np.floor(counts)) < probabilities
+
+    low, high = np.full(probabilities.shape, -1.0), np.ones(probabilities.shape)
+    while (is_open := ~is_short(low) & (low > -_LARGEST_COUNT)).any():
+        low[is_open] *= 2
+    while (is_open := is_short(high) & (high < _LARGEST_COUNT)).any():
+        high[is_open] *= 2
+    counts = np.floor(bisect(is_short, low, high, 0.5)[1])
+    return np.where(high < _LARGEST_COUNT, counts, np.inf)

@@ -13,13 +13,14 @@ import numpy as np
 from rootstar.errors import InputError
 from rootstar.formula.design import Design
 from rootstar.interest.base import Interest
-from rootstar.interest.build import build_interest
 from rootstar.interest.joint import Hypothesis, Joint
 from rootstar.methods.joint_fits import JointFits
 from rootstar.model.parameters import Parameters
 from rootstar.numerics import Array
 from rootstar.numerics.expression import symbol
 from rootstar.optimum.estimate import Estimate
+from rootstar.questions.interests import interest_of
+from rootstar.questions.rows import linear_parts
 from rootstar.questions.terms import planes
 
 _MOST_GUESSED = 4
@@ -73,9 +74,7 @@ def _check_rows(larger: Nested, smaller: Nested) -> None:
 def _predictors(design: Design | None) -> dict[str, _Predictor]:
     if design is None:
         return {}
-    parts = {key: (part.matrix, part.parameters, part.offset) for key, part in design.predictors.items()}
-    if design.mean is None:
-        parts[""] = design.matrix, design.names, design.offset
+    parts = linear_parts(design)
     return {key: _Predictor(X, names, 0.0 if offset is None else offset) for key, (X, names, offset) in parts.items()}
 
 
@@ -101,15 +100,14 @@ def _candidates(larger: Nested, smaller: Nested, name: str) -> Iterator[Hypothes
     flat: list[Interest] = []
     accounted = set(smaller.estimate.model.parameters.names)
     for key, predictor in wide.items():
-        if key or key in narrow:
+        if key != "mean" or key in narrow:
             constant = _Predictor(np.ones((len(predictor.matrix), 1)), (), 0.0)
             flat += planes(name, *_within_span(parameters, predictor, narrow.get(key, constant))).joint.interests
             accounted.update(predictor.names)
-    (theta,), (covariance,) = fitted.finite_start
 
     def interest(first: str, second: str | None = None) -> Interest:
         node = symbol(first) if second is None else symbol(first) - symbol(second)
-        return build_interest(first, node, fitted.model, theta, np.sqrt(covariance.diagonal()))
+        return interest_of(first, node, fitted)
 
     # One parameter of the smaller fit may have become one for each level, as in ec50[A] and ec50[B].
     missing = [own for own in parameters.names if own not in accounted]

@@ -12,11 +12,11 @@ import numpy as np
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.formula.design import Design
 from rootstar.interest.base import Interest, Linear
-from rootstar.interest.build import build_interest
 from rootstar.interest.scale import Scale
 from rootstar.model.transformed import cleaned
 from rootstar.numerics.expression import Node
 from rootstar.optimum.estimate import Estimate
+from rootstar.questions.interests import interest_of
 from rootstar.questions.rows import any_row, at_row, by_column, row_weights
 from rootstar.questions.terms import find_term, terms_of
 
@@ -120,7 +120,7 @@ def _linear(fitted: Estimate, rows: Design, count: int) -> Contraster:
 
 
 def _nonlinear(fitted: Estimate, rows: Design, count: int) -> Contraster:
-    model, ((theta,), (covariance,)) = fitted.model, fitted.finite_start
+    model = fitted.model
     predictor, places = any_row(rows, model.parameters)("mean"), np.arange(rows.nobs).reshape(count, -1).tolist()
     means = [
         functools.reduce(Node.__add__, (at_row(predictor, rows, model.parameters, row) / len(own) for row in own))
@@ -129,7 +129,7 @@ def _nonlinear(fitted: Estimate, rows: Design, count: int) -> Contraster:
 
     def contrast(name: str, first: int, second: int) -> Interest | None:
         try:
-            built = build_interest(name, means[first] - means[second], model, theta, np.sqrt(covariance.diagonal()))
+            built = interest_of(name, means[first] - means[second], fitted)
         except NotAvailableError:
             return None
         return dataclasses.replace(built, null=float(built.position_of(0.0)))

@@ -24,7 +24,7 @@ def _placeholder(key: str) -> str:
     return f"`{key}`"
 
 
-def _linear_parts(design: Design) -> dict[str, tuple[Array, tuple[str, ...], Array | None]]:
+def linear_parts(design: Design) -> dict[str, tuple[Array, tuple[str, ...], Array | None]]:
     parts = {key: (part.matrix, part.parameters, part.offset) for key, part in design.predictors.items()}
     return parts if design.mean is not None else parts | {"mean": (design.matrix, design.names, design.offset)}
 
@@ -57,7 +57,7 @@ def at_row(node: Node, design: Design, parameters: Parameters, weights: Array | 
         return values[weights] if isinstance(weights, int) else weights @ values
 
     filled = {name: number(of(values)) for name, values in _constants(design).items() if name in node.names}
-    sums = {_placeholder(key): part for key, part in _linear_parts(design).items()}
+    sums = {_placeholder(key): part for key, part in linear_parts(design).items()}
     sums |= {name: (levels.matrix, levels.parameters, None) for name, levels in design.by.items()}
     for key, (matrix, names, offset) in sums.items():
         if key in node.names:
@@ -70,7 +70,7 @@ def at_row(node: Node, design: Design, parameters: Parameters, weights: Array | 
 
 def distinct_rows(design: Design) -> tuple[Array, Array]:
     """The first row of each kind that the predictors can tell apart, and each row's kind."""
-    parts = [part for matrix, _, offset in _linear_parts(design).values() for part in (matrix, offset)]
+    parts = [part for matrix, _, offset in linear_parts(design).values() for part in (matrix, offset)]
     parts += [*_constants(design).values(), *(term.matrix for term in design.random), np.zeros(design.nobs)]
     table = np.ascontiguousarray(np.column_stack([part for part in parts if part is not None]) + 0.0)
     return np.unique(table.view(f"V{table.strides[0]}")[:, 0], return_index=True, return_inverse=True)[1:]
@@ -119,7 +119,7 @@ class OverRows:
             for index, name in enumerate(parameters.names)
             if name in node.names
         }
-        for key, (matrix, names, offset) in _linear_parts(design).items():
+        for key, (matrix, names, offset) in linear_parts(design).items():
             if _placeholder(key) in node.names:
                 columns = [index for index, name in enumerate(names) if name in parameters.names]
                 rows, matrix = [parameters.names.index(names[index]) for index in columns], matrix[:, columns]

@@ -10,7 +10,6 @@ import numpy as np
 
 from rootstar.errors import InputError, NotAvailableError, RootstarError, listed
 from rootstar.interest.base import Interest, Linear, Smooth
-from rootstar.interest.build import build_interest
 from rootstar.interest.scale import Scale
 from rootstar.interest.shape import peel
 from rootstar.numerics import Array, special
@@ -20,7 +19,8 @@ from rootstar.numerics.expression import Node, symbol
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.level_set import clipped
 from rootstar.questions.arithmetic import Setting
-from rootstar.questions.laws import Cdf, Law, Numerical
+from rootstar.questions.interests import Numerical, interest_of
+from rootstar.questions.laws import Cdf, Law
 
 _LINKS: dict[str, Callable[[Array], Array]] = {"exp": np.log, "expit": special.logit}
 _METHODS = {"mean": "mean", "quantile": "ppf", "survival": "sf"}
@@ -30,8 +30,9 @@ class Written(Law):
     def __init__(self, fitted: Estimate, function: Callable[[dict[str, Any]], Any]) -> None:
         self.fitted, self._function, self._parameters = fitted, function, fitted.model.parameters
         (theta,), (covariance,) = fitted.finite_start
-        self._errors = np.sqrt(covariance.diagonal())
-        moves = np.random.default_rng(0).uniform(-0.1, 0.1, (4, len(theta))) * np.minimum(self._errors, 1)
+        moves = np.random.default_rng(0).uniform(-0.1, 0.1, (4, len(theta))) * np.minimum(
+            np.sqrt(covariance.diagonal()), 1
+        )
         self._generic = np.vstack([clipped(theta + sign * moves[:3], fitted.model.bounds) for sign in (1, -1)])
         try:
             self._own = function(self._p(theta))
@@ -134,7 +135,7 @@ class Written(Law):
             if not np.ptp(values[:, row]):
                 return Interest(name, Scale(), Linear(np.zeros(len(theta)), values[0, row]))
             if not self.is_distribution or self._parameters.aliases is not None:
-                return build_interest(name, lambda p: np.ravel(feature(p))[row], self.fitted.model, theta, self._errors)
+                return interest_of(name, lambda p: np.ravel(feature(p))[row], self.fitted)
             # On the scale of its link a mean is usually near to linear in the parameters.
             own = link if link and np.isfinite(_LINKS[link](values[:, row])).all() else None
             to_core, scale = (_LINKS[own], peel(symbol("x").apply(own))[1]) if own else (np.asarray, None)

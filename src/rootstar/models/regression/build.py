@@ -15,7 +15,15 @@ from rootstar.models.builder import Builder, Built, Options, Stop
 from rootstar.models.families import family_class
 from rootstar.models.families.base import Family, Response
 from rootstar.models.nonlinear.reading import names_in_mean
-from rootstar.models.regression.counted import Frequencies, each_unit, observed_in, repeated, sketched, with_frequencies
+from rootstar.models.regression.counted import (
+    Frequencies,
+    each_unit,
+    in_rows,
+    observed_in,
+    repeated,
+    sketched,
+    with_frequencies,
+)
 from rootstar.models.regression.linear import LinearPredictors, linear_predictors
 from rootstar.models.regression.model import Regression
 from rootstar.models.regression.normal_linear import NormalLinear
@@ -172,7 +180,7 @@ def _regression(
 def counted_model(design: Design, family: Family, response: Response) -> Regression:
     counts = design.extras["frequencies"]
     rows = sketched(counts)
-    some = tuple(part[:, rows] if part.shape[1] > 1 else part for part in response)
+    some = in_rows(response, rows)
     predictors, parameters = _linear(design.take(rows), family, some)
     once = predictors.take(np.searchsorted(rows, np.arange(design.nobs)))
     whole = functools.partial(_repeated_model, design, family, once, parameters)

@@ -13,7 +13,7 @@ from rootstar.errors import InputError, NotAvailableError
 from rootstar.formula.design import Design
 from rootstar.limits import check_size
 from rootstar.model.base import Model
-from rootstar.models.families.base import Observed
+from rootstar.models.families.base import Observed, Response
 from rootstar.numerics import Array
 
 if TYPE_CHECKING:
@@ -42,6 +42,11 @@ class Frequencies:
                 f"limit is {_MOST_DRAWS:,}. Divide the frequencies by a common factor, or keep the default limits."
             )
         return self.repeated()
+
+
+def in_rows(response: Response, rows: Array | slice) -> Response:
+    """A part with one entry stands for every row."""
+    return tuple(part[:, rows] if part.shape[1] > 1 else part for part in response)
 
 
 def observed_in(design: Design) -> Observed:

@@ -28,9 +28,7 @@ def _events(model: Regression, theta: Array) -> tuple[Array, Array]:
 
 
 def _is_empty(model: Regression) -> Array:
-    return (
-        model._counted(model.response[0]).max(1) == 0 if model.is_discrete else np.zeros(len(model.response[0]), bool)
-    )
+    return (model._counted(model.response[0]).max(1) == 0) & model.is_discrete
 
 
 def _half_steps(model: Regression, direction: Array) -> tuple[Model, Model] | None:

@@ -25,7 +25,7 @@ from rootstar.model.base import (
 from rootstar.model.likelihood import Inequalities, Likelihood, Numerics
 from rootstar.model.parameters import WORKING, Parameters
 from rootstar.models.families.base import Family, Predictors, Response
-from rootstar.models.regression.counted import Frequencies
+from rootstar.models.regression.counted import Frequencies, in_rows
 from rootstar.models.regression.lattice import lattice_of, outcomes
 from rootstar.models.regression.local import CountedLocal, Local
 from rootstar.models.regression.tallies import tallies_of
@@ -114,7 +114,7 @@ class Regression(Model):
             yield rows, self.response_in(rows)
 
     def response_in(self, rows: slice) -> Response:
-        return tuple(part[:, rows] if part.shape[1] > 1 else part for part in self.response)
+        return in_rows(self.response, rows)
 
     def predictors(self, theta: Array) -> Predictors:
         return self.predictor.at(theta, slice(None)).values

@@ -10,6 +10,7 @@ import numpy as np
 from rootstar.model.parameters import WORKING
 from rootstar.models.families.base import Predictors, Response
 from rootstar.models.families.censored import Censored
+from rootstar.models.regression.counted import in_rows
 from rootstar.numerics import Array
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class _Counts:
         """For each new row: the one that it comes from, its response, and its units in each data set."""
         tallies = rng.multinomial(self.units, self.shares, (size, len(self.units)))
         rows, outcomes = np.nonzero(tallies.any(0))
-        response = np.tile(outcomes * 1.0, (size, 1)), *_in_rows(self.response[1:], rows)
+        response = np.tile(outcomes * 1.0, (size, 1)), *in_rows(self.response[1:], rows)
         return rows, response, tallies[:, rows, outcomes] * 1.0
 
 
@@ -87,11 +88,7 @@ class _Lifetimes:
         times = self.location[rows, 0] + self.scale[rows, 0] * self.family.errors.exceeded(reached)
         ends = (np.where(is_exact, times, edges[rows, spans + end]) for end in (0, 1))
         counts = np.where(is_exact, ranks < tallies[:, rows, spans], tallies[:, rows, spans])
-        return rows, (*ends, *_in_rows(self.response[2:], rows)), counts * 1.0
-
-
-def _in_rows(parts: Response, rows: Array) -> Response:
-    return tuple(part[:, rows] if part.shape[1] > 1 else part for part in parts)
+        return rows, (*ends, *in_rows(self.response[2:], rows)), counts * 1.0
 
 
 def tallies_of(model: Regression, theta: Array) -> _Counts | _Lifetimes | None:
