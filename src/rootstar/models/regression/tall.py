@@ -24,10 +24,6 @@ class Tall(Regression):
     predictor: LinearPredictors
 
     @functools.cached_property
-    def _single(self) -> Array:
-        return self.predictor.design.astype(np.float32)
-
-    @functools.cached_property
     def _known(self) -> dict[bytes, tuple[Array, Array, Array]]:
         return {}
 
@@ -55,8 +51,9 @@ class Tall(Regression):
             )
             loglik += own.sum(1)
             score += slopes @ design[rows]
+            single = design[rows].astype(np.float32)
             for total, roots in zip(information, np.sqrt(weights, dtype=np.float32)):
-                part = np.multiply(self._single[rows], roots[:, None], out=scaled[: len(roots)])
+                part = np.multiply(single, roots[:, None], out=scaled[: len(roots)])
                 total += part.T @ part
         values = np.linalg.eigvalsh(np.nan_to_num(information, posinf=0, neginf=0))
         if (poor := np.flatnonzero(~(values[:, 0] > _LEAST_EIGENVALUE * values[:, -1]))).size:
