@@ -109,3 +109,11 @@ def test_a_start_on_the_edge_does_not_make_a_slope_look_like_a_table():
     risk = rs.fit("dead ~ x", data, "binomial", trials=8, link="log").infer(rs.mean_at({"x": 1.0}))
     assert risk.interval().method == "rstar"
     assert list(risk.interval()) == pytest.approx(list(risk.interval(method="profile")), abs=0.002)
+
+
+def test_a_stop_at_a_failure_among_two_arms():
+    truth = {"Intercept": 0, "arm": 0.3, "sigma": 0.7}
+    test = rs.plan("~ arm", {"arm": np.arange(20) % 2}, "weibull", at=truth, stop_failures=5)
+    row = test.infer("sigma").coverage("auto", replicates=1500).table.iloc[0]
+    # Were the stop to move with each arm's own times, as it does in one sample, these would be 6.2% and 0.6%.
+    assert [row["too_high"], row["too_low"]] == pytest.approx([0.025, 0.025], abs=0.012)

@@ -218,6 +218,10 @@ class Family(ABC):
         """If the data shift and stretch exactly with a location and sigma, which rows are not censored."""
         return None
 
+    def as_if_timed(self) -> Family | None:
+        """For a test that stopped at a failure, the family of one that stopped at the same time by design."""
+        return None
+
     @property
     def is_averaged(self) -> bool:
         """Whether `averaged` applies. It is for a family whose dispersion may be estimated on its bound."""

@@ -81,6 +81,11 @@ class Censored(LocationScale):
         is_exact = self.parameters and not self.has_entry and (not self.is_censored or self.stages is not None)
         return response[0][0] == response[1][0] if is_exact else None
 
+    def as_if_timed(self) -> Self | None:
+        if self.stages is None or not self.is_censored or self.stages[0][-1] >= _MANY_FAILURES:
+            return None
+        return replace(self, averages_phi=True)
+
     def motions(self, response: Response, location: Array, rate: Array) -> tuple[Motions, Any]:
         motions, exact = (self._censored if self.is_censored or self.has_entry else super().motions)(
             response, location, rate
@@ -143,7 +148,11 @@ class Censored(LocationScale):
     def canonical(self, response: Response, fitted: Predictors) -> Callable[[Predictors], tuple[Vector, Matrix]]:
         # A stop at a failure moves with the data, as a pivot does. A set time does not.
         if self.averages_phi:
-            return self._outcomes(response[2], response[3], response[-1], fitted).canonical()
+            visits = response[2]
+            if self.stages is not None:
+                stop = response[0].max(1, keepdims=True)
+                visits = np.stack([np.full_like(stop, -np.inf), stop], -1)
+            return self._outcomes(visits, response[3], response[-1], fitted).canonical()
         return super().canonical(response, fitted)
 
     def expected(self, response: Response, predictors: Predictors) -> Matrix:

@@ -28,6 +28,7 @@ from rootstar.models.families.base import Family, Predictors, Response
 from rootstar.models.regression.counted import Frequencies, in_rows
 from rootstar.models.regression.lattice import lattice_of, outcomes
 from rootstar.models.regression.local import CountedLocal, Local
+from rootstar.models.regression.stopped import stopped_canonical
 from rootstar.models.regression.tallies import tallies_of
 from rootstar.numerics import Array
 from rootstar.numerics.expression import Node, symbol
@@ -171,7 +172,7 @@ class Regression(Model):
 
     @property
     def tangent(self) -> Tangent:
-        return Tangent(self._canonical, self.family.phi_version, self._is_full_exponential)
+        return Tangent(self._canonical, (self._as_if_timed or self.family).phi_version, self._is_full_exponential)
 
     @property
     def sampling(self) -> Sampling:
@@ -193,7 +194,8 @@ class Regression(Model):
         if family.is_plain_count:
             sizes = np.broadcast_to(self.response[1][0], self._rows)
             counts = Counts(self.response[0], sizes, family.ceiling == 1, self._natural)
-        if self.predictor.is_linear and (observed := family.exact_responses(self.response)) is not None:
+        is_equivariant = self.predictor.is_linear and self._as_if_timed is None
+        if is_equivariant and (observed := family.exact_responses(self.response)) is not None:
             df = int(self._counted(observed).sum()) - (self._size - 1)
         return Exact(counts=counts, location_scale_df=df, pinned=type(family).pinned)
 
@@ -215,10 +217,21 @@ class Regression(Model):
         if self._is_full_exponential:
             identity = np.eye(self._size)[None]
             return lambda theta: (theta, identity)
+        if (timed := self._as_if_timed) is None:
+            return self._summed_canonical(self.family, fitted)
+        anchor = self._at(fitted, slice(None))
+        both = (self._summed_canonical(family, fitted) for family in (self.family, timed))
+        return stopped_canonical(next(both), next(both), anchor, self.family.expected(self.response, anchor.values))
+
+    @property
+    def _as_if_timed(self) -> Family | None:
+        return self.family.as_if_timed() if self._size > 1 + len(self.family.parameters) else None
+
+    def _summed_canonical(self, family: Family, fitted: Array) -> Canonical:
         frozen = []
         for rows, response in self._blocks(len(fitted)):
             anchor = self._at(fitted, rows)
-            frozen.append((rows, anchor, self.family.canonical(response, anchor.values)))
+            frozen.append((rows, anchor, family.canonical(response, anchor.values)))
 
         def block(theta: Array, rows: slice, anchor: Local, share: Any) -> tuple[Array, Array]:
             local = self._at(theta, rows)
