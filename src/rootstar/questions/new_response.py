@@ -28,6 +28,8 @@ from rootstar.simulation.workers import run
 # As many refits as take about a second, within these limits.
 _FEWEST, _MOST, _EVALUATIONS = 500, 8_000, 10
 _SEED = 0
+# The cost of a model that takes a hundredth of a second for the confidence distribution of each row.
+_QUICK = 5e-5
 
 
 def check_predictable(fitted: Estimate) -> None:
@@ -57,10 +59,11 @@ def prediction_limits(fitted: Estimate, rows: Design, mean: Node | None, trials:
 
 
 def limits_of(laws: Iterable[Law], level: float) -> Array:
-    """For each row of some laws of one fit. Refits serve all rows at once, so they are used where they can be."""
+    """For each row of some laws of one fit. Refits serve all rows at once, so they are used where they can be, but
+    for a small sample of counts: a confidence distribution is then quick, and has the skewness that refits reverse."""
     tails, limits, refits = np.array([[1 - level], [1 + level]]) / 2, [], None
     for law in laws:
-        if refits is None and not law.has_one_index:
+        if refits is None and not (law.has_one_index and law.fitted.model.numerics.cost < _QUICK):
             refits = _refits(law.fitted)
         if refits is None or not len(refits):
             limits.append(by_confidence(law, tails))
