@@ -23,6 +23,9 @@ KINDS = {
     "Overdispersed counts": ("negative_binomial", "beta_binomial"),
     "Clusters, studies and series": ("normal",),
     "Clustered counts": ("binomial", "poisson"),
+    "Ordinal and Cox": ("ordinal", "cox"),
+    "A modelled spread": ("normal", "gamma", "weibull", "beta"),
+    "Nonlinear curves": ("normal",),
 }
 
 
@@ -30,6 +33,18 @@ class Design(NamedTuple):
     kind: str
     label: str
     inference: object
+
+
+def curve(rng, between):
+    dose = np.repeat(np.geomspace(0.1, 10, rng.integers(5, 9)), rng.integers(1, 4))
+    formula, at = [
+        ("top * dose / (half + dose)", {"top": 1, "half": between(0.5, 4)}),
+        ("bottom + top * exp(-rate * dose)", {"bottom": 0.2, "top": 1, "rate": between(0.2, 2)}),
+        ("log_logistic(dose)", {"bottom": 0, "top": 1, "ec50": between(0.5, 2), "slope": between(1, 2)}),
+    ][rng.integers(3 if len(dose) > 6 else 2)]
+    asked = str(rng.choice(list(at)))
+    plan = rs.plan(f"~ {formula}", {"dose": dose}, at=at | {"sigma": between(0.02, 0.1)})
+    return f"{formula}, {len(dose)} rows: {asked}", plan.infer(asked)
 
 
 def design(seed):
@@ -40,6 +55,8 @@ def design(seed):
     def between(low, high):
         return float(f"{np.exp(rng.uniform(np.log(low), np.log(high))):.2g}")
 
+    if kind == "Nonlinear curves":
+        return Design(kind, *curve(rng, between))
     rows = int(between(6, 25) if kind.startswith("Continuous") else between(15, 50))
     names = [f"x{index}" for index in range(rng.integers(1, 3 if is_grouped else 2 + rows // 6))]
     data = {name: rng.standard_normal(rows) for name in names}
@@ -52,12 +69,25 @@ def design(seed):
         name, *span = FURTHER[family]
         at[name], interests[name] = between(*span), name
     if family == "binomial":
-        options = {"trials": int(rng.choice([1, 2, 5])), "link": str(rng.choice(["logit", "logit", "probit"]))}
+        link = str(rng.choice(["logit", "logit", "probit", "cloglog"]))
+        options = {"trials": int(rng.choice([1, 2, 5])), "link": link}
+        at["Intercept"] -= link == "cloglog"
         detail = f" ({options['link']}, of {options['trials']})"
     elif family == "beta_binomial":
         options = {"trials": 10}
     elif family == "student_t":
         options = {"df": 4}
+    elif family in ("ordinal", "cox"):
+        del at["Intercept"], interests["a mean"]
+        cuts = np.sort(rng.uniform(-1.5, 1.5, 3)) + np.array([-0.3, 0, 0.3])
+        at |= {f"{level + 1}|{level + 2}": cut for level, cut in enumerate(cuts) if family == "ordinal"}
+        options = {"stop_failures": 2 * rows // 3} if family == "cox" else {}
+    if kind == "A modelled spread":
+        name, interests = FURTHER[family][0], {"slope": "x0", "slope of the spread": "dispersion[x0]"}
+        at |= {"dispersion[Intercept]": np.log(at.pop(name)), "dispersion[x0]": rng.normal(0, 0.3)}
+        options, detail = {"dispersion": "~ x0"}, " with a modelled spread"
+    elif kind.startswith("Continuous") and "sigma" in at:
+        interests["95% quantile"] = rs.quantile_at(0.95, dict.fromkeys(names, 1.0))
     if kind == "Censored lifetimes":
         is_timed = rng.random() < 0.5
         stop = {"stop_time": np.exp(at["Intercept"])} if is_timed else {"stop_failures": rows // 2}
