@@ -20,6 +20,8 @@ Score = Callable[[Array], Array]
 _MOST_ROUNDS = 80
 _FARTHEST = 1e12
 _NARROW_ARC = 0.6
+# A model that asks for more accuracy than this is too small for Wald's limits to be so close.
+_WORTH_A_TRY = 5e-5
 # In standard errors: nearer than this, a flat stretch of the profile may be only a shoulder.
 _LEVELLED = 20
 
@@ -70,7 +72,10 @@ class _Search:
         self.failed: list[float] = []
 
     def run(self) -> Pieces:
-        self._add(self._first_positions())
+        if (pieces := self._beside_wald()) is not None:
+            return pieces
+        if len(self.known) < 2:
+            self._add(self._first_positions())
         if not self.known:
             self._add(self.axis.centre + self.axis.standard_error * step for step in (-0.3, -0.05, 0, 0.05, 0.3))
         if not self.known:
@@ -92,6 +97,21 @@ class _Search:
         if all(crossing.width < 1e-2 * self.axis.standard_error for crossing in crossings if crossing.wanted):
             return self._pieces(crossings, scores[first])
         raise UnansweredError(min(self.failed, key=lambda failure: abs(failure - wanted[0]), default=None))
+
+    def _beside_wald(self) -> Pieces | None:
+        """Where fits are dear the data are many, and one Newton step from each of Wald's limits is often enough."""
+        axis = self.axis
+        if axis.breadth > 1 or self.scans or axis.circular or len(self.targets) < 2 or axis.tolerance < _WORTH_A_TRY:
+            return None
+        low, high = (axis.centre - target * axis.standard_error for target in self.targets)
+        if not axis.low < low < high < axis.high:
+            return None
+        self._add([low, high])
+        below, above = (self.known.get(end, math.nan) - target for end, target in zip((low, high), self.targets))
+        # The slope is out by about as much as the score is, so the step's error is the square of that.
+        if below**2 + above**2 < 2 * axis.tolerance:
+            return [(low + below * axis.standard_error, high + above * axis.standard_error)]
+        return None
 
     def _is_narrow(self) -> bool:
         """Whether a ratio is so well determined that the rest of its circle is surely outside the set."""

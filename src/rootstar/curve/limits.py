@@ -20,6 +20,7 @@ from rootstar.optimum.profile import Profile
 
 Method = Callable[[Point], Scores]
 _ROUND_SECONDS = 1e-4
+_LOOSEST_SCORE = 1e-4
 
 
 def axis_of(profile: Profile) -> Axis:
@@ -42,7 +43,7 @@ def axis_of(profile: Profile) -> Axis:
         interest.circular,
         modes,
         breadth,
-        model.numerics.tolerance,
+        min(model.numerics.tolerance, _LOOSEST_SCORE),
         unit=0.0 if interest.circular else float(np.nan_to_num(np.linalg.norm(profile.gradient), posinf=0)),
         horizon=interest.scale.horizon,
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ class Numerics:
     """The relative rounding error of the function."""
     slack: float = 0.0
     """How far a step may fall and still be taken, where the derivatives are wide differences."""
+    last_step: float = math.inf
+    """In theta: the longest that may be taken without another evaluation."""
     is_concave: bool = False
     """Whether the global maximum is the only stationary point, so that any start will do."""
     is_smooth: bool = True

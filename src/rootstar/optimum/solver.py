@@ -185,7 +185,7 @@ def _verdict(batch: _Batch, proposal: _Proposal, enough: float, iteration: int, 
         vanishing = max(vanishing, _HARMLESS_GAIN * (iteration / _MOST_ITERATIONS) ** 2)
     if is_quiet and np.minimum.reduce(gain) > max(enough, vanishing):
         return None
-    short = np.vecdot(step, step) < max(1e-5, 10 * enough)
+    short = np.vecdot(step, step) < min(max(1e-5, 10 * enough), numerics.last_step**2)
     converged = (gain < enough) & short
     if (done := np.count_nonzero(converged)) == len(gain):
         return np.zeros(done, int)

@@ -80,8 +80,10 @@ class Regression(Model):
         is_concave = family.is_concave and predictor.is_linear
         self.numerics = Numerics(
             cost=self._rows * (2e-8 * (1 + 2 * len(family.parameters)) + 1e-10 * size**2) + 1e-9 * size**3,
-            # With more rows the information changes less over a standard error, so the solver can stop further out.
-            tolerance=1e-6 * max(1, self._rows / 100) ** 0.5,
+            # With more rows the information changes less over a standard error, so the solver can stop further out,
+            # provided that its last step moves no row's predictor by more than 0.03.
+            tolerance=min(max((self._rows / 1e6) ** 2, 1e-6), 1e-2),
+            last_step=0.03 / self._rows**0.5 if self._rows > 1000 else np.inf,
             is_concave=is_concave,
             is_smooth=family.is_smooth,
             is_rugged=not is_concave or self._has_edges,
