@@ -226,3 +226,21 @@ def test_a_variance_of_zero_in_a_lognormal_fit_is_near_to_its_analysis_of_varian
     result = fit.test("arm")
     assert (fit.params["sd_cluster"], result.method) == (0, "scheffe")
     assert result.pvalue == approx(rs.fit("y ~ arm", data).test("arm").pvalue, rel=0.2)
+
+
+@pytest.mark.parametrize("size", [3, 12])
+def test_equal_variances_in_equal_groups_agree_with_bartlett(size):
+    """With equal groups the two statistics rank the data alike. In groups of 3, w** would find almost nothing."""
+    groups = np.random.default_rng(size).normal(size=(8, size)) * np.geomspace(1, {3: 8, 12: 2.5}[size], 8)[:, None]
+    data = {"y": groups.ravel(), "g": np.repeat(list("abcdefgh"), size)}
+    expected = stats.bartlett(*groups).pvalue
+    assert 0.001 < expected < 0.3
+    assert rs.fit("y ~ g", data, dispersion="~ g").test("dispersion[g]").pvalue == approx(expected, rel=0.4)
+
+
+def test_many_rates_from_one_failure_each():
+    times = np.geomspace(1, 1000, 8)
+    result = rs.fit("time ~ g", {"time": times, "g": list("abcdefgh")}, "exponential").test("g")
+    draws = np.random.default_rng(0).exponential(size=(100_000, 8))
+    spread = np.log(draws.mean(1)) - np.log(draws).mean(1)
+    assert result.pvalue == approx(np.mean(spread > np.log(times.mean()) - np.log(times).mean()), rel=0.35)

@@ -15,12 +15,13 @@ from rootstar.interest.base import Interest, Linear
 from rootstar.interest.scale import Scale
 from rootstar.methods.joint_fits import JointFits
 from rootstar.methods.joint_limits import residual_df, shared_df
-from rootstar.methods.joint_simulation import LEAST_IN_TAIL, Statistic, simulated_pvalue
+from rootstar.methods.joint_simulation import LEAST_IN_TAIL, Statistic, simulated_pvalues
 from rootstar.methods.subject import Subject
 from rootstar.model.base import is_full_exponential, sampling_of, tangent_of
 from rootstar.numerics import Array, special
 from rootstar.numerics.linalg import positive_inverse, times
 from rootstar.optimum.estimate import estimate
+from rootstar.optimum.profile import MANY_ROWS
 from rootstar.theory import joint as theory
 
 REPLICATES = 20_000
@@ -30,6 +31,8 @@ _FEWEST, _MOST, _EVALUATIONS = 1_000, 4_000, 20
 _AGREEMENT = 1.25
 # A p-value above this needs no such accuracy.
 _LARGE = 0.25
+# With no more rows than this for each constraint, and more constraints than this, w** is not used.
+_FEW_ROWS = 4
 # Rounding error swamps log(gamma) below this w, where the p-value is 1 to two digits.
 _NEGLIGIBLE_W = 1e-3
 
@@ -89,10 +92,16 @@ def auto(fits: JointFits) -> JointScores:
     if (exact := _exact(fits)) is not None:
         return exact
     fits = fits.given_totals()
-    model, (result, other) = fits.model, _adjusted(fits)
+    model = fits.model
+    count = int(round(np.clip(1 / (_EVALUATIONS * model.numerics.cost + 1e-9), _FEWEST, _MOST), -3))
+    if model.sampling is not None and ((is_on_spread := _is_on_spread(fits)) or _has_few_rows(fits)):
+        # Each constraint's score is then far from normal, and w** can lose nearly all its power.
+        result = profile(fits)
+        _simulate(fits, result, np.isfinite(fits.w), _w, count, 1 if is_on_spread else _LARGE)
+        return result
+    result, other = _adjusted(fits)
     if model.sampling is None:
         return result
-    count = int(round(np.clip(1 / (_EVALUATIONS * model.numerics.cost + 1e-9), _FEWEST, _MOST), -3))
     if model.random_effects is not None and (model.exact is None or model.exact.normal_mean is None):
         _along_departure(fits, result)
     _simulate(fits, result, result.reasons == int(Reason.PROFILE), _w, count, _LARGE)
@@ -126,6 +135,19 @@ def _exact(fits: JointFits) -> JointScores | None:
         return None
     ratios = np.expm1(fits.w / fits.model.nobs) * df / count
     return JointScores(ratios, -special.ndtri(special.fdtrc(count, df, ratios)), np.full(len(fits), int(Reason.EXACT)))
+
+
+def _is_on_spread(fits: JointFits) -> bool:
+    """A spread is estimated from squares, whose skewness fades so slowly that it matters in any small sample."""
+    model = fits.model
+    if model.is_discrete or model.exact is None or model.exact.spread is None or model.nobs > MANY_ROWS:
+        return False
+    return bool(fits.hypothesis.equations(fits.estimate.best.theta[:1])[1][..., model.exact.spread].any())
+
+
+def _has_few_rows(fits: JointFits) -> bool:
+    model, count = fits.model, fits.hypothesis.df
+    return not model.is_discrete and count > _FEW_ROWS and model.nobs <= _FEW_ROWS * count
 
 
 def _adjusted(fits: JointFits) -> tuple[JointScores, Array]:
@@ -208,7 +230,6 @@ def _simulate(
     fits: JointFits, result: JointScores, wanted: Array, statistic: Statistic, count: int, enough: float
 ) -> None:
     """Refer these of the result's statistics to their own distribution."""
-    for row in np.flatnonzero(wanted)[:, None]:
-        pvalue = simulated_pvalue(fits.take(row), statistic, float(result.statistics[row[0]]), count, enough)
-        if not np.isnan(pvalue):
-            result.plain.put(row, -special.ndtri(pvalue), Reason.CALIBRATED)
+    if (rows := np.flatnonzero(wanted)).size:
+        pvalues = simulated_pvalues(fits.take(rows), statistic, result.statistics[rows], count, enough)
+        result.plain.put(rows[~np.isnan(pvalues)], -special.ndtri(pvalues[~np.isnan(pvalues)]), Reason.CALIBRATED)

@@ -29,16 +29,39 @@ def no_interest(hypothesis_name: str, size: int) -> Interest:
     return Interest(hypothesis_name, Scale(), Linear(np.zeros(size), np.nan))
 
 
-def simulated_pvalue(fits: JointFits, statistic: Statistic, observed: float, count: int, enough: float) -> float:
-    """For one data set. It is NaN if too many replicates have no fit. A pilot's p-value above `enough` is kept.
+def simulated_pvalues(fits: JointFits, statistic: Statistic, observed: Array, count: int, enough: float) -> Array:
+    """NaN where too many replicates have no fit. A pilot's p-value above `enough` is kept."""
+    rows = np.arange(len(fits))
+    groups = [rows] if len(rows) > 2 and _is_pivot(fits, statistic) else rows[:, None]
+    return np.concatenate(
+        [_pvalues(fits.take(group[:1]), statistic, observed[group], count, enough) for group in groups]
+    )
 
-    The constrained fit understates variances and overstates slopes, and the statistic's law depends on both. So the
-    pilot measures its median bias, and the rest are simulated with that taken off.
+
+def _is_pivot(fits: JointFits, statistic: Statistic) -> bool:
+    """Whether the same random numbers give the same statistics at different truths. One simulation then serves all."""
+    if fits.model.is_discrete or fits.model.bounds is not None:
+        return False
+    tables = []
+    for row in (0, len(fits) - 1):
+        part = fits.take(np.array([row]))
+        samples = Samples.of(
+            part.model, no_interest("", part.constrained.theta.shape[1]), part.constrained.theta[0], 8, _SEED
+        )
+        tables.append(_replicates(samples, fits.hypothesis, statistic, range(min(len(samples), samples.block)))[:, 1])
+    return bool(np.allclose(tables[0], tables[1], rtol=1e-5, atol=1e-7))
+
+
+def _pvalues(fits: JointFits, statistic: Statistic, observed: Array, count: int, enough: float) -> Array:
+    """From the constrained fit of one data set.
+
+    That fit understates variances and overstates slopes, and the statistic's law depends on both. So the pilot
+    measures its median bias, and the rest are simulated with that taken off.
     """
-    pvalue, refits = _study(fits, fits.constrained.theta[0], statistic, observed, _PILOT)
-    if not pvalue <= enough:
-        return pvalue
-    return _study(fits, _median_unbiased(fits, refits), statistic, observed, count)[0]
+    pvalues, refits = _study(fits, fits.constrained.theta[0], statistic, observed, _PILOT)
+    if (is_small := pvalues <= enough).any():
+        pvalues[is_small] = _study(fits, _median_unbiased(fits, refits), statistic, observed[is_small], count)[0]
+    return pvalues
 
 
 def _median_unbiased(fits: JointFits, medians: Array) -> Array:
@@ -53,18 +76,18 @@ def _median_unbiased(fits: JointFits, medians: Array) -> Array:
     return moved[0] if is_possible and is_near else theta[0]
 
 
-def _study(fits: JointFits, theta: Array, statistic: Statistic, observed: float, count: int) -> tuple[float, Array]:
-    """The p-value, and the median of the constrained fits."""
+def _study(fits: JointFits, theta: Array, statistic: Statistic, observed: Array, count: int) -> tuple[Array, Array]:
+    """The p-values, and the median of the constrained fits."""
     samples = Samples.of(fits.model, no_interest("", len(theta)), theta, count, _SEED)
     tasks = samples.tasks(functools.partial(_replicates, samples, fits.hypothesis, statistic))
     with contextlib.closing(run(tasks, count, None, "Calibration")) as results:
         table = np.concatenate([part for _, part in results])
     found = table[np.isfinite(table).all(1)]
     if found[:, 0].sum() < (1 - _MOST_UNANSWERED) * table[:, 0].sum():
-        return np.nan, theta
+        return np.full(len(observed), np.nan), theta
     weights, least = found[:, 0] / found[:, 0].sum(), 1e-9 if samples.is_exact else LEAST_IN_TAIL / count
     medians = np.quantile(found[:, 2:], 0.5, axis=0, weights=weights, method="inverted_cdf")
-    return _tail(found[:, 1], weights, observed, fits.hypothesis.df, least), medians
+    return np.array([_tail(found[:, 1], weights, value, fits.hypothesis.df, least) for value in observed]), medians
 
 
 def _replicates(samples: Samples, hypothesis: Hypothesis, statistic: Statistic, rows: range) -> Array:

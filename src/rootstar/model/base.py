@@ -182,6 +182,8 @@ class Exact:
     normal_mean: int | None = None
     """For a normal response, how many coordinates of theta are its mean's. They come first, and the rest are its
     covariance's."""
+    spread: slice | None = None
+    """The coordinates of theta that model the spread of the responses, if it has a formula of its own."""
     pinned: Callable[[Array], Array] | None = None
     """For each estimate: 1 if the data pin the end of their support, where the information is infinite, falling to 0
     a little way off. A prior flat in theta then gives limits that hold."""

@@ -199,7 +199,8 @@ class Regression(Model):
         is_equivariant = self.predictor.is_linear and self._as_if_timed is None
         if is_equivariant and (observed := family.exact_responses(self.response)) is not None:
             df = int(self._counted(observed).sum()) - (self._size - 1)
-        return Exact(counts=counts, location_scale_df=df, pinned=type(family).pinned)
+        spread = self.predictor.modelled["dispersion"].columns if "dispersion" in self.predictor.modelled else None
+        return Exact(counts=counts, location_scale_df=df, spread=spread, pinned=type(family).pinned)
 
     def _natural(self, theta: Array) -> tuple[Array, Array]:
         local = self.predictor.at(theta, slice(None))
