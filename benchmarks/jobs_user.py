@@ -1,7 +1,17 @@
-"""Models that the user writes: the urine regression as a NumPy likelihood."""
+"""Models that the user writes: NumPy likelihoods, and NumPyro models with latent variables.
+
+To compare with release 0.1.0, set ROOTSTAR_BASELINE to a checkout of it.
+"""
+
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 from harness import Row, r_seconds, seconds
+from jobs_models import data_of
 from scipy.special import expit
 
 import rootstar as rs
@@ -15,7 +25,47 @@ LIKELIHOOD_ASY = """rstar.ci(d, coef(first), floglik = loglik, fpsi = function(t
     seed = 1, trace = FALSE)"""
 
 
+WINE = """import time, numpy as np, rootstar as rs
+from scipy.special import expit
+X, y = np.array({X}), np.array({y})
+def loglik(p, y):
+    cuts, eta = np.concatenate([[-np.inf], p["cuts"], [np.inf]]), X @ p["b"]
+    return np.log(expit(cuts[y] - eta) - expit(cuts[y - 1] - eta))
+def simulate(p, rng):
+    return 1 + np.searchsorted(p["cuts"], X @ p["b"] + rng.logistic(size=len(X)))
+before = time.process_time()
+fit = rs.fit_likelihood(loglik, y, dict(cuts=np.arange(4.0), b=np.zeros(2)), simulate=simulate)
+fit.infer("b[0]").interval(), fit.infer("b[1]").interval()
+print(time.process_time() - before)"""
+EXAMPLE = 'import runpy, time; runpy.run_path("examples/{}"); print(time.process_time())'
+ROOT = Path(__file__).parents[1]
+
+
+def beside_release(job, code, target):
+    """The code prints its seconds last. It runs once in each checkout."""
+
+    def run(root):
+        environment = os.environ | {"PYTHONPATH": str(Path(root).resolve() / "src")}
+        output = subprocess.run(
+            [sys.executable, "-c", code], cwd=root, env=environment, check=True, capture_output=True
+        )
+        return float(output.stdout.split()[-1])
+
+    release = os.environ.get("ROOTSTAR_BASELINE")
+    return Row(job, run(ROOT), "rootstar 0.1.0", run(release) if release else None, target)
+
+
 def jobs():
+    yield urine()
+    if (wine := data_of("ordinal", "wine")) is not None:
+        X = np.column_stack([wine["temp"] == "warm", wine["contact"] == "yes"]) * 1.0
+        code = WINE.format(X=X.tolist(), y=wine["rating"].tolist())
+        yield beside_release("Wine as a user-written ordinal likelihood", code, 10)
+    for path in sorted(ROOT.glob("examples/latent_*.py")) if importlib.util.find_spec("numpyro") else ():
+        yield beside_release(f"`examples/{path.name}`", EXAMPLE.format(path.name), 2)
+
+
+def urine():
     complete = rs.datasets.urine().dropna()
     X, y = np.column_stack([np.ones(len(complete)), complete.drop(columns="r")]), complete["r"].to_numpy()
 
@@ -29,4 +79,4 @@ def jobs():
         return fit.infer("b[5]").interval()
 
     theirs = r_seconds(["likelihoodAsy"], URINE_IN_R, LIKELIHOOD_ASY)
-    yield Row("Urine as a user-written NumPy likelihood", seconds(interval, 2), "R likelihoodAsy", theirs, 20)
+    return Row("Urine as a user-written NumPy likelihood", seconds(interval, 2), "R likelihoodAsy", theirs, 20)
