@@ -116,3 +116,13 @@ def test_the_model_is_the_prior_of_its_draws():
     rate = rs.from_draws({"rate": np.random.default_rng(0).gamma(24, 1 / 9, (4, 500))}, "rate", model)
     assert rate.estimate == pytest.approx(COUNTS.mean(), abs=1e-3)
     assert rate.posterior("flat").median() == pytest.approx(stats.gamma(23, scale=1 / 8).median(), abs=0.01)
+
+
+def test_a_gaussian_random_walk_is_integrated_out():
+    series = np.random.default_rng(0).normal(size=40).cumsum()
+    with pm.Model() as model:
+        level = pm.GaussianRandomWalk("level", 0, pm.HalfNormal("step", 1), init_dist=pm.Normal.dist(0, 3), steps=39)
+        pm.Normal("y", level, 0.5, observed=series)
+    fit, times = rs.from_pymc(model, latent="level"), np.arange(40)
+    covariance = 9 + fit.params["step"] ** 2 * np.minimum.outer(times, times) + 0.25 * np.eye(40)
+    assert fit.loglik == pytest.approx(stats.multivariate_normal.logpdf(series, cov=covariance))

@@ -47,7 +47,8 @@ def _prepared(graph: Any) -> Any:
     ]
     graph = graph_replace(graph, {node: pt.constant(node.get_value()) for node in shared})
     graph = rewrite_graph(graph, (), in2out(local_check_parameter_to_ninf_switch), clone=False)
-    return rewrite_graph(graph, ("canonicalize", "stabilize"), clone=False)
+    # A shape that is left to be worked out would be vectorised too, and lose track of which axes broadcast.
+    return rewrite_graph(graph, ("ShapeOpt", "canonicalize", "stabilize"), clone=False)
 
 
 def _compiled(graphs: list[Any], first: Symbols, second: Symbols) -> Callable[..., Any]:

@@ -27,6 +27,7 @@ from rootstar.optimum.solver import maximise
 _WANTED_OF_QUADRATURE, _WANTED_OF_SAMPLING, _MOST_ERROR = 0.003, 0.1, 0.25
 _MOST_CELLS = 2**21
 _PROBES = 8
+_FAR_DOWN = 10.0
 # The inner search for a mode, and the outer one for a constrained fit, are good to about this.
 _LEAST_ERROR = 1e-4
 # What a floor on a scale may change the log-likelihood by.
@@ -39,6 +40,11 @@ class LatentModel(Empirical):
     def __init__(self, function: MarginalFunction, description: str) -> None:
         super().__init__(function, DataSets(np.zeros((1, 1))))
         self.description = description
+
+    def restarts(self, fits: Array, is_constrained: bool) -> list[Array]:
+        """Far down, a peak along an axis is only a search for the latent variables that failed."""
+        starts = super().restarts(fits, is_constrained)
+        return [start for start in starts if (self.loglik(start) > self.loglik(fits) - _FAR_DOWN).any()]
 
     def probes(self) -> Array:
         """The natural values of the centre, and of points about two standard errors from it."""
