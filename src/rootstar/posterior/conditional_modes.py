@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -67,13 +68,24 @@ class Within(Likelihood):
         return logs, times(self.frame.mT, score), self.frame.mT @ information @ self.frame
 
 
-def climb(joint: JointPosterior, start: Array, frame: Array, lean: Array | None = None, iterations: int = 25) -> Maxima:
+def climb(
+    joint: JointPosterior,
+    start: Array,
+    frame: Array,
+    lean: Array | None = None,
+    iterations: int = 25,
+    is_rough: bool = False,
+) -> Maxima:
     """From each row of `start`, within the span of its frame, whose columns are about a standard deviation long."""
     spreads = np.linalg.norm(joint.gauges @ frame, axis=2)
     steps = 0.05 * np.maximum(spreads, 1e-6 * np.linalg.norm(joint.gauges, axis=1))
     lean = None if lean is None else lean[None]
+    # The last step is taken without another evaluation, so a costly search stops sooner.
+    climbed = functools.partial(
+        _climbed, iterations=iterations, tolerance=0.03 if joint.is_cheap else 0.6 if is_rough else 0.15
+    )
     if joint.is_cheap or not (joint.prior.rule and joint.prior.on_theta):
-        return _climbed(Within(joint, start, frame, steps, lean), iterations)
+        return climbed(Within(joint, start, frame, steps, lean))
     # Each slope of a prior like Jeffreys' takes many determinants. The first serves wherever the prior keeps to it.
     bare = JointPosterior(joint.model, dataclasses.replace(joint.prior, on_theta=()))
 
@@ -84,21 +96,20 @@ def climb(joint: JointPosterior, start: Array, frame: Array, lean: Array | None 
     first = left_out(start)
     rises = (left_out(around.reshape(-1, joint.size)).reshape(len(start), -1) - first[:, None]) / 0.05
     slopes = times(np.linalg.pinv(np.nan_to_num(frame)).mT, rises)
-    maxima = _climbed(Within(bare, start, frame, steps, slopes + (0 if lean is None else lean)), iterations)
+    maxima = climbed(Within(bare, start, frame, steps, slopes + (0 if lean is None else lean)))
     maxima.peak[:] += (last := left_out(maxima.x))
     misses = last - first - np.vecdot(slopes, maxima.x - start)
     if (rows := np.flatnonzero(~(np.abs(misses) < 0.5))).size:
-        for kept, better in zip(maxima, _climbed(Within(joint, start, frame, steps, lean).take(rows), iterations)):
+        for kept, better in zip(maxima, climbed(Within(joint, start, frame, steps, lean).take(rows))):
             kept[rows] = better
     return maxima
 
 
-def _climbed(within: Within, iterations: int) -> Maxima:
+def _climbed(within: Within, iterations: int, tolerance: float) -> Maxima:
     joint, frame, lean = within.joint, within.frame, within.lean
     count, _, size = frame.shape
     # Near a kink Newton's method never settles. Any point there serves as the centre of a proposal.
-    # The last step is taken without another evaluation, so a costly search stops sooner.
-    found = maximise(within, np.zeros((count, size)), tolerance=0.03 if joint.is_cheap else 0.15, iterations=iterations)
+    found = maximise(within, np.zeros((count, size)), tolerance=tolerance, iterations=iterations)
     x = within.point(np.nan_to_num(found.theta))
     peak = np.where(found.found, found.loglik, np.nan)
     if (rows := np.flatnonzero(np.isnan(peak))).size:

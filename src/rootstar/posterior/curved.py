@@ -20,6 +20,7 @@ from rootstar.posterior.sampling import relative_errors
 from rootstar.posterior.slices import Slices
 
 _STRATA = 64
+_AT_A_PINCH = 2**15
 # For a peak or a long tail that one scale keeps missing.
 _SCALES = (1.0, 2.5, 0.45, 0.18)
 _CHECKED = np.array([0.005, 0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975, 0.995])
@@ -157,7 +158,10 @@ def curved_marginal(slices: Slices, across: PiecewiseDensity, interest: Interest
     efficiencies: list[float] = []
     while True:
         positions, weights, blocks = _draw(slices, across, interest, count, scales)
-        if (error := _error(weights, blocks)) <= TOLERANCE or count * len(scales) >= most:
+        # A dear model's budget is overrun rather than its posterior refused.
+        if (error := _error(weights, blocks)) > 2 * TOLERANCE and count * len(scales) >= most:
+            most = max(most, min(2 * most, _AT_A_PINCH))
+        if error <= TOLERANCE or count * len(scales) >= most:
             return smoothed(positions, weights, checked(error))
         efficiencies.append(1 / (weights @ weights) / len(weights))
         if count >= 2**16 and slices.planes.size and efficiencies[-1] < 0.7 * max(efficiencies) and len(scales) == 1:

@@ -156,7 +156,9 @@ class _Walk:
         logs = self._joint(guesses.reshape(-1, guesses.shape[-1])).reshape(len(rows), 2)
         x, peak = guesses[np.arange(len(rows)), logs.argmax(1)], logs.max(1)
         if self._joint.size > 1:
-            maxima = climb(self._joint, x, self._frames[rows], iterations=20 if self._joint.is_costly else 60)
+            maxima = climb(
+                self._joint, x, self._frames[rows], iterations=20 if self._joint.is_costly else 60, is_rough=True
+            )
             x, peak = maxima.x, np.where(maxima.is_sound | np.isinf(maxima.peak), maxima.peak, np.nan)
             self._check_runaway(x[peak > self._logs[0, 0]])
             self._frames[rows] = self._frames[rows] @ maxima.root

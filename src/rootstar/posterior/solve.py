@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rootstar.errors import RootstarError
+from rootstar.errors import NotAvailableError, RootstarError
+from rootstar.model.base import sampling_of
 from rootstar.numerics import Array
 from rootstar.optimum.estimate import Estimate
 from rootstar.optimum.profile import Profile
@@ -68,6 +69,14 @@ class PosteriorSolver:
         """Raise if the posterior is improper. Returns any theta, (count, p), where the probes met another hill."""
         joint = JointPosterior(self.profile.model, prior).joined()
         mode = likelihood_modes(joint, *finite_starts(self.profile, prior))[0]
+        if (
+            prior.rule
+            and not np.isfinite(sampling_of(joint.model).expected_information(joint.theta(mode.x[None]))).all()
+        ):
+            raise NotAvailableError(
+                f"The {prior.rule} prior does not exist: the expected information is infinite at the estimate, as it "
+                "is where the data pin the end of their range. Use a flat or a stated prior."
+            )
         return joint.theta(check_proper(joint, mode, bool(self.profile.estimate.is_infinite[0])))
 
     def _slices(self, prior: BoundPrior, hills: Array) -> Slices:
