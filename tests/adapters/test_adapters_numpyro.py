@@ -252,3 +252,18 @@ def test_over_a_thousand_linked_effects_are_a_band_with_a_border():
     deviance += np.log(variances) @ [1000, 2] + np.divide(squares, variances).sum()
     assert fit.loglik == pytest.approx(-deviance / 2, abs=1e-3)
     assert variances[0] == pytest.approx(squares[0] / 1000, rel=1e-3)
+
+
+def test_a_latent_variable_with_two_modes_has_both_counted():
+    squares = 2 + GROUPS**2
+
+    def model():
+        sample(
+            "y",
+            dist.Normal(sample("z", dist.Normal(sample("mean", dist.Normal(1, 1)), 2).expand([12])) ** 2, 0.3),
+            obs=squares,
+        )
+
+    fit, z = rs.from_numpyro(model, latent="z"), np.linspace(-8, 8, 16_001)[:, None]
+    masses = (stats.norm.pdf(z, fit.params["mean"], 2) * stats.norm.pdf(squares, z**2, 0.3)).sum(0) / 1000
+    assert fit.loglik == pytest.approx(np.log(masses).sum(), abs=1e-5)

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-
 from rootstar.adapters.layout import Layout
 from rootstar.adapters.own_prior import OfSites
 from rootstar.api.fit import Fit
@@ -127,7 +125,7 @@ class _SiteValues(Mapping[str, Any]):
 
     def __init__(self, fit: ProgramFit, p: dict[str, Any]) -> None:
         self._fit, layout = fit, fit.layout
-        natural = np.concatenate([np.ravel(p[key]) for key in layout.start])
+        natural = layout.vector(p)
         self._values = layout.values_of_objects(natural) if natural.dtype == object else layout.values(natural)
         sites = {
             name: value for name, value in layout.of_sites.grouped(self._values).items() if name not in fit.derived

@@ -65,7 +65,7 @@ def fit_program(
 
 def _starts(program: Program, latent: list[str], given: Mapping[str, Any]) -> dict[str, Array]:
     sites = {name: site for name, site in program.sites.items() if name not in latent}
-    starts = {name: site.unconstrained if site.support == "other" else site.start for name, site in sites.items()}
+    starts = {name: site.as_parameter for name, site in sites.items()}
     for name, value in given.items():
         if name not in (settable := [key for key, site in sites.items() if site.support != "other"]):
             raise InputError(f"start names {name!r}, but it can set only {listed(settable)}.")
@@ -85,7 +85,7 @@ class _Likelihood:
         self.lay_out(layout)
         if latent:
             self._joint = program.densities([*program.observed, *factors, *latent], latent)
-            self._latents = np.concatenate([program.sites[name].unconstrained.ravel() for name in latent])
+            self._latents = program.latent_start(latent)
         else:
             self._function = program.likelihood(layout.of_sites, layout.values(self.trials), factors)
 
@@ -164,7 +164,6 @@ class _Likelihood:
 
 def _of_parameters(simulator: Callable[..., Array], layout: Layout) -> Callable[..., Array]:
     def simulate(p: dict[str, Any], rng: np.random.Generator) -> Array:
-        natural = np.concatenate([np.ravel(p[key]) for key in layout.start])
-        return simulator(layout.of_sites.grouped(layout.values(natural)), rng)
+        return simulator(layout.of_sites.grouped(layout.values(layout.vector(p))), rng)
 
     return simulate

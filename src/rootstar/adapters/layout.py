@@ -75,6 +75,9 @@ class Layout:
             self.start[key], self.bounds[key] = gaps[index], (0 if index % size else low, None)
         return np.kron(np.eye(start.size // size), np.triu(np.ones((size, size))))
 
+    def vector(self, p: Mapping[str, Any]) -> Array:
+        return np.concatenate([np.ravel(p[key]) for key in self.start])
+
     def values(self, natural: Array) -> Array:
         return natural @ self.matrix + self.shift
 

@@ -23,6 +23,7 @@ from rootstar.models.user.exact import JaxFunction, in_double_precision, jax_fun
 from rootstar.models.user.function import UnitFunction
 from rootstar.models.user.space import split
 from rootstar.numerics import Array
+from rootstar.priors.libraries import unexpanded
 
 _SUPPORTS: dict[type, Support] = {
     type(constraints.simplex): "simplex",
@@ -96,12 +97,6 @@ def _start(site: dict[str, Any]) -> Any:
         free = jnp.zeros(transform.inverse_shape(shape))
     is_real = _entrywise(distribution.support) is constraints.real
     return transform(jnp.where(jnp.abs(free) < (np.inf if is_real else 10), free, 0).astype(float))
-
-
-def _unwrapped(distribution: Any) -> Any:
-    while isinstance(distribution, distributions.Independent | distributions.ExpandedDistribution):
-        distribution = distribution.base_dist
-    return distribution
 
 
 class NumPyroProgram(Program):
@@ -266,4 +261,4 @@ class NumPyroProgram(Program):
 def _described(site: dict[str, Any]) -> tuple[Any, tuple[Any, Any], Any]:
     if (support := site["fn"].support).is_discrete:
         return site["value"], (-np.inf, np.inf), None
-    return biject_to(support).inv(site["value"]), _bounds(support), _unwrapped(site["fn"])
+    return biject_to(support).inv(site["value"]), _bounds(support), unexpanded(site["fn"])

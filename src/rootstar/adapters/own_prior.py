@@ -34,10 +34,10 @@ class OfSites:
     @functools.cached_property
     def _joint(self) -> tuple[Any, Array]:
         program = self.program()
-        latents = np.concatenate([np.zeros(0), *(program.sites[name].unconstrained.ravel() for name in self.latent)])
-        if self.is_density:
-            return program.densities([self.name], self.latent), latents
-        return program.values(self.name, self.latent), latents
+        joint = (
+            program.densities([self.name], self.latent) if self.is_density else program.values(self.name, self.latent)
+        )
+        return joint, program.latent_start(self.latent)
 
     def __call__(self, values: Array) -> Array:
         """From the sites' values (m, p), to entries or terms (m, count)."""

@@ -31,6 +31,11 @@ class Site(NamedTuple):
     """The library's own, if it is proper and is the whole of the variable's prior."""
     is_proper: bool
 
+    @property
+    def as_parameter(self) -> Array:
+        """The start, on the scale on which the site is a parameter."""
+        return self.unconstrained if self.support == "other" else self.start
+
 
 class Program(ABC):
     """Functions take the parameters as one vector. Latent and "other" sites are on their unconstrained scale."""
@@ -54,7 +59,10 @@ class Program(ABC):
 
     def shapes(self, names: Sequence[str], are_latent: bool = False) -> Shapes:
         sites = {name: self.sites[name] for name in names}
-        return {n: (s.unconstrained if are_latent or s.support == "other" else s.start).shape for n, s in sites.items()}
+        return {name: (site.unconstrained if are_latent else site.as_parameter).shape for name, site in sites.items()}
+
+    def latent_start(self, latent: Sequence[str]) -> Array:
+        return np.concatenate([np.zeros(0), *(self.sites[name].unconstrained.ravel() for name in latent)])
 
     @abstractmethod
     def likelihood(self, parameters: Parameters, trials: Array, factors: Sequence[str]) -> UnitFunction:

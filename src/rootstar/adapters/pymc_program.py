@@ -225,19 +225,15 @@ class PyMCProgram(Program):
             _joined(self._observed), dict(zip(given, replace_rvs_by_values(given, **symbols))), strict=False
         )
         generators = list(pm.pytensorf.collect_default_updates([draws], inputs=list(natural)))
-        draw, starts = pm.compile(list(natural), draws, random_seed=0, **_PLAIN), self.sites
+        draw, names = pm.compile(list(natural), draws, random_seed=0, **_PLAIN), list(self.sites)
 
         def simulate(p: dict[str, Any], rng: np.random.Generator) -> Array:
             for generator in generators:
                 generator.set_value(np.random.default_rng(rng.integers(2**63)), borrow=True)
             return np.array(draw(*(p[name] for name in names)), dtype=float)
 
-        names = list(starts)
         try:
-            simulate(
-                {n: s.unconstrained if s.support == "other" else s.start for n, s in starts.items()},
-                np.random.default_rng(0),
-            )
+            simulate({name: site.as_parameter for name, site in self.sites.items()}, np.random.default_rng(0))
         except NotImplementedError:
             return None
         return simulate

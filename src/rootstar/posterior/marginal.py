@@ -152,7 +152,7 @@ def integrate(slices: Slices, along: Along, looseness: float = 1.0) -> Marginal:
     for _ in range(_MOST_ROUNDS):
         interpolated = Interpolated(slices.sums, grid)
         if (table := interpolated.table(along)) is None:
-            slices.add(_search(slices, along))
+            slices.add(_search(slices))
             continue
         error, efficiency = interpolated.error(table)
         error /= looseness
@@ -182,7 +182,7 @@ def integrate(slices: Slices, along: Along, looseness: float = 1.0) -> Marginal:
     raise _too_rough()
 
 
-def _search(slices: Slices, along: Along) -> Array:
+def _search(slices: Slices) -> Array:
     """Planes to try when none so far has any mass."""
     low, high = slices.planes.grid.ends
     if len(slices.nodes) > 150:

@@ -66,15 +66,22 @@ def _refuse(label: str, reason: str) -> InputError:
     return InputError(f"A prior must be a continuous distribution with its numbers filled in, but {label} {reason}.")
 
 
+def unexpanded(source: Any) -> Any:
+    """NumPyro's distribution for one entry of an array."""
+    from numpyro import distributions
+
+    while isinstance(source, distributions.Independent | distributions.ExpandedDistribution):
+        source = source.base_dist
+    return source
+
+
 class _NumPyro(_Wrapped):
     def __init__(self, source: Any) -> None:
         from numpyro import distributions
 
         if not isinstance(source, distributions.Distribution):
             raise _refuse(repr(source), "is from neither SciPy, NumPyro nor PyMC")
-        self.shape = source.shape()
-        while isinstance(source, distributions.Independent | distributions.ExpandedDistribution):
-            source = source.base_dist
+        self.shape, source = source.shape(), unexpanded(source)
         numbers = [getattr(source, name) for name in source.arg_constraints]
         self.source, self.is_joint, self.label = (
             source,

@@ -91,13 +91,7 @@ class Written(Factor):
     """A user's function of p. If it returns an array, the entries are added."""
 
     function: Callable[..., Any]
-    names: tuple[str, ...] = ()
-    """If it is known to be a proper density for these parameters, given the others."""
     batched: Callable[[Any], Array] | None = None
-
-    @property
-    def traits(self) -> Traits:
-        return Traits(self.names, is_proper=bool(self.names))
 
     def log_density(self, values: Values) -> Array:
         assert self.batched is not None
@@ -112,7 +106,7 @@ class Written(Factor):
             if len(finite) == 5:
                 break
         trials = rows_in(values, np.resize(finite or [0], 5))
-        return Written(self.function, self.names, batch(self.function if finite else Portable(self._or_nan), trials))
+        return Written(self.function, batch(self.function if finite else Portable(self._or_nan), trials))
 
     def _or_nan(self, point: Any) -> Any:
         try:

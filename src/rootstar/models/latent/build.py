@@ -121,9 +121,9 @@ def _by_rule(function: MarginalFunction, space: Space, start: Array, description
 
 
 def _smooth_at(function: MarginalFunction, natural: Array) -> MarginalFunction:
-    """Started there. At a corner the curvature says nothing of the spread, so every rule would err alike."""
+    """Started there. With a corner or a second mode, every rule that is centred on one would err alike."""
     function = function.started_at(natural)
-    if not isinstance(function, ByPanels) and function.has_corner(natural):
+    if not isinstance(function, ByPanels) and (function.has_corner(natural) or function.has_other_modes(natural)):
         raise _NoRuleError
     return function
 

@@ -23,7 +23,7 @@ from rootstar.numerics import Array, quietly, special
 from rootstar.numerics.batching import chunks
 
 _CELLS = 2**19
-_REFERENCES, _AUDITS = 4, 6
+_REFERENCES, _AUDITS, _STARTS = 4, 6, 8
 
 
 class MarginalFunction(UnitFunction):
@@ -152,6 +152,18 @@ class MarginalFunction(UnitFunction):
             centre, reach = centre + grid[roughness.argmax(0) + 2][self.structure.of_latent] * reach, reach / 8
             sizes.append(roughness.max(0))
         return bool((sizes[-1] > np.maximum(sizes[-2] / 24, 1e-10 * (np.abs(heights[16]) + 100))).any())
+
+    def has_other_modes(self, natural: Array) -> bool:
+        """Whether scattered starts lead any unit to another mode that holds mass. A rule would miss it unawares."""
+        points, units = self._floored(np.tile(natural, (_STARTS + 1, 1))), self.structure
+        moves = np.random.default_rng(0).uniform(-2, 2, (_STARTS // 2, len(self.start))) * units.is_used
+        moves *= 1 + np.abs(self.start)
+        first = self.modes(points, self.start + np.vstack([0 * self.start, moves, -moves]))
+        modes = self.modes(points, first.latents, first.spreads)
+        has_settled = units.sums(((modes.latents - first.latents) / modes.spreads) ** 2) < 1e-4
+        is_apart = units.sums(((modes.latents - modes.latents[0]) / modes.spreads[0]) ** 2) > 1
+        masses = modes.heights + units.sums(np.log(modes.spreads))
+        return bool((has_settled & is_apart & (masses > masses[0] - 7)).any())
 
     @property
     def note(self) -> str:
