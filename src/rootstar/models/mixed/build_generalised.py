@@ -17,6 +17,7 @@ from rootstar.models.regression.build import counted_model
 from rootstar.models.regression.linear import linear_predictors
 from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array
+from rootstar.optimum.result import Status
 from rootstar.optimum.solver import maximise
 
 _ACCURACY = 1e-3
@@ -99,7 +100,10 @@ def _settle_integrator(model: Generalised) -> None:
         model.description += ", by Laplace's approximation"
         model.notes = ("The likelihood is Laplace's approximation, since these random effects allow no quadrature.",)
         return
-    theta = maximise(model, model.start(), tolerance=0.1, iterations=15).theta
+    theta = (rough := maximise(model, model.start(), tolerance=0.1, iterations=15)).theta
+    # With few groups a start must also serve fits far from the estimate, and under separation it must be finite.
+    if not model.numerics.is_rugged and rough.status[0] == Status.CONVERGED:
+        model.rough_estimate = theta
     for error in model.runaways(theta).values():
         raise error
     logliks = [model.loglik(theta)[0]]

@@ -49,6 +49,8 @@ class Generalised(Model):
 
     owners: Array
     """The row of `fixed` that holds each row of the design."""
+    rough_estimate: Array | None = None
+    """If one was found while the model was built."""
 
     def __init__(self, fixed: Regression, terms: Sequence[RandomTerm]) -> None:
         self.fixed, self.terms, self.family = fixed, terms, fixed.family
@@ -108,7 +110,7 @@ class Generalised(Model):
 
     def _around(self, fixed: Regression) -> Self:
         twin = copy.copy(self)
-        twin.fixed, twin.constant = fixed, fixed.loglik_constant
+        twin.fixed, twin.constant, twin.rough_estimate = fixed, fixed.loglik_constant, None
         return twin
 
     def take(self, rows: Any) -> Self:
@@ -147,6 +149,8 @@ class Generalised(Model):
         return loglik, score, information
 
     def start(self) -> Array:
+        if self.rough_estimate is not None:
+            return self.rough_estimate.copy()
         fixed = self.fixed.start()
         theta = np.pad(fixed, ((0, 0), (0, len(self.covariance.components))))
         theta[:, self._indices(Kind.VARIANCE)] = self._first_variance
@@ -154,9 +158,13 @@ class Generalised(Model):
         return theta
 
     def restarts(self, fits: Array, is_constrained: bool) -> list[Array]:
-        starts = singular_starts(fits, self._indices(Kind.SD), self._indices(Kind.CORRELATION))
-        if is_constrained and starts:
+        sds, is_rugged = self._indices(Kind.SD), self.numerics.is_rugged
+        starts = singular_starts(fits, sds, self._indices(Kind.CORRELATION))
+        if starts and (is_constrained or not is_rugged):
             is_trapped: Array = np.isfinite(starts[0].sum(1))
+            if not is_rugged and max(len(term.names) for term in self.terms) == 2:
+                # With many groups there is one mode, and two effects hide no way to it unless one of them is 0.
+                is_trapped &= (fits[:, sds] <= 0).any(1)
             if (rows := np.flatnonzero(is_trapped)).size:
                 is_trapped[rows] = ~self.take(rows)._is_peak(fits[rows])
             starts = [np.where(is_trapped[:, None], start, np.nan) for start in starts if is_trapped.any()]
