@@ -1,6 +1,7 @@
 """Counts with extra zeros. The last predictor is the probability of one, so that none is a point on its edge."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -9,7 +10,7 @@ import numpy as np
 from rootstar.errors import InputError
 from rootstar.model.parameters import WORKING, Role
 from rootstar.models.families.averaging import count_rule
-from rootstar.models.families.base import Family, Observed, Predictors, Response, Submodel, Vector
+from rootstar.models.families.base import Family, Matrix, Observed, Predictors, Response, Submodel, Vector
 from rootstar.models.families.counts import Binomial, Poisson
 from rootstar.models.families.overdispersed import BetaBinomial, NegativeBinomial, Overdispersed
 from rootstar.numerics import Array
@@ -70,6 +71,20 @@ class ZeroInflated(Overdispersed):
             for row, left, cross in zip(next(terms), first, crosses)
         ]
         yield [*rows, [*crosses, pull**2]]
+
+    def expected(self, response: Response, predictors: Predictors) -> Matrix:
+        """It differs from that of the plain counts only through the chance of a zero."""
+        *own, extra = predictors
+        zeros = (np.zeros((1, 1)), *response[1:])
+        log, scores = itertools.islice(self.counts.terms(zeros, own), 2)
+        log = log + self.counts.constant(zeros)
+        chance = np.maximum(extra + (1 - extra) * np.exp(log), 1e-300)
+        crosses = [score * np.exp(log) / chance for score in scores]
+        rows = [
+            [*((1 - extra) * (entry - extra * cross * score) for entry, score in zip(row, scores)), cross]
+            for row, cross in zip(self.counts.expected(response, own), crosses)
+        ]
+        return [*rows, [*crosses, -np.expm1(log) / (1 - extra) / chance]]
 
     def _widened(self, predictors: Predictors) -> tuple[Overdispersed, Predictors]:
         return self.wider(self.link), predictors[:2] if self.kind.parameters else [predictors[0], np.zeros((1, 1))]

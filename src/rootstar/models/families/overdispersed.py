@@ -23,6 +23,10 @@ _TAIL = 1e-10
 _TRACE = 1e-12
 # With more rows than this, the rows themselves average the nonlinear part of phi as well as a summation would.
 _MANY_ROWS = 500
+# The double exponential rule for a mean over a standard exponential variable.
+_STEPS = np.arange(-2.4, 3.3, 0.35)
+_WAITS = np.exp(_STEPS - np.exp(-_STEPS))
+_WAIT_WEIGHTS = 0.35 * _WAITS * (1 + np.exp(-_STEPS)) * np.exp(-_WAITS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +136,16 @@ class NegativeBinomial(Overdispersed):
         log, first, _ = self.link.log_mean(predictors[0])
         mean = np.exp(np.minimum(log, 80))
         return mean, mean * first, 1 + predictors[1] * mean
+
+    def expected(self, response: Response, predictors: Predictors) -> Matrix:
+        """That on alpha is Fisher's (1941) series, summed as an integral over an exponential variable."""
+        (mean, slope, scale), alpha = self.moments(response, predictors), np.maximum(predictors[1], _TRACE)
+        total: Any = 0
+        for wait, weight in zip(_WAITS, _WAIT_WEIGHTS):
+            reach = -np.expm1(-alpha * wait)
+            share = np.clip(alpha * mean / scale * reach, 1e-7, 1 - 1e-16)
+            total -= weight * reach / alpha * (np.log1p(-share) + share) / share**2
+        return [[slope**2 / np.maximum(mean * scale, 1e-300), 0.0], [0.0, (mean / scale) ** 2 * total]]
 
     def likely_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
         mean, _, scale = self.moments(response, predictors)

@@ -61,6 +61,10 @@ class Generalised(Model):
         groups = " and ".join(dict.fromkeys(term.group for term in terms))
         self.description = f"{fixed.description}, random effects for {groups}"
         between, blur, self._least_blur = self._rough_variances()
+        # A count's information grows exponentially with its location, far out faster than the likelihood falls. Unless
+        # that stops well above the data, Jeffreys' posterior is improper.
+        is_endless = self.is_discrete and self.family.link.name == "log"
+        self._highest = self.family.rough_location(fixed.response).max() + np.log(100) if is_endless else np.inf
         self.unit = between + blur
         self._first_variance = max(between / self.unit, 0.1) / len(layout.spans)
         self.covariance = EffectsCovariance(terms, layout, float(np.sqrt(self.unit)))
@@ -219,7 +223,7 @@ class Generalised(Model):
             model = self.take(run)
             axes, (candidate,) = model._candidates(theta[run], _LITTLE)
             chain = axes.chain(self._size)
-            runs.append(chain @ working_information(self.layout, candidate) @ chain.mT)
+            runs.append(chain @ working_information(self.layout, candidate, self._highest) @ chain.mT)
         return np.concatenate(runs)
 
     def each_unit(self) -> Self:

@@ -17,7 +17,7 @@ from rootstar.models.mixed.generalised.laplace import steps_of
 from rootstar.models.mixed.generalised.layout import EffectsLayout
 from rootstar.numerics import Array
 
-_POINTS, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+_POINTS, _WEIGHTS = np.polynomial.hermite_e.hermegauss(3)
 
 
 def _predictors(mode: JointMode) -> list[Array]:
@@ -48,17 +48,23 @@ def canonical(fitted: Array, mode_at: Callable[[Array], tuple[JointMode, Axes]])
     return phi
 
 
-def working_information(layout: EffectsLayout, candidate: Candidate) -> Array:
-    """The expected information of the normal mixed model whose rows are as informative, on average, as these.
+def working_information(layout: EffectsLayout, candidate: Candidate, highest: float) -> Array:
+    """The mean, over the effects, of the expected information of a normal mixed model whose rows are as informative.
 
-    It is in the coefficients and the entries of the covariance.
+    It is in the coefficients and the entries of the covariance. Locations level off at `highest`.
     """
-    rows, size = LoadedRows(layout, candidate), candidate.coefficients.shape[1]
-    spread, means = np.linalg.norm(rows.loadings, axis=2), np.zeros(1)
-    for point, weight in zip(_POINTS, _WEIGHTS / _WEIGHTS.sum()):
-        predictors = [(rows.offset + point * spread).T, *rows.local.values[1:]]
-        means = means + weight * stacked(rows.family.expected(candidate.fixed.response, predictors), spread.T.shape)
-    means = means.swapaxes(0, 1) * candidate.counts
+    rows = LoadedRows(layout, candidate)
+    spread = np.linalg.norm(rows.loadings, axis=2)
+    shares = []
+    for point in _POINTS:
+        location = -np.logaddexp(-rows.offset - point * spread, -highest)
+        expected = rows.family.expected(candidate.fixed.response, [location.T, *rows.local.values[1:]])
+        shares.append(_as_if_normal(rows, stacked(expected, spread.T.shape).swapaxes(0, 1) * candidate.counts))
+    return np.average(shares, 0, _WEIGHTS)
+
+
+def _as_if_normal(rows: LoadedRows, means: Array) -> Array:
+    layout, candidate, size = rows.layout, rows.candidate, rows.candidate.coefficients.shape[1]
     weights, jacobian = means[..., 0, 0], rows.jacobian(len(layout.entries[0]))
     weighted = means @ jacobian
     shared = layout.scatter(rows.loadings[..., None] * weighted[:, :, :1])[:, :, None]
