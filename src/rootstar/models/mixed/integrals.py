@@ -87,7 +87,7 @@ class Integrals:
             run = max(1, _NODE_CELLS // (clusters.present.size * len(placement.rule(slice(None))[0])))
             for begin in range(0, len(rows), run):
                 some = slice(begin, begin + run)
-                yield _Posterior(rows[some], sd[some], *integrand.summed(some, placement))
+                yield _Posterior(rows[some], sd[some], *integrand.summed(some, placement, is_alone=not least))
 
 
 @dataclass
@@ -111,17 +111,31 @@ class _Integrand:
         pull = total(slope + weight * (rough - self.location))
         return self.sd * pull / (1 + self.sd**2 * total(weight))
 
-    def summed(self, rows: slice, placement: Placement) -> tuple[Array, Array, Array, Iterator[Any]]:
+    def summed(self, rows: slice, placement: Placement, is_alone: bool) -> tuple[Array, Array, Array, Iterator[Any]]:
+        """`is_alone` if no derivatives will be asked for."""
         (standard, log_weights), width = placement.rule(rows), placement.width[rows]
         nodes = placement.centre[rows, :, None] + width[..., None] * standard
-        response = tuple(part[..., None] for part in self.clusters.take(rows).response)
-        shifted = self.location[:, rows, :, None] + self.sd[rows, :, None] * nodes
-        terms = self.family.terms(response, [shifted])
-        heights = _over_rows(self.clusters, next(terms)) + (log_weights - nodes * nodes / 2)
+        clusters, location, effects = self.clusters.take(rows), self.location[:, rows], self.sd[rows, :, None] * nodes
+        terms: Iterator[Any] = iter(())
+        is_binary = is_alone and self.family.link.name == "logit" and (clusters.response[1] == 1).all()
+        if is_binary and len(location) * (max(location.max(), 0) + max(effects.max(), 0) + 1) < 700:
+            heights = _binary_logliks(clusters, location, effects)
+        else:
+            terms = self.family.terms(tuple(part[..., None] for part in clusters.response), [location[..., None] + effects])
+            heights = _over_rows(clusters, next(terms))
+        heights += log_weights - nodes * nodes / 2
         top = heights.max(2)
         weights = np.exp(heights - top[..., None])
         mass = weights.sum(2)
         return top + np.log(mass * width) - _LOG_ROOT_TWO_PI, nodes, weights / mass[..., None], terms
+
+
+def _binary_logliks(clusters: Clusters, location: Array, effects: Array) -> Array:
+    """Under the logit link a cluster takes one exponential and one logarithm at each node, not one for each row."""
+    factors, product, events = np.exp(effects), np.ones_like(effects), clusters.response[0]
+    for odds in np.exp(location) * clusters.present[:, None]:
+        product *= 1 + odds[..., None] * factors
+    return clusters.total(events * location)[..., None] + clusters.total(events)[..., None] * effects - np.log(product)
 
 
 def _over_rows(clusters: Clusters, by_row: Array) -> Array:

@@ -230,7 +230,7 @@ class Generalised(Model):
         """The same model with a row for each unit that was counted."""
         if (frequencies := self.fixed.frequencies) is None:
             return self
-        fixed, layout = frequencies.repeated(), self.layout
+        fixed, layout = frequencies.drawn_singly(), self.layout
         assert isinstance(fixed, Regression)
         twin, rows = self._around(fixed), np.arange(len(layout.groups)).repeat(frequencies.counts.astype(int))
         arrays = {name: getattr(layout, name)[rows] for name in ("matrix", "groups", "units", "slots")}
