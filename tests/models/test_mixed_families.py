@@ -220,3 +220,12 @@ def test_refusals(message, formula, changes, options):
 def test_too_many_crossed_levels_are_refused_with_the_limit():
     a, b, y = np.random.default_rng(0).integers(0, [[4000], [3000], [5]], (3, 20_000))
     check_refused("limit is 2,500", "y ~ 1 + (1 | a) + (1 | b)", {"a": a, "b": b, "y": y}, family="poisson")
+
+
+def test_an_infinite_standard_deviation_gets_the_limit_that_one_binomial_intercept_gets():
+    g = np.arange(48) // 4
+    data = {"g": g, "y": 1 * (g % 3 == 0)}
+    exact, general = (rs.fit("y ~ 1 + (1 | g)", data, family) for family in ("binomial", "ordinal"))
+    limits = general.infer("sd_g").interval()
+    assert general.loglik == pytest.approx(exact.loglik, abs=0.06)
+    assert (limits.lower, limits.upper) == pytest.approx((exact.infer("sd_g").interval().lower, np.inf), rel=0.03)

@@ -7,8 +7,10 @@ import numpy as np
 from rootstar.errors import InputError, NotAvailableError, listed
 from rootstar.formula.design import Design
 from rootstar.formula.random_terms import RandomTerm
+from rootstar.model.base import Model
 from rootstar.models.families.base import Family, Response
 from rootstar.models.mixed.clusters import distinct_rows
+from rootstar.models.mixed.generalised.endless import Endless
 from rootstar.models.mixed.generalised.laplace import Laplace
 from rootstar.models.mixed.generalised.model import Generalised
 from rootstar.models.mixed.intercept import RandomIntercept
@@ -21,10 +23,11 @@ from rootstar.optimum.result import Status
 from rootstar.optimum.solver import maximise
 
 _ACCURACY = 1e-3
+_ROUGH_STEPS = 30
 _MOST_REFINEMENTS = 12
 
 
-def generalised_model(design: Design, family: Family, response: Response) -> Generalised:
+def generalised_model(design: Design, family: Family, response: Response) -> Model:
     _check_link(family)
     if not design.matrix.any():
         raise NotAvailableError(f"A {family.name} mixed model needs a fixed coefficient. Keep the intercept.")
@@ -43,14 +46,15 @@ def generalised_model(design: Design, family: Family, response: Response) -> Gen
         _check_room(family, merged, term, design.extras.get("frequencies"))
         check_groups(term, np.linalg.qr(fixed.predictor.design)[0])  # type: ignore[attr-defined]
     model: Generalised
+    far = None
     if family.is_plain_count and len(terms) == 1 and terms[0].matrix.shape[1] == 1 and (terms[0].matrix == 1).all():
         model = RandomIntercept(fixed, terms[0], distinct_rows(np.column_stack([kinds[rows], merged[1][0]]))[1])
     else:
         model = Generalised(fixed, terms)
         check_components(model, len(model.covariance.components), 1e-4)
-        _settle_integrator(model)
+        far = _settle_integrator(model)
     model.nobs, model.constant, model.owners = whole.nobs, whole.loglik_constant, owners
-    return model
+    return model if far is None else Endless(model, far)
 
 
 def _check_link(family: Family) -> None:
@@ -89,9 +93,9 @@ def _check_room(family: Family, response: Response, term: RandomTerm, counts: Ar
         )
 
 
-def _settle_integrator(model: Generalised) -> None:
-    """Add nodes until more of them change nothing at the estimate. A note owns up to any larger error."""
-    if isinstance(rule := model.integrator, Laplace):
+def _settle_integrator(model: Generalised) -> Array | None:
+    """Returns a point on the way, if the estimate is infinite."""
+    if is_laplace := isinstance(model.integrator, Laplace):
         if not model.family.is_smooth:
             raise NotAvailableError(
                 f"These random terms need Laplace's approximation, which the kinks of the {model.family.name} family "
@@ -99,13 +103,22 @@ def _settle_integrator(model: Generalised) -> None:
             )
         model.description += ", by Laplace's approximation"
         model.notes = ("The likelihood is Laplace's approximation, since these random effects allow no quadrature.",)
-        return
-    theta = (rough := maximise(model, model.start(), tolerance=0.1, iterations=15)).theta
+    theta = (rough := maximise(model, model.start(), tolerance=0.1, iterations=_ROUGH_STEPS)).theta
+    errors = model.runaways(theta)
+    if errors and model.family.link.name == "log":
+        raise errors[0]
     # With few groups a start must also serve fits far from the estimate, and under separation it must be finite.
-    if not model.numerics.is_rugged and rough.status[0] == Status.CONVERGED:
+    if not errors and not model.numerics.is_rugged and rough.status[0] == Status.CONVERGED:
         model.rough_estimate = theta
-    for error in model.runaways(theta).values():
-        raise error
+    if not is_laplace:
+        _refine(model, Endless(model, theta).near if errors else theta)
+    return theta if errors else None
+
+
+def _refine(model: Generalised, theta: Array) -> None:
+    """Add nodes until more of them change nothing at theta. A note owns up to any larger error."""
+    rule = model.integrator
+    assert not isinstance(rule, Laplace)
     logliks = [model.loglik(theta)[0]]
     for refinements in range(1, _MOST_REFINEMENTS):
         model.integrator = replace(rule, refinements=refinements)

@@ -121,7 +121,9 @@ class _Integrand:
         if is_binary and len(location) * (max(location.max(), 0) + max(effects.max(), 0) + 1) < 700:
             heights = _binary_logliks(clusters, location, effects)
         else:
-            terms = self.family.terms(tuple(part[..., None] for part in clusters.response), [location[..., None] + effects])
+            terms = self.family.terms(
+                tuple(part[..., None] for part in clusters.response), [location[..., None] + effects]
+            )
             heights = _over_rows(clusters, next(terms))
         heights += log_weights - nodes * nodes / 2
         top = heights.max(2)

@@ -74,12 +74,12 @@ class Generalised(Model):
         low, high = np.full(size, -np.inf), np.full(size, np.inf)
         if fixed.bounds is not None:
             low[: self._size], high[: self._size] = fixed.bounds
-        low[self._indices(Kind.VARIANCE, Kind.SD)] = 0
-        low[self._indices(Kind.CORRELATION)], high[self._indices(Kind.CORRELATION)] = -1, 1
+        low[self.indices(Kind.VARIANCE, Kind.SD)] = 0
+        low[self.indices(Kind.CORRELATION)], high[self.indices(Kind.CORRELATION)] = -1, 1
         self.bounds: tuple[Array, Array] = low, high
         self._ceilings = np.full(size, np.inf)
-        self._ceilings[self._indices(Kind.VARIANCE)] = _HUGE_SD**2 / self.unit
-        self._ceilings[self._indices(Kind.SD)] = _HUGE_SD / np.sqrt(self.unit)
+        self._ceilings[self.indices(Kind.VARIANCE)] = _HUGE_SD**2 / self.unit
+        self._ceilings[self.indices(Kind.SD)] = _HUGE_SD / np.sqrt(self.unit)
         self.numerics = Numerics(
             cost=fixed.numerics.cost * (3 * 9 ** layout.matrix.shape[1] if is_product else 30 * size),
             tolerance=1e-4,
@@ -89,8 +89,13 @@ class Generalised(Model):
             is_rugged=any(term.size < MANY_GROUPS * len(term.names) for term in terms),
         )
 
-    def _indices(self, *kinds: Kind) -> list[int]:
+    def indices(self, *kinds: Kind) -> list[int]:
         return [self._size + index for index in self.covariance.indices(*kinds)]
+
+    @property
+    def located(self) -> int:
+        """How many entries of theta, from the first, are on the link's scale: coefficients, and gaps of thresholds."""
+        return self._size if self.family.name == "ordinal" else self.fixed.predictor.design.shape[1]  # type: ignore[attr-defined]
 
     def _rough_terms(self, coefficients: Array) -> tuple[Array, Array]:
         """Each row's information on its location, and its slope there, by a parabola about its own rough guess."""
@@ -157,13 +162,13 @@ class Generalised(Model):
             return self.rough_estimate.copy()
         fixed = self.fixed.start()
         theta = np.pad(fixed, ((0, 0), (0, len(self.covariance.components))))
-        theta[:, self._indices(Kind.VARIANCE)] = self._first_variance
-        theta[:, self._indices(Kind.SD)] = np.sqrt(self._first_variance / 2)
+        theta[:, self.indices(Kind.VARIANCE)] = self._first_variance
+        theta[:, self.indices(Kind.SD)] = np.sqrt(self._first_variance / 2)
         return theta
 
     def restarts(self, fits: Array, is_constrained: bool) -> list[Array]:
-        sds, is_rugged = self._indices(Kind.SD), self.numerics.is_rugged
-        starts = singular_starts(fits, sds, self._indices(Kind.CORRELATION))
+        sds, is_rugged = self.indices(Kind.SD), self.numerics.is_rugged
+        starts = singular_starts(fits, sds, self.indices(Kind.CORRELATION))
         if starts and (is_constrained or not is_rugged):
             is_trapped: Array = np.isfinite(starts[0].sum(1))
             if not is_rugged and max(len(term.names) for term in self.terms) == 2:
@@ -174,7 +179,7 @@ class Generalised(Model):
             starts = [np.where(is_trapped[:, None], start, np.nan) for start in starts if is_trapped.any()]
         if is_constrained or not self.numerics.is_rugged:
             return starts
-        return rival_starts(fits, self._indices(Kind.VARIANCE, Kind.SD), self._expected_information(fits)) + starts
+        return rival_starts(fits, self.indices(Kind.VARIANCE, Kind.SD), self._expected_information(fits)) + starts
 
     def _is_peak(self, theta: Array) -> Array:
         """Whether more variance in any direction would lower the likelihood, so that a singular fit is no trap."""
