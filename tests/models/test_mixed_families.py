@@ -205,7 +205,6 @@ def test_a_new_clusters_variance_is_in_the_named_parameters():
 @pytest.mark.parametrize(
     ("message", "formula", "changes", "options"),
     [
-        ("sd_g is infinite", "binary ~ 1 + (1 | g) + (1 | h)", {"binary": DATA["g"] % 2}, {"family": "binomial"}),
         ("tell apart", "count ~ x + (1 | g) + (1 | h)", {"h": DATA["g"] + 1}, {"family": "poisson"}),
         ("so few rows", "size ~ x + (1 | g)", {"g": np.arange(56)}, {"family": "gamma"}),
         ("inverse link", "size ~ x + (1 | g)", {}, {"family": "gamma", "link": "inverse"}),

@@ -145,7 +145,8 @@ class NegativeBinomial(Overdispersed):
             reach = -np.expm1(-alpha * wait)
             share = np.clip(alpha * mean / scale * reach, 1e-7, 1 - 1e-16)
             total -= weight * reach / alpha * (np.log1p(-share) + share) / share**2
-        return [[slope**2 / np.maximum(mean * scale, 1e-300), 0.0], [0.0, (mean / scale) ** 2 * total]]
+        none = np.zeros_like(scale)
+        return [[slope**2 / np.maximum(mean * scale, 1e-300), none], [none, (mean / scale) ** 2 * total]]
 
     def likely_range(self, response: Response, predictors: Predictors) -> tuple[Array, Array, Array]:
         mean, _, scale = self.moments(response, predictors)

@@ -157,13 +157,18 @@ def _times(matrices: Array, vectors: Array) -> Array:
 
 
 def _relative(precision: Array, slopes: Array) -> Array:
-    """The precision times each derivative of the covariance. The first is often diagonal, which saves a product."""
+    """The precision times each derivative of the covariance. Some are often diagonal, which saves a product."""
     if precision.shape[-1] == 1:
         return precision[:, None] * slopes
-    diagonal = slopes[:, 0].diagonal(0, -2, -1)
-    if precision.shape[-1] <= LARGE or np.count_nonzero(slopes[:, 0]) > np.count_nonzero(diagonal):
+    if precision.shape[-1] <= LARGE:
         return precision[:, None] @ slopes
-    return np.concatenate([(precision * diagonal[..., None, :])[:, None], precision[:, None] @ slopes[:, 1:]], axis=1)
+    relative = np.empty(np.broadcast_shapes(precision[:, None].shape, slopes.shape))
+    for slope, out in zip(slopes.swapaxes(0, 1), relative.swapaxes(0, 1)):
+        if np.count_nonzero(slope) > np.count_nonzero(diagonal := slope.diagonal(0, -2, -1)):
+            np.matmul(precision, slope, out=out)
+        else:
+            np.multiply(precision, diagonal[..., None, :], out=out)
+    return relative
 
 
 def _inverse(matrices: Array) -> tuple[Array, Array]:

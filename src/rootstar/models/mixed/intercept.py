@@ -28,8 +28,6 @@ from rootstar.numerics.linalg import solve_positive
 # Standard deviations on the link's scale. Past the first, a binomial likelihood depends on little but the ratios of the
 # coefficients to it. At the second it has reached its limit, to within the solver's tolerance.
 _FAR_SD, _ENDLESS_SD = 30.0, 1e7
-# For each cluster, so that phi takes no longer than the few steps of a fit.
-_MOST_INTEGRALS = 4
 
 
 class RandomIntercept(Generalised):
@@ -174,10 +172,7 @@ class RandomIntercept(Generalised):
 
     @property
     def tangent(self) -> Tangent:
-        """Skovgaard's phi takes an integral for each distinct outcome, at every constrained fit."""
-        integrals = sum(len(outcomes.pool.distinct) for outcomes in self._outcomes)
-        is_cheap = 0 < integrals <= _MOST_INTEGRALS * max(self._clusters, MANY_GROUPS)
-        return Tangent(self._canonical, "Skovgaard's") if is_cheap else super().tangent
+        return Tangent(self._canonical, "Skovgaard's") if self._outcomes else super().tangent
 
     def _canonical(self, fitted: Array) -> Canonical:
         shares = [outcomes.canonical(fitted) for outcomes in self._outcomes]

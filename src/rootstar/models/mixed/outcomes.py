@@ -15,6 +15,10 @@ from rootstar.numerics.batching import chunks
 from rootstar.theory.skovgaard import skovgaard_phi
 
 _MOST_OUTCOMES = 2_000
+# For each cluster, so that a sum over the outcomes takes no longer than the steps of a fit.
+_MOST_INTEGRALS = 10
+# With fewer than this, the calls of a fit take longer than its integrals.
+_FEW_CLUSTERS = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +72,8 @@ def every_outcome(integrals: Integrals, stacks: Sequence[Clusters]) -> list[Clus
         if (total := total + np.exp(np.minimum(np.log(choices).sum(0), 100)).sum()) > _MOST_OUTCOMES + 0.5:
             return []
         listed.append(_listed(integrals, clusters, choices.astype(int), repeats))
-    return listed
+    integrals_each = sum(len(own.pool.distinct) for own in listed) / max(sum(map(len, stacks)), _FEW_CLUSTERS)
+    return listed if integrals_each <= _MOST_INTEGRALS else []
 
 
 def _listed(integrals: Integrals, clusters: Clusters, choices: Array, repeats: Array) -> ClusterOutcomes:

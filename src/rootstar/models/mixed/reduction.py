@@ -118,12 +118,15 @@ def _as_they_are(rows: Rows, members: Array, effects: Sequence[Array], units: Ar
 
 def _rotated(rows: Rows, members: Array, effects: Sequence[Array], units: Array) -> Iterator[Blocks]:
     data = np.concatenate([rows.response[members, None], rows.design[members]], axis=2)
-    random = np.concatenate([design for term in effects for design in term], axis=2)
-    axes, ranks = (_span_of_many if LARGE < random.shape[2] < random.shape[1] else _span)(random)
+    designs = sorted((design for term in effects for design in term), key=lambda design: -design.shape[2])
+    is_many = LARGE < sum(design.shape[2] for design in designs) < members.shape[1]
+    axes, ranks = _span_of_many(designs) if is_many else _span(np.concatenate(designs, axis=2))
     turned = axes.mT @ data
     for rank in np.unique(ranks[ranks > 0]):
         sets = ranks == rank
-        matrices = _effect_matrices([axes[sets, :, :rank].mT @ designs[:, sets] for designs in effects])
+        own = slice(None) if sets.all() else sets
+        loadings = [axes[own, :, :rank].mT @ designs[:, own] for designs in effects]
+        matrices = _effect_matrices([part * (np.abs(part) > _NO_LENGTH) for part in loadings])
         yield _plain(turned[sets, :rank], np.ones(sets.sum()), units[sets], matrices)
 
     data -= axes @ turned
@@ -147,11 +150,22 @@ def _span(matrices: Array) -> tuple[Array, Array]:
     return axes * real[:, None], real.sum(1)
 
 
-def _span_of_many(matrices: Array) -> tuple[Array, Array]:
-    """As `_span`, several times faster. Squaring is safe because columns that mark groups are far from collinear."""
-    squares, vectors = (part[..., ::-1] for part in np.linalg.eigh(matrices.mT @ matrices))
-    real = squares > 1e-12 * squares[:, :1]
-    return matrices @ (vectors / np.sqrt(np.where(real, squares, np.inf))[:, None]), real.sum(1)
+def _span_of_many(designs: Sequence[Array]) -> tuple[Array, Array]:
+    """As `_span` of them side by side, several times faster.
+
+    The first one's columns are orthogonal already, and as axes they make its matrix diagonal. Squaring the rest is safe
+    because columns that mark groups are far from collinear.
+    """
+    lengths = np.sqrt(np.einsum("snk,snk->sk", designs[0], designs[0]))
+    first = designs[0] / np.maximum(lengths, _NO_LENGTH)[:, None]
+    rest = np.concatenate([first[..., :0], *designs[1:]], axis=2)
+    least = 1e-12 * np.einsum("snk,snk->s", rest, rest)[:, None]
+    rest -= first @ (first.mT @ rest)
+    squares, vectors = np.linalg.eigh(rest.mT @ rest)
+    axes = np.concatenate([first, rest @ (vectors / np.sqrt(np.where(squares > least, squares, np.inf))[:, None])], 2)
+    real = np.hstack([lengths > _NO_LENGTH, squares > least])
+    order = np.argsort(~real, axis=1, kind="stable")
+    return np.stack([own.take(places, 1) for own, places in zip(axes, order)]), real.sum(1)
 
 
 def _plain(data: Array, weights: Array, units: Array, matrices: dict[str, Array]) -> Blocks:

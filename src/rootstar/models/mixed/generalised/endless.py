@@ -1,8 +1,8 @@
 """A mixed model whose standard deviations run to infinity, as when the outcomes within each group are all alike.
 
-Far out, the link is a step beside the effects, so the likelihood depends on little but the ratios of the coefficients and
-the standard deviations. No rule can follow it there. So a point is drawn back along its ray to where one can, and the
-rest of the rise is extrapolated.
+Far out, the link is a step beside the effects, so the likelihood depends on little but the ratios of the coefficients
+and the standard deviations. No rule can follow it there. So a point is drawn back along its ray to where one can, and
+the rest of the rise is extrapolated.
 """
 
 from __future__ import annotations
