@@ -241,7 +241,10 @@ def test_counts_that_vary_too_little_are_not_sent_to_a_wider_family():
 
 def test_the_verdict_needs_no_row_for_each_unit():
     table = {"x": [0, 1, 2] * 2, "y": [1, 1, 1, 0, 0, 0], "f": np.array([1, 5, 3, 9, 5, 7]) * 10**10}
-    assert "lack of fit" in rs.fit("y ~ x", table, "binomial", frequencies="f").misfit
+    fit = rs.fit("y ~ x", table, "binomial", frequencies="f")
+    assert "lack of fit" in fit.misfit
+    with pytest.raises(rs.NotAvailableError, match="limit is 1,000,000"):
+        fit.check()
 
 
 def test_a_misfit_too_slight_to_move_the_limits_keeps_the_verdict():

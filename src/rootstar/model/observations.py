@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rootstar.limits import check_size
+from rootstar.errors import NotAvailableError
 from rootstar.numerics import Array, special
 from rootstar.numerics.linalg import spectrum, times
 
 # A response whose own probability is below this stands at a point of the normal scale.
 _NO_MASS = 1e-9
+_MOST_COUNTED = 1_000_000
 
 
 class Placement(ABC):
@@ -192,7 +193,11 @@ class Observations(ABC):
     @functools.cached_property
     def owners(self) -> Array:
         """The row of each unit."""
-        check_size(int(self.counts.sum()), 25)
+        if (units := self.counts.sum()) > max(len(self.counts), _MOST_COUNTED):
+            raise NotAvailableError(
+                f"Residuals and checks take a value for each of the {units:,.0f} units that the rows count, and the "
+                f"limit is {_MOST_COUNTED:,}. Check a random sample of the units."
+            )
         return np.repeat(np.arange(len(self.counts)), self.counts.astype(int))
 
 

@@ -12,7 +12,8 @@ from rootstar.models.families.base import Predictors, Response
 from rootstar.models.families.ordinal import Ordinal
 from rootstar.models.families.placement import InFamily
 from rootstar.models.ordinal.model import Cumulative
-from rootstar.models.regression.observations import EVALUATIONS, FamilyObservations, by_row, refitted
+from rootstar.models.regression.counted import in_rows
+from rootstar.models.regression.observations import EVALUATIONS, FamilyObservations, refitted
 from rootstar.numerics import Array
 
 # Past this many cuts, a slope may vary over them only as a polynomial with this many terms.
@@ -83,7 +84,9 @@ class _Categories(FamilyObservations):
         kept, theta = refitted(model, self._theta, len(full))
         if not kept.size:
             return None
-        return _Placed(model.take(kept), theta, (ranks[full[kept]],), by_row(self._predictors(theta), self.owners))
+        return _Placed(
+            model.take(kept), theta, (ranks[full[kept]],), in_rows(tuple(self._predictors(theta)), self.owners)
+        )
 
 
 class _Placed(InFamily):

@@ -12,7 +12,7 @@ from rootstar.model.base import Model
 from rootstar.model.observations import Observations, Placement, Predictor, Scored, Shown
 from rootstar.models.families.base import Family, Predictors, Response
 from rootstar.models.families.placement import InFamily, is_count, remedies, wider_family
-from rootstar.models.regression.counted import observed_in
+from rootstar.models.regression.counted import in_rows, observed_in
 from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array, special
 from rootstar.numerics.expression import symbol
@@ -33,10 +33,6 @@ def refitted(model: Model, theta: Array, size: int) -> tuple[Array, Array]:
     if kept.size:
         kept = np.delete(kept, list(model.take(kept).irregular(best.theta[kept])))
     return kept, best.theta[kept]
-
-
-def by_row(parts: Response | Predictors, rows: Array) -> Response:
-    return tuple(part[:, rows] if part.shape[1] > 1 else part for part in parts)
 
 
 def of_sets(response: Response, kept: Array) -> Response:
@@ -77,7 +73,9 @@ class FamilyObservations(Observations):
     def drawn(self, predictors: Predictors, size: int, rng: np.random.Generator) -> Response:
         """For each unit, from its row's predictors."""
         owners = self.owners
-        return self.family.sample(by_row(self.response, owners), by_row(predictors, owners), (size, len(owners)), rng)
+        return self.family.sample(
+            in_rows(self.response, owners), in_rows(tuple(predictors), owners), (size, len(owners)), rng
+        )
 
     def predictor_with(self, gradient: Array) -> Predictor:
         gradient = gradient.reshape(gradient.shape[-2:])
@@ -165,4 +163,6 @@ class _Rows(FamilyObservations):
         if not kept.size:
             return None
         predictors = model.predictors(theta)
-        return self._placed(of_sets(response, kept), by_row(predictors, self.owners) if is_summed else predictors)
+        return self._placed(
+            of_sets(response, kept), in_rows(tuple(predictors), self.owners) if is_summed else predictors
+        )

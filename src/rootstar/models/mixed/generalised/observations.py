@@ -16,7 +16,8 @@ from rootstar.models.mixed.generalised.joint import LoadedRows
 from rootstar.models.mixed.generalised.layout import Sum
 from rootstar.models.mixed.generalised.model import _HIGHEST_LOG_MEAN, Generalised
 from rootstar.models.ordinal.observations import MOST_SLOPES, assume_proportional_odds, scores_shown
-from rootstar.models.regression.observations import EVALUATIONS, FamilyObservations, by_row, of_sets, refitted
+from rootstar.models.regression.counted import in_rows
+from rootstar.models.regression.observations import EVALUATIONS, FamilyObservations, of_sets, refitted
 from rootstar.numerics import Array
 
 _MOST_NODES = 81
@@ -41,7 +42,7 @@ class _Clustered(FamilyObservations):
 
     @functools.cached_property
     def predictors(self) -> Predictors:
-        return by_row(self._local.values, self._model.owners)
+        return in_rows(tuple(self._local.values), self._model.owners)
 
     @functools.cached_property
     def predictor(self) -> Predictor:
@@ -53,7 +54,7 @@ class _Clustered(FamilyObservations):
         """The predictors and the standard deviation of each location, once its own response is taken away."""
         mode = model._mode_at(theta)[0]
         variance = np.vecdot(mode.loadings, (mode.arrow.covariances() @ mode.loadings[..., None])[..., 0])[rows].T
-        location, *others = by_row([mode.centre.T, *mode.local.values[1:]], rows)
+        location, *others = in_rows((mode.centre.T, *mode.local.values[1:]), rows)
         _, (slope, *_), ((weight, *_), *_) = self.family.terms(response, [location, *others])
         most = np.vecdot(mode.loadings, mode.loadings)[rows].T
         variance = np.minimum(variance / np.maximum(1 - weight * variance, 1e-12), most)
