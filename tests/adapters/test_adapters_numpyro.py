@@ -217,7 +217,8 @@ def laplace_effects(is_linked):
 def test_a_kink_in_independent_latent_variables_is_integrated_exactly():
     fit, exact = laplace_effects(is_linked=False)
     assert fit.loglik == pytest.approx(exact.loglik, abs=1e-6)
-    assert list(fit.infer("mean").interval()) == pytest.approx(list(exact.infer("mean").interval()), abs=1e-3)
+    limits = fit.infer("mean", draws=3200).interval()
+    assert list(limits) == pytest.approx(list(exact.infer("mean").interval()), abs=1e-3)
 
 
 def test_linked_kinks_are_sampled_and_nothing_is_extrapolated():

@@ -62,10 +62,12 @@ class LatentModel(Empirical):
 
     def with_draws(self, draws: int) -> UserModel:
         """Sampling at least so many points, if the integrals are sampled at all."""
-        function = self.function.changed(fineness=1)
+        if not self.function.is_sampled or self.function.points >= draws:
+            return self
+        function = self.function
         while function.points < draws:
             function = function.changed(fineness=function.fineness + 1)
-        return self._with(function) if self.function.is_sampled else self
+        return self._with(function)
 
     def _with(self, function: MarginalFunction) -> LatentModel:
         if function.is_sampled:
