@@ -107,3 +107,11 @@ def test_limits_beyond_the_last_node_are_alike_on_both_sides():
     limits = mean.interval()
     assert limits.upper > 1e5
     assert limits.lower == pytest.approx(-limits.upper, rel=1e-4)
+
+
+def test_many_logistic_coefficients_keep_rstar():
+    rng = np.random.default_rng(4)
+    X = rng.normal(size=(150, 30))
+    slope = rs.fit_arrays(X, 1.0 * (rng.logistic(size=150) < X[:, :3] @ [1.5, 0.7, -0.7]), "binomial").infer("x0")
+    assert abs(slope.adjustments([slope.interval().lower])["nuisance"].iloc[0]) > 1
+    assert list(slope.interval()) == pytest.approx(list(slope.interval(method="rstar")))

@@ -40,8 +40,9 @@ def modified_rstar(point: Point) -> Scores:
         # The normal's own r* corrects for what is left of the slope, and for the density's skewness.
         skew = (precision - np.maximum(bend, 0)) * gap / (gap**2 + near)
         widened = np.sqrt(precision) * gap + 2 * (skew - slope) / (1 + precision)
-        # A density that is still steep after the climb has no top.
-        weight = weight[rows] * np.clip(2 - np.abs(slope), 0, 1)
+        # A density that is still steep after the climb has no top. One that is narrower than r* supposes, as in
+        # logistic regression, is so because the fits are inflated, and r* does better not to follow it.
+        weight = weight[rows] * np.clip(2 - np.abs(slope), 0, 1) * np.clip(1 - 20 * (precision - 1), 0, 1)
         blend = scores.values[rows] + weight * (widened - scores.values[rows])
         exists = np.isfinite(blend) & (weight > 0)
         scores.put(rows[exists], blend[exists], Reason.MODIFIED)
