@@ -42,6 +42,9 @@ def expected_rstar(point: Point) -> Scores | None:
         # Responses that vary less than their model allows never make a set narrower than the likelihood's own.
         reach = np.maximum(np.abs(values), np.abs(root) + MOST_PAST_BOUND * profile.is_at_bound)
         values = np.clip(curves(lifted).values, -reach, reach)
+        # Nor do they rule out the bound on which the estimate lies.
+        own = np.clip(values, np.fmin(root, 0) - MOST_PAST_BOUND, np.fmax(root, 0) + MOST_PAST_BOUND)
+        values = np.where(profile.is_at_bound & (values * root <= 0), own, values)
     return Scores.of(np.where(_is_endless(profile.estimate), np.nan, values), Reason.EXPECTED)
 
 
