@@ -1,16 +1,21 @@
 """Timing shared by the benchmark jobs. Everything is CPU time on one thread.
 
 A module `jobs_<area>.py` has a function `jobs()` that yields `Row`s. A peer that is not installed has no time, and
-its row says that it was skipped.
+its row says that it was skipped. To compare with release 0.1.0, set ROOTSTAR_BASELINE to a checkout of it.
 """
 
+import os
 import resource
 import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
+
+ROOT = Path(__file__).parents[1]
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,20 @@ def process_seconds(command: Sequence[str]) -> float:
         return usage.ru_utime + usage.ru_stime
 
     return seconds(lambda: subprocess.run(command, check=True, capture_output=True), 4, children)
+
+
+def beside_release(job: str, code: str, target: float) -> Row:
+    """The code prints its seconds last. It runs once in each checkout."""
+
+    def run(root):
+        environment = os.environ | {"PYTHONPATH": str(Path(root).resolve() / "src")}
+        output = subprocess.run(
+            [sys.executable, "-c", code], cwd=root, env=environment, check=True, capture_output=True
+        )
+        return float(output.stdout.split()[-1])
+
+    release = os.environ.get("ROOTSTAR_BASELINE")
+    return Row(job, run(ROOT), "rootstar 0.1.0", run(release) if release else None, target)
 
 
 def has_r(*packages: str) -> bool:

@@ -1,16 +1,9 @@
-"""Models that the user writes: NumPy likelihoods, and NumPyro models with latent variables.
-
-To compare with release 0.1.0, set ROOTSTAR_BASELINE to a checkout of it.
-"""
+"""Models that the user writes: NumPy likelihoods, and NumPyro models with latent variables."""
 
 import importlib.util
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
-from harness import Row, r_seconds, seconds
+from harness import ROOT, Row, beside_release, r_seconds, seconds
 from jobs_models import data_of
 from scipy.special import expit
 
@@ -38,21 +31,6 @@ fit = rs.fit_likelihood(loglik, y, dict(cuts=np.arange(4.0), b=np.zeros(2)), sim
 fit.infer("b[0]").interval(), fit.infer("b[1]").interval()
 print(time.process_time() - before)"""
 EXAMPLE = 'import runpy, time; runpy.run_path("examples/{}"); print(time.process_time())'
-ROOT = Path(__file__).parents[1]
-
-
-def beside_release(job, code, target):
-    """The code prints its seconds last. It runs once in each checkout."""
-
-    def run(root):
-        environment = os.environ | {"PYTHONPATH": str(Path(root).resolve() / "src")}
-        output = subprocess.run(
-            [sys.executable, "-c", code], cwd=root, env=environment, check=True, capture_output=True
-        )
-        return float(output.stdout.split()[-1])
-
-    release = os.environ.get("ROOTSTAR_BASELINE")
-    return Row(job, run(ROOT), "rootstar 0.1.0", run(release) if release else None, target)
 
 
 def jobs():
