@@ -35,6 +35,7 @@ def clusters(sizes):
 
 
 SLOPE, NESTED, CROSSED, LEVEL = "~ x + (x | g)", "~ x + (1 | a / b)", "~ x + (1 | a) + (1 | b)", "~ x + (1 | g)"
+SEED = 41
 VARYING = {"sd_g": 0.7, "sd_g[x]": 0.5, "cor_g[x]": 0.3}
 # Each has its formula, data, family, truth, the standard deviation of interest and any options. x is 0.5 in truth.
 DESIGNS = {
@@ -93,7 +94,9 @@ def main(patterns, replicates):
                 continue
             start = time.process_time()
             with ThreadPoolExecutor(1) as executor:
-                study = plan.infer(interest).coverage(("profile", "auto"), replicates=replicates, executor=executor)
+                study = plan.infer(interest).coverage(
+                    ("profile", "auto"), replicates=replicates, rng=SEED, executor=executor
+                )
             tails = [f"{100 * row.too_high:.1f} / {100 * row.too_low:.1f}" for row in study.table.itertuples()]
             remarks = f"unanswered {study.table.unanswered.max()}, {time.process_time() - start:.0f} s"
             print(name, f"`{interest}`", *tails, remarks, sep=" | ", flush=True)
