@@ -19,10 +19,12 @@ def tails(inference, replicates):
 
 
 def accuracy(seeds, replicates):
-    kinds, labels, misses, unanswered = [], [], [], 0
+    kinds, labels, misses, unanswered, total = [], [], [], 0, 0
     for seed in seeds:
         kind, label, inference = design(seed)
-        own, count = tails(inference, replicates)
+        # Each fit of clustered counts is an integral, so they get fewer.
+        drawn = replicates // 3 if kind == "Clustered counts" else replicates
+        (own, count), total = tails(inference, drawn), total + drawn
         print(seed, label, *(f"{high:.2f}/{low:.2f}" for high, low in own), count, file=sys.stderr, flush=True)
         kinds, labels, misses, unanswered = [*kinds, kind], [*labels, label], [*misses, own], unanswered + count
     misses = np.array(misses)
@@ -34,15 +36,15 @@ def accuracy(seeds, replicates):
     print("\n| Design | Too high / too low |\n|---|---|")
     for index in [*np.argsort(-misses[:, -1].max(1))[:LISTED], *np.argsort(misses[:, -1].sum(1))[:LISTED][::-1]]:
         print(f"| {labels[index]} | {misses[index, -1, 0]:.1f} / {misses[index, -1, 1]:.1f} |")
-    print(f"\nThe default left {unanswered:,} of {len(labels) * replicates:,} data sets unanswered.")
+    print(f"\nThe default left {unanswered:,} of {total:,} data sets unanswered.")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--problems", type=int, default=2_000)
-    parser.add_argument("--designs", type=int, default=120)
-    parser.add_argument("--replicates", type=int, default=4_000)
+    parser.add_argument("--designs", type=int, default=108)
+    parser.add_argument("--replicates", type=int, default=3_000)
     options = parser.parse_args()
     faults = 0
     if options.problems:

@@ -22,10 +22,13 @@ def observed_rstar(point: Point) -> Scores | None:
     profile = point.profile
     if profile.model.tangent is None:
         return None
-    scores = _smoothed(point) if _may_be_uneven(profile) else _pointwise(point)
-    if profile.estimate.rivals:
-        rows = point.each(_has_rival(profile))
-        scores.put(rows, point.root[rows], Reason.SEVERAL_MODES)
+    rule = _smoothed if _may_be_uneven(profile) else _pointwise
+    if profile.estimate.rivals and (has_rival := point.each(_has_rival(profile))).any():
+        scores = Scores.of(point.root.copy(), Reason.SEVERAL_MODES)
+        if (rows := np.flatnonzero(~has_rival)).size:
+            scores.put(rows, *rule(point.take(rows)))
+    else:
+        scores = rule(point)
     best = profile.estimate.best
     is_extreme = profile.estimate.is_infinite | (best.on_boundary & profile.model.is_discrete)
     is_extreme |= profile.model.inequalities is not None

@@ -28,6 +28,8 @@ _PAST_USUAL_LIMITS = 3.0
 # With more rows than this, a profile is close to a parabola for several standard errors.
 MANY_ROWS = 300
 _SURVEY_TOLERANCE = 3e-3
+# In standard errors: where a mode at infinity is looked for.
+_AS_IF_INFINITE = 100
 
 
 class Profile:
@@ -214,13 +216,15 @@ class Profile:
 
     def modes(self) -> list[tuple[float, float]]:
         """The position and spread of each rival mode of the only data set."""
-        return [
-            (
-                self.interest.position(mode.theta)[0],
-                self._standard_error_at(mode.theta, positive_inverse(mode.information))[0],
-            )
-            for mode in self.estimate.rivals
-        ]
+        modes, reach = [], _AS_IF_INFINITE * self.standard_error[0]
+        for mode in self.estimate.rivals:
+            position = self.interest.position(mode.theta)[0]
+            spread = self._standard_error_at(mode.theta, positive_inverse(mode.information))[0]
+            if mode.status[0] == Status.INFINITE:
+                # Where its climb happened to stop means nothing, and fits are dear so far out.
+                position, spread = np.clip(position, *self.centre + np.array([-reach, reach])), min(spread, reach / 3)
+            modes.append((position, spread))
+        return modes
 
     def at(self, positions: Array) -> Optimum:
         """The highest likelihood on each level set."""
@@ -237,7 +241,10 @@ class Profile:
         for mode in self.estimate.rivals:
             rows = np.flatnonzero(np.broadcast_to(mode.found, len(positions)))
             theta, information = rows_of(mode.theta, rows), rows_of(mode.information, rows)
-            other = walk(self.take(rows), positions[rows], theta, None, positive_inverse(information))
+            leaps = (
+                (rows_of(mode.status, rows) == Status.INFINITE) & self.interest.is_flat & (not self.interest.circular)
+            )
+            other = walk(self.take(rows), positions[rows], theta, None, positive_inverse(information), leaps)
             fits.improve(rows, other)
         if (higher := np.flatnonzero(fits.loglik >= self.estimate.best.loglik + self.slack)).size:
             self._record(higher[np.argsort(fits.loglik[higher])], fits)

@@ -22,8 +22,13 @@ _SCATTERED_STARTS = 6
 _FAR_OUT = 100
 
 
-def walk(profile: Profile, targets: Array, theta: Array, guess: Array | None, metric: Array) -> Optimum:
-    """Solve at each target, in strides from `theta` if it is too far to trust a single leap."""
+def walk(
+    profile: Profile, targets: Array, theta: Array, guess: Array | None, metric: Array, leaps: Array | bool = False
+) -> Optimum:
+    """Solve at each target, in strides from `theta` if it is too far to trust a single leap.
+
+    A row that `leaps` tries the whole way first, as suits a start that is itself as good as infinitely far.
+    """
     interest, count = profile.interest, len(targets)
     theta = theta.repeat(count // len(theta), axis=0)
     here, stride = interest.position(theta), (_STRIDE * profile.standard_error).repeat(count // len(profile))
@@ -34,6 +39,7 @@ def walk(profile: Profile, targets: Array, theta: Array, guess: Array | None, me
             np.full(count, 2.0) if profile.model.numerics.is_concave and interest.is_flat else np.minimum(stride, 0.5)
         )
     remaining = interest.offset(targets, here)
+    stride = np.where(leaps, np.fmax(stride, np.abs(remaining)), stride)
     last = ~(np.abs(remaining) > stride)
     goal = np.where(last, targets, here + np.sign(remaining) * stride)
     start = theta if guess is None else np.where(last[:, None], guess, theta)
