@@ -8,6 +8,7 @@ import numpy as np
 from rootstar.curve.point import Point
 from rootstar.curve.reason import Reason, Scores
 from rootstar.model.base import Canonical, sampling_of, tangent_of
+from rootstar.model.parameters import Role
 from rootstar.numerics import Array
 from rootstar.numerics.linalg import bordered, outer, positive_inverse, times
 from rootstar.optimum.profile import Profile
@@ -40,6 +41,8 @@ def nearness_to_bound(profile: Profile) -> Array:
     gaps = np.minimum(estimate.best.theta - model.bounds[0], model.bounds[1] - estimate.best.theta)
     nearness = np.nan_to_num(np.clip(1 - 4 * gaps / np.sqrt(estimate.covariance.diagonal(0, 1, 2)), 0, 1))
     nearness *= (profile.gradient == 0) & ~estimate.is_infinite[:, None]
+    # How near correlated effects are to their bounds depends on the origin of a covariate, which no answer may do.
+    nearness *= not model.parameters.with_role(Role.CORRELATION)
     at_bound = estimate.at_bound
     return np.maximum(nearness, np.where(at_bound.any(1, keepdims=True), at_bound, estimate.best.on_boundary[:, None]))
 
