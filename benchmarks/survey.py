@@ -32,7 +32,6 @@ def case(name, rows):
 
 def calls(formula, data, options, folder):
     fit = rs.fit(formula, data, **options)
-    slope = fit.infer("x")
     X = np.column_stack([np.ones(len(data)), data[["x", "z"]]])
     arrays = {key: data[value].to_numpy() if key == "event" else value for key, value in options.items()}
     data.to_csv(path := Path(folder, "data.csv"), index=False)
@@ -44,20 +43,21 @@ def calls(formula, data, options, folder):
 
     def coverage():
         with ThreadPoolExecutor(1) as executor:
-            slope.coverage(replicates=REPLICATES, executor=executor)
+            fit.infer("x").coverage(replicates=REPLICATES, executor=executor)
 
+    # Each call starts from the fit, since an Inference keeps what it has worked out.
     return {
         "fit": lambda: rs.fit(formula, data, **options),
         "from arrays": None if "|" in formula else lambda: rs.fit_arrays(X, data["y"].to_numpy(), **arrays),
-        "interval": slope.interval,
-        "test": lambda: slope.test(0),
+        "interval": lambda: fit.infer("x").interval(),
+        "test": lambda: fit.infer("x").test(0),
         "summary": fit.summary,
         "anova": fit.anova,
         "prediction": lambda: fit.predict(data.iloc[:1][["x", "z"]], interval="prediction"),
         "check": fit.check,
-        "modified": lambda: slope.likelihood("modified").interval(),
-        "Cox-Reid": lambda: slope.likelihood("cox_reid").interval(),
-        "posterior": lambda: slope.posterior().interval(),
+        "modified": lambda: fit.infer("x").likelihood("modified").interval(),
+        "Cox-Reid": lambda: fit.infer("x").likelihood("cox_reid").interval(),
+        "posterior": lambda: fit.infer("x").posterior().interval(),
         f"{REPLICATES} replicates": coverage,
         "`infer` command": command,
     }
