@@ -31,3 +31,10 @@ def test_negating_a_covariate_mirrors_its_limits():
     own, negated = (rs.fit("y ~ x", {"x": s * x, "y": y}, "gev").infer("x").interval() for s in (1, -1))
     assert own.method == "integrated"
     assert [own.lower, own.upper] == pytest.approx([-negated.upper, -negated.lower], rel=1e-4)
+
+
+def test_a_short_tail_is_still_checked():
+    rng = np.random.default_rng(0)
+    fit = rs.fit("y ~ x", {"x": rng.normal(size=40), "y": rng.gamma(50, 1 / 50, 40)}, "generalised_pareto")
+    assert fit.params["xi"] < -0.5
+    assert fit.check(replicates=199).table.loc["distribution", "pvalue"] < 0.01

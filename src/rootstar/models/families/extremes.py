@@ -73,7 +73,15 @@ def _before_pole(xi: Node) -> Node:
     return (-(-xi + 1).apply("log")).apply("exp")
 
 
-class GeneralisedExtremeValue(Family):
+class _Extremes(Family):
+    """The last predictor is xi."""
+
+    def residual_information(self, response: Response, predictors: Predictors) -> Array:
+        """The information itself is infinite in a short tail, but the rows keep the shares that they have at xi = 0."""
+        return super().residual_information(response, [*predictors[:-1], np.maximum(predictors[-1], 0)])
+
+
+class GeneralisedExtremeValue(_Extremes):
     name = "gev"
     links = links("identity")
     parameters: ClassVar = {"sigma": POSITIVE, "xi": WORKING}
@@ -166,7 +174,7 @@ class GeneralisedExtremeValue(Family):
         return -(-(-w).apply("exp")).apply("expm1")
 
 
-class GeneralisedPareto(Family):
+class GeneralisedPareto(_Extremes):
     """The location predictor is that of sigma. A response is (excess,)."""
 
     name = "generalised_pareto"
