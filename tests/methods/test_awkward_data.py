@@ -254,3 +254,9 @@ def test_many_rows_that_press_on_an_edge(family, link, rows):
     fit = rs.fit("y ~ x", {"x": x, "y": y}, family, link=link)
     upper = fit.infer("x").interval(method="profile").upper
     assert 2 * (fit.loglik - highest(upper)) == pytest.approx(3.8415, abs=0.01)
+
+
+def test_a_correlation_that_may_be_one_has_that_limit():
+    x = [20, -26, -39, -28, 48, 78, 48, -83, 50, 128, 113, -53, -125, -89, -274, -18, 126, 7, -228, 314]
+    y = [196, 166, 204, 201, 46, 37, 190, 281, 218, 124, 325, 390, 384, 482, 592, 178, 19, 140, 195, -104]
+    assert rs.fit("y ~ x", {"x": x, "y": y}, correlation="ar1").infer("rho").interval().upper == 1

@@ -167,7 +167,8 @@ class _Search:
         if last == axis.ends[side > 0] or distance > farthest or self._levels_off(run, side):
             return []
         if blocked := [abs(failure - last) for failure in self.failed if side * (failure - last) > 0]:
-            if axis.circular:
+            # Past the horizon the value is the end of its range, to rounding, so fits there are not needed.
+            if axis.circular or distance > axis.horizon:
                 return []
             if min(blocked) < 0.01 * distance:
                 raise UnansweredError(last + side * min(blocked))
