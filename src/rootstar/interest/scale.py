@@ -99,7 +99,7 @@ class Scale:
 
     @property
     def horizon(self) -> float:
-        """A change in the core that is as good as infinite: a factor of 1e13, if the core is a logarithm or Fisher's z."""
+        """A change in the core that is as good as infinite: a factor of 1e13, for a logarithm or Fisher's z."""
         return 30.0 if self.steps and self.steps[0].forward.op in ("exp", "tanh") else math.inf
 
     @property
