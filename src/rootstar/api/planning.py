@@ -162,6 +162,10 @@ def plan(
     with quietly():
         design = design_from_formula(f"~ {right}", table, options)
         model, design, notes = builder.plan(design, link, options, truth, Stop(stop_time, stop_failures))
+        if model.prediction is not None and model.prediction.within is not None and "Intercept" in truth:
+            # Given the totals, the intercept is no parameter. It serves only to draw them.
+            notes += (f"The strata's totals were drawn once, at Intercept = {truth['Intercept']:g}, and stay fixed.",)
+            truth = {name: value for name, value in truth.items() if name != "Intercept"}
         check_complete(model.parameters.names, truth)
         theta = stated_theta(model, truth, np.zeros(model.parameters.basis.shape[1]))
         if stop_time or stop_failures:
