@@ -188,11 +188,10 @@ class _Search:
         if not earlier or distances[-1] < self.far:
             return False
         score, before = self.known[run[-1]], self.known[earlier[-1]]
-        rise, span = abs(score - before), distances[-1] / max(distances[len(earlier) - 1], 1e-300)
+        rise, halfway = abs(score - before), distances[len(earlier) - 1]
+        span = distances[-1] / max(halfway, 1e-300)
         # A score that is gathering pace, against the log of the distance, is on a shoulder.
-        nearer = [
-            position for position, distance in zip(run, distances) if span * distance <= distances[len(earlier) - 1]
-        ]
+        nearer = [position for position, distance in zip(run, distances) if span * distance <= halfway]
         is_slowing = not nearer or rise <= abs(before - self.known[nearer[-1]]) + self.axis.tolerance * 100
         return is_slowing and 30 * rise < abs(score - self.targets[-1 if side > 0 else 0])
 

@@ -23,6 +23,11 @@ def within_reach(values: Array, root: Array) -> Array:
     return np.clip(values, -np.abs(root) - MOST_PAST_BOUND, np.abs(root) + MOST_PAST_BOUND)
 
 
+def beside_root(values: Array, root: Array) -> Array:
+    """As `within_reach`, and on the far side of 0 from r by no more than that allowance."""
+    return np.clip(values, np.fmin(root, 0) - MOST_PAST_BOUND, np.fmax(root, 0) + MOST_PAST_BOUND)
+
+
 def _at_estimate(profile: Profile) -> tuple[Canonical, Array, Array, Array, Array]:
     model, theta = profile.model, profile.estimate.best.theta
     canonical = tangent_of(model).canonical(theta)

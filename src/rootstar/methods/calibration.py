@@ -80,9 +80,9 @@ class _Corrections:
 def _nodes(profile: Profile) -> _Corrections:
     axis = axis_of(profile)
     # Counts have nodes out to a score of 5. Others have them at the usual limits, which are nearer.
-    places, reach = (_CANDIDATES, 12) if profile.model.is_discrete else (_CANDIDATES[np.abs(_CANDIDATES) < 30], 5)
+    places, reach = (_CANDIDATES, 8) if profile.model.is_discrete else (_CANDIDATES[np.abs(_CANDIDATES) < 30], 1)
     point = Point(profile, np.unique(np.clip(axis.centre + axis.standard_error * places, *axis.ends)))
-    near = np.flatnonzero(np.abs(point.root) < max(np.nanmin(np.abs(point.root)), 4) + reach - 4)
+    near = np.flatnonzero(np.abs(point.root) < max(np.nanmin(np.abs(point.root)), 4) + reach)
     point = point.take(near[np.argsort(point.root[near])])
     scores = auto(point).values
     answered = np.flatnonzero(np.isfinite(scores))

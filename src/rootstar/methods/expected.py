@@ -14,7 +14,7 @@ import numpy as np
 
 from rootstar.curve.point import Point
 from rootstar.curve.reason import Reason, Scores
-from rootstar.methods.boundary import MOST_PAST_BOUND
+from rootstar.methods.boundary import MOST_PAST_BOUND, beside_root
 from rootstar.methods.modified import modified_rstar
 from rootstar.methods.smooth import ScoreCurves
 from rootstar.model.base import Model, Tangent, sampling_of
@@ -43,8 +43,7 @@ def expected_rstar(point: Point) -> Scores | None:
         reach = np.maximum(np.abs(values), np.abs(root) + MOST_PAST_BOUND * profile.is_at_bound)
         values = np.clip(curves(lifted).values, -reach, reach)
         # Nor do they rule out the bound on which the estimate lies.
-        own = np.clip(values, np.fmin(root, 0) - MOST_PAST_BOUND, np.fmax(root, 0) + MOST_PAST_BOUND)
-        values = np.where(profile.is_at_bound & (values * root <= 0), own, values)
+        values = np.where(profile.is_at_bound & (values * root <= 0), beside_root(values, root), values)
     return Scores.of(np.where(_is_endless(profile.estimate), np.nan, values), Reason.EXPECTED)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rootstar.curve.point import Point
 from rootstar.curve.reason import Reason, Scores
-from rootstar.methods.boundary import MOST_PAST_BOUND
+from rootstar.methods.boundary import beside_root
 from rootstar.methods.integrated import among_quantiles, quantiles_of, student_points
 from rootstar.methods.observed import observed_rstar
 from rootstar.model.base import Model, sampling_of
@@ -31,7 +31,7 @@ def pinned(point: Point) -> Scores | None:
     part, shares = point.take(rows), shares[rows]
     values = part.root if profile.interest.circular else among_quantiles(part, _quantiles)
     # A posterior leaves out the end of a range, though the estimate may lie on it.
-    values = np.clip(values, np.fmin(part.root, 0) - MOST_PAST_BOUND, np.fmax(part.root, 0) + MOST_PAST_BOUND)
+    values = beside_root(values, part.root)
     if (near := np.flatnonzero((shares < 1) & np.isfinite(values))).size and (own := observed_rstar(part.take(near))):
         values[near] += (1 - shares[near]) * (own.values - values[near])
     scores = Scores.of(np.full(len(point), np.nan), Reason.PINNED)

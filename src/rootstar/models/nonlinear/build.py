@@ -29,7 +29,7 @@ from rootstar.models.nonlinear.start import (
     standard_errors,
     varied,
 )
-from rootstar.models.regression.counted import Frequencies, each_unit, sketched
+from rootstar.models.regression.counted import Frequencies, each_unit, in_rows, sketched
 from rootstar.models.regression.linear import coefficients, linear_predictors, with_constants
 from rootstar.numerics import Array, quietly
 from rootstar.numerics.expression import Node, solve_for, symbol
@@ -67,7 +67,7 @@ def _counted(design: Design, family: Family, response: Response, options: Mappin
     extras = dict(design.extras)
     rows = sketched(counts := extras.pop("frequencies"))
     sketch = nonlinear_model(
-        dataclasses.replace(design, extras=extras).take(rows), family, _in_rows(response, rows), options
+        dataclasses.replace(design, extras=extras).take(rows), family, in_rows(response, rows), options
     )
     once = np.searchsorted(rows, np.arange(design.nobs))
     return sketch.in_rows(
@@ -75,12 +75,8 @@ def _counted(design: Design, family: Family, response: Response, options: Mappin
     )
 
 
-def _in_rows(response: Response, rows: Array) -> Response:
-    return tuple(part[:, rows] if part.shape[1] > 1 else part for part in response)
-
-
 def _repeated(sketch: NonlinearRegression, once: Array, design: Design, response: Response) -> NonlinearRegression:
-    return sketch.in_rows(once[rows := each_unit(design)], _in_rows(response, rows))
+    return sketch.in_rows(once[rows := each_unit(design)], in_rows(response, rows))
 
 
 class _Builder:

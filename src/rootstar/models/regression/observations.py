@@ -16,6 +16,7 @@ from rootstar.models.regression.counted import in_rows, observed_in
 from rootstar.models.regression.model import Regression
 from rootstar.numerics import Array, special
 from rootstar.numerics.expression import symbol
+from rootstar.numerics.linalg import rows_of
 from rootstar.optimum.solver import maximise
 
 # A fit and its checks take about this many evaluations of the derivatives.
@@ -36,7 +37,7 @@ def refitted(model: Model, theta: Array, size: int) -> tuple[Array, Array]:
 
 
 def of_sets(response: Response, kept: Array) -> Response:
-    return tuple(part[kept] if len(part) > 1 else part for part in response)
+    return tuple(rows_of(part, kept) for part in response)
 
 
 def one_unit(design: Design, family: Family, response: Response) -> tuple[Response, Array]:
